@@ -1,0 +1,1 @@
+"""Models without spikes, which the spiking ones are compared with."""

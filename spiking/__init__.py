@@ -1,0 +1,51 @@
+"""Spiking classification of event-camera recordings, fairly compared with frame CNNs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spiking.data import Dataset, Recording, dataset
+    from spiking.encoders import encode
+    from spiking.errors import SpikingError
+    from spiking.evaluate import compare
+    from spiking.events import Events
+    from spiking.io import read
+    from spiking.models import load, model
+
+__all__ = [
+    "Dataset",
+    "Events",
+    "Recording",
+    "SpikingError",
+    "compare",
+    "dataset",
+    "encode",
+    "load",
+    "model",
+    "read",
+]
+
+# Names are imported on first use, so that reading a file never pays for torch or scikit-learn.
+_HOMES = {
+    "Dataset": "data",
+    "Events": "events",
+    "Recording": "data",
+    "SpikingError": "errors",
+    "compare": "evaluate",
+    "dataset": "data",
+    "encode": "encoders",
+    "load": "models",
+    "model": "models",
+    "read": "io",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spiking' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"spiking.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

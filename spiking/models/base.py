@@ -1,0 +1,230 @@
+"""What every model has in common: a scikit-learn classifier over clips."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from spiking.errors import SpikingError
+from spiking.events import Clip, Events, Sensor, common_sensor
+from spiking.files import PathLike
+from spiking.models.file import Stored, write_model
+from spiking.models.parameters import check_parameters
+
+
+@dataclass(frozen=True)
+class Costs:
+    """A model's size and its mean work per clip. None stands for what it cannot count.
+
+    Operations are effective ones: products whose input and weight are both non-zero.
+    `spike_sparsity` is the share of neuron steps without a spike.
+    """
+
+    parameters: int
+    accumulates: float | None = None
+    multiply_accumulates: float | None = None
+    spike_sparsity: float | None = None
+    firing_rates: dict[str, float] = field(default_factory=dict)
+
+
+class Labelled(NamedTuple):
+    """Clips with the index of each one's class and, where clips share a source, its group."""
+
+    clips: Sequence[Clip]
+    targets: np.ndarray
+    groups: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class SizedClip:
+    """A clip as a model sees it: on the model's sensor, whatever edges its own events reach."""
+
+    original: Clip
+    sensor: Sensor
+
+    def events(self) -> Events:
+        return self._resized(self.original.events())
+
+    def chunks(self) -> Iterator[Events]:
+        return map(self._resized, self.original.chunks())
+
+    def _resized(self, events: Events) -> Events:
+        try:
+            return events.on_sensor(self.sensor)
+        except SpikingError as error:
+            raise SpikingError(
+                f"{self.original} does not fit this model's {self.sensor} sensor. {error}"
+            ) from error
+
+
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
+    """A model that takes a sequence of Recordings or Events.
+
+    A subclass stores its annotated, JSON-like `__init__` parameters unchanged, one of them `seed`
+    if it draws random numbers, and implements the abstract methods. After `fit`, `classes_` holds
+    the class names, `sensor_` the size, and `history_` a row per epoch, if there are epochs, with
+    `epoch`, `loss`, `accuracy` and, given validation clips, `validation_accuracy`.
+    """
+
+    is_spiking: ClassVar[bool] = False
+
+    classes_: np.ndarray
+    sensor_: Sensor
+    history_: list[dict[str, float]]
+
+    def fit(
+        self,
+        clips: Iterable[Clip],
+        labels: ArrayLike,
+        groups: ArrayLike | None = None,
+        validation: tuple[Iterable[Clip], ArrayLike] | None = None,
+    ) -> Self:
+        """Train from scratch.
+
+        Clips of one of the `groups` stay together if the model sets some aside. `validation` is
+        `(clips, labels)` that it may watch and select on; never pass test data.
+        """
+        check_parameters(self)
+        clips, labels = _paired(clips, labels)
+        if groups is not None:
+            groups = _paired(clips, groups)[1]
+        classes, targets = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise SpikingError(f"Training needs two classes or more, not {classes.tolist()}.")
+        self.classes_, self.sensor_, self.history_ = classes, common_sensor(clips), []
+        self._fitted = False
+        watched = None if validation is None else self._labelled(*validation)
+        self._fit(Labelled(self._sized(clips), targets, groups), watched)
+        self._fitted = True
+        return self
+
+    def predict_proba(self, clips: Iterable[Clip]) -> np.ndarray:
+        """`(clip, class)` probabilities. They are all equal where the model has no answer."""
+        evidence = self._evidence_for(clips)
+        evidence[~evidence.any(axis=1)] = 1
+        return evidence / evidence.sum(axis=1, keepdims=True)
+
+    def predict(self, clips: Iterable[Clip]) -> np.ndarray:
+        """A label per clip: `no_label_` where the model has no answer, as when nothing fires."""
+        return self._labels_from(self._evidence_for(clips))
+
+    def classify(self, clips: Iterable[Clip]) -> tuple[np.ndarray, np.ndarray]:
+        """Each clip's label and its probability, in one pass. No label has probability 0."""
+        evidence = self._evidence_for(clips)
+        totals = evidence.sum(axis=1)
+        return self._labels_from(evidence), evidence.max(axis=1) / np.where(totals, totals, 1)
+
+    @property
+    def no_label_(self) -> Any:
+        """What stands for no answer: an empty string, or a negative number for numeric classes."""
+        return "" if self.classes_.dtype.kind == "U" else min(int(self.classes_.min()), 0) - 1
+
+    def costs(self, clips: Iterable[Clip]) -> Costs:
+        """The model's size, and its mean work on `clips`."""
+        return self._costs(self._ready(clips))
+
+    def spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each spiking layer's spikes on `clip`: microseconds since its start, and neurons."""
+        return self._spikes(self._ready([clip])[0])
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file, from which `spiking.load` restores the whole model."""
+        check_is_fitted(self)
+        arrays, facts = self._state()
+        stored = Stored(
+            model_class=f"{type(self).__module__}:{type(self).__qualname__}",
+            parameters=self.get_params(deep=False),
+            classes=self.classes_.tolist(),
+            sensor=self.sensor_,
+            history=self.history_,
+            facts=facts,
+            arrays=arrays,
+        )
+        write_model(path, stored)
+
+    @classmethod
+    def restore(cls, stored: Stored, **supplied: Any) -> Self:
+        """The fitted model that a file holds."""
+        restored = cls(**stored.parameters | supplied)
+        restored.classes_ = np.array(stored.classes)
+        restored.sensor_ = Sensor(*stored.sensor)
+        restored.history_ = stored.history
+        restored._restore(stored.arrays, stored.facts)
+        restored._fitted = True
+        return restored
+
+    @abstractmethod
+    def _fit(self, training: Labelled, validation: Labelled | None) -> None:
+        """Learn from clips that all have `sensor_`, fixing whatever adapts to the data."""
+
+    @abstractmethod
+    def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
+        """`(clip, class)` weights, none negative. A row of zeros is no answer."""
+
+    @abstractmethod
+    def _costs(self, clips: Sequence[SizedClip]) -> Costs: ...
+
+    @abstractmethod
+    def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """All that `_fit` learned, as plain arrays and JSON values."""
+
+    @abstractmethod
+    def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
+        """The inverse of `_state`."""
+
+    def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        return {}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_fitted", False)
+
+    def _sized(self, clips: Iterable[Clip]) -> list[SizedClip]:
+        return [SizedClip(clip, self.sensor_) for clip in _clip_list(clips)]
+
+    def _ready(self, clips: Iterable[Clip]) -> list[SizedClip]:
+        check_is_fitted(self)
+        return self._sized(clips)
+
+    def _labelled(self, clips: Iterable[Clip], labels: ArrayLike) -> Labelled:
+        clips, labels = _paired(clips, labels)
+        if unseen := np.setdiff1d(labels, self.classes_).tolist():
+            raise SpikingError(f"The validation classes {unseen} have no training clips.")
+        return Labelled(self._sized(clips), self.classes_.searchsorted(labels))
+
+    def _evidence_for(self, clips: Iterable[Clip]) -> np.ndarray:
+        ready = self._ready(clips)
+        return np.array(
+            self._evidence(ready) if ready else np.zeros((0, len(self.classes_))), float
+        )
+
+    def _labels_from(self, evidence: np.ndarray) -> np.ndarray:
+        labels = self.classes_[evidence.argmax(axis=-1)]
+        answered = evidence.any(axis=-1)
+        return labels if answered.all() else np.where(answered, labels, np.array(self.no_label_))
+
+
+def _clip_list(clips: Iterable[Clip]) -> list[Clip]:
+    if not isinstance(clips, Iterable):
+        raise SpikingError("A model takes a list of Recordings or Events. For one, pass [clip].")
+    listed = list(clips)
+    for kind in set(map(type, listed)):
+        if not hasattr(kind, "chunks"):
+            raise SpikingError(
+                f"A model takes Recordings or Events, not {kind.__name__}. "
+                "Open files with spiking.read or spiking.dataset."
+            )
+    return listed
+
+
+def _paired(clips: Iterable[Clip], values: ArrayLike) -> tuple[list[Clip], np.ndarray]:
+    listed, column = _clip_list(clips), np.asarray(values)
+    if column.shape != (len(listed),):
+        raise SpikingError(
+            f"{len(listed)} clips need as many labels and groups, not shape {column.shape}."
+        )
+    return listed, np.array(column.tolist()) if column.dtype == object else column
