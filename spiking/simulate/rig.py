@@ -20,12 +20,12 @@ _SAMPLES_PER_REFRESH = 3
 
 # The thresholds give Table 3's event counts on CIFAR-10. The response time stands for both the
 # screen and the photoreceptor.
-CALIBRATED = DVS(threshold_on=0.267, threshold_off=0.179, response_us=8000)
+CALIBRATED = DVS(threshold_on=0.277, threshold_off=0.187, response_us=8000)
 
 
 @dataclass(frozen=True)
 class Rig:
-    """A DVS of `size`, `(width, height)`, that faces a screen, on which a picture goes round a diamond.
+    """A DVS of `size`, `(width, height)`, facing a screen on which a picture circles a diamond.
 
     The picture is fitted bicubically to the view, at four screen pixels per sensor pixel.
     Each of the `loops` has four legs of 50 ms, and a leg moves `travel` screen pixels along both

@@ -21,6 +21,7 @@ from spiking.simulate.video import VIDEO_SUFFIXES, film_video
 PICTURE_SUFFIXES = frozenset(
     {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
+_SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +78,13 @@ def find_scenes(source: PathLike) -> list[Scene]:
     names = {
         file: PurePosixPath(file.relative_to(root).as_posix())
         for file in files
-        if file.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES and file.is_file()
+        if file.suffix.lower() in _SUFFIXES and file.is_file()
     }
     names = {f: name for f, name in names.items() if not any(p[0] == "." for p in name.parts)}
     if not names:
         raise SpikingError(
             f"{path} holds no pictures or videos. Give a folder with a folder per class, an .npz "
-            f"with images and labels, or one of: {' '.join(sorted(PICTURE_SUFFIXES | VIDEO_SUFFIXES))}."
+            f"with images and labels, or one of: {' '.join(sorted(_SUFFIXES))}."
         )
     uses = Counter(str(name.with_suffix("")).lower() for name in names.values())
     return [
