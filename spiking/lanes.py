@@ -1,0 +1,124 @@
+"""A vector of 16 float32 lanes for Numba kernels.
+
+LLVM does not vectorise loops as short as one pixel's channels, so kernels spell them out with
+this type. It becomes one AVX-512 register, two of AVX2 or four of NEON. Lanes support `+ - * /`,
+`>` and `>=`; comparisons give a mask, for `&`, `where` and `bits`. `load` and `store` take
+an index into the flattened array, and check no bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_FLAGS = ir.VectorType(ir.IntType(1), LANES)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + LANES, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % LANES
+    return spare[start : start + size].reshape(shape)
+
+
+class _VectorType(types.Type):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+
+
+_lanes, _mask = _VectorType("float32x16"), _VectorType("mask16")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, _FLOATS if kind == _lanes else _FLAGS)
+
+
+def _is_flat_floats(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _FLOATS.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The 16 values from `index` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments), align=4)
+
+    return (_lanes(array, types.intp), emit) if _is_flat_floats(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write 16 values from `index` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+
+    return (types.void(array, types.intp, _lanes), emit) if _is_flat_floats(array) else None
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """One number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_FLOATS(None), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _lanes(types.float32), emit
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    return _lanes(_mask, _lanes, _lanes), lambda _, builder, __, given: builder.select(*given)
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """The mask as an integer, with lane 0 in the lowest bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_mask), emit
+
+
+def _extreme(comparison: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, *arguments), *arguments)
+
+    return lambda _, first, second: (_lanes(_lanes, _lanes), emit)
+
+
+maximum, minimum = intrinsic(_extreme(">")), intrinsic(_extreme("<"))
+
+
+def _define(operation: Any, operand: Any, result: Any, emit: Callable[..., Any]) -> None:
+    def typer(first: Any, second: Any) -> Any:
+        return result if first == second == operand else None
+
+    type_callable(operation)(lambda _: typer)
+    lower_builtin(operation, operand, operand)(lambda _, builder, __, given: emit(builder, *given))
+
+
+_define(operator.add, _lanes, _lanes, ir.IRBuilder.fadd)
+_define(operator.sub, _lanes, _lanes, ir.IRBuilder.fsub)
+_define(operator.mul, _lanes, _lanes, ir.IRBuilder.fmul)
+_define(operator.truediv, _lanes, _lanes, ir.IRBuilder.fdiv)
+_define(operator.gt, _lanes, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_define(operator.ge, _lanes, _mask, lambda builder, a, b: builder.fcmp_ordered(">=", a, b))
+_define(operator.and_, _mask, _mask, ir.IRBuilder.and_)
