@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from spiking.data import Dataset, Recording, dataset
     from spiking.encoders import encode
     from spiking.errors import SpikingError
-    from spiking.evaluate import compare
+    from spiking.evaluate import Results, compare, sweep
     from spiking.events import Events
     from spiking.io import read
     from spiking.models import load, model
+    from spiking.report import write_report
 
 __all__ = [
     "Dataset",
     "Events",
     "Recording",
+    "Results",
     "SpikingError",
     "compare",
     "dataset",
@@ -23,6 +25,8 @@ __all__ = [
     "load",
     "model",
     "read",
+    "sweep",
+    "write_report",
 ]
 
 # Names are imported on first use, so that reading a file never pays for torch or scikit-learn.
@@ -30,6 +34,7 @@ _HOMES = {
     "Dataset": "data",
     "Events": "events",
     "Recording": "data",
+    "Results": "evaluate",
     "SpikingError": "errors",
     "compare": "evaluate",
     "dataset": "data",
@@ -37,6 +42,8 @@ _HOMES = {
     "load": "models",
     "model": "models",
     "read": "io",
+    "sweep": "evaluate",
+    "write_report": "report",
 }
 
 

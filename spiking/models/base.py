@@ -132,6 +132,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Each spiking layer's spikes on `clip`: microseconds since its start, and neurons."""
         return self._spikes(self._ready([clip])[0])
 
+    def notes(self) -> list[str]:
+        """What a reader of the fitted model's scores should know, for the report."""
+        return []
+
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, from which `spiking.load` restores the whole model."""
         check_is_fitted(self)

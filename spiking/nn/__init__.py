@@ -1,1 +1,39 @@
-""""""
+"""Spiking layers as ordinary torch modules: `output, state = layer(x, state)`."""
+
+from spiking.nn.backends import plain_torch
+from spiking.nn.containers import Recurrent, Residual, Sequential, firing_rates
+from spiking.nn.dynamics import NeuronState
+from spiking.nn.layers import (
+    AvgPool2d,
+    BatchNorm2d,
+    Conv2d,
+    Dropout,
+    Flatten,
+    Layer,
+    Linear,
+    MaxPool2d,
+)
+from spiking.nn.neurons import LIF, CubaLIF, LeakyReadout, Neurons
+from spiking.nn.surrogates import Surrogate
+
+__all__ = [
+    "LIF",
+    "AvgPool2d",
+    "BatchNorm2d",
+    "Conv2d",
+    "CubaLIF",
+    "Dropout",
+    "Flatten",
+    "Layer",
+    "LeakyReadout",
+    "Linear",
+    "MaxPool2d",
+    "NeuronState",
+    "Neurons",
+    "Recurrent",
+    "Residual",
+    "Sequential",
+    "Surrogate",
+    "firing_rates",
+    "plain_torch",
+]

@@ -1,0 +1,58 @@
+"""Running a job on several threads, safely beside forked processes and Python threads."""
+
+import os
+from array import array
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import numba
+import torch
+from llvmlite import ir
+from numba import types
+
+from spiking.nn.cpu.passes import Job, run_share
+from spiking.nn.cpu.vectors import instruction
+
+_HOME_PROCESS = os.getpid()
+# One of Numba's thread pools aborts when two Python threads enter it at once.
+_POOL_LOCK = Lock()
+
+
+def worker_count(samples: int) -> int:
+    """As many as torch uses, but one in a forked process, where OpenMP would abort."""
+    if os.getpid() != _HOME_PROCESS:
+        return 1
+    return min(samples, torch.get_num_threads())
+
+
+def run(job: Job) -> None:
+    fields = array("q", job)
+    if job.workers == 1:
+        _compiled_share().ctypes(fields.buffer_info()[0], 0)
+        return
+    with _POOL_LOCK:
+        torch_threads = torch.get_num_threads()
+        numba.set_num_threads(min(job.workers, numba.config.NUMBA_NUM_THREADS))
+        _run_shares(_compiled_share().address, fields.buffer_info()[0], job.workers)
+        # Numba shares OpenMP with torch, and changes its thread count on starting.
+        if torch.get_num_threads() != torch_threads:
+            torch.set_num_threads(torch_threads)
+
+
+@cache
+def _compiled_share() -> Any:
+    return numba.cfunc("void(int64, int64)", cache=True, error_model="numpy")(run_share)
+
+
+@instruction(types.void, types.int64, types.int64, types.int64)
+def _call(builder: Any, address: Any, *arguments: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+
+
+@numba.njit(parallel=True, nogil=True, cache=True)
+def _run_shares(share_address: int, job_address: int, workers: int) -> None:
+    # Calling by address keeps the compiler from building the whole kernel a second time.
+    for worker in numba.prange(workers):
+        _call(share_address, job_address, numba.int64(worker))

@@ -1,0 +1,73 @@
+"""Smooth stand-ins for the derivative of the spike, which is zero almost everywhere."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spiking.errors import unknown
+
+USUAL_SHARPNESS = {
+    "atan": 2.0,
+    "fast_sigmoid": 25.0,
+    "triangle": 1.0,
+    "boxcar": 1.0,
+    "sigmoid": 4.0,
+}
+# Kernels know a shape by its position.
+SHAPES = tuple(USUAL_SHARPNESS)
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """The slope of the spike at x = voltage - threshold, with sharpness k.
+
+    atan          (k / 2) / (1 + (π k x / 2)²)
+    fast_sigmoid  1 / (1 + k |x|)²
+    triangle      k max(0, 1 - k |x|)
+    boxcar        k where k |x| < 1 / 2, else 0
+    sigmoid       k σ(k x) (1 - σ(k x))
+    """
+
+    shape: str = "atan"
+    sharpness: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.shape not in SHAPES:
+            raise unknown("surrogate", self.shape, SHAPES)
+
+    @property
+    def k(self) -> float:
+        return self.sharpness or USUAL_SHARPNESS[self.shape]
+
+    def slope(self, excess: Tensor) -> Tensor:
+        distance = self.k * excess.abs()
+        match self.shape:
+            case "atan":
+                return self.k / 2 / (1 + (math.pi / 2 * distance) ** 2)
+            case "fast_sigmoid":
+                return 1 / (1 + distance) ** 2
+            case "triangle":
+                return self.k * (1 - distance).clamp(min=0)
+            case "boxcar":
+                return self.k * (distance < 0.5).to(excess.dtype)
+        return self.k * torch.sigmoid(distance) * torch.sigmoid(-distance)
+
+    def spike(self, excess: Tensor) -> Tensor:
+        """1 where `excess` is above zero, else 0, with `slope` as its derivative."""
+        spikes: Tensor = _Spike.apply(excess, self)
+        return spikes
+
+
+class _Spike(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, excess: Tensor, surrogate: Surrogate) -> Tensor:
+        ctx.save_for_backward(excess)
+        ctx.surrogate = surrogate
+        return (excess > 0).to(excess.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * ctx.surrogate.slope(*ctx.saved_tensors), None

@@ -1,0 +1,42 @@
+"""Holding a kernel against the plain torch equation, on values and on every gradient."""
+
+import torch
+
+from spiking import nn
+
+
+def with_exact_weights(network):
+    """Multiples of 1/16 add up exactly in any order, so no rounding can flip a spike."""
+    with torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+                for parameter in layer.parameters(recurse=False):
+                    parameter.copy_(torch.randint(-10, 13, parameter.shape) / 16)
+    return network
+
+
+def tensors_in(state):
+    if isinstance(state, torch.Tensor):
+        return [state]
+    return [tensor for part in state or () for tensor in tensors_in(part)]
+
+
+def results_and_gradients(network, x):
+    """Two calls, so that values and gradients also pass through the state."""
+    x = x.clone().requires_grad_()
+    first, state = network(x)
+    second, state = network(x.flip(1), state)
+    results = [first, second, *tensors_in(state)]
+    draws = torch.Generator().manual_seed(0)
+    loss = sum((r * torch.randn(r.shape, generator=draws).to(r.device)).sum() for r in results)
+    return [*results, *torch.autograd.grad(loss, [x, *network.parameters()])]
+
+
+def assert_agrees_with_plain_torch(network, x):
+    fused = results_and_gradients(network, x)
+    with nn.plain_torch():
+        plain = results_and_gradients(network, x)
+    for ours, expected in zip(fused, plain, strict=True):
+        tolerance = 2e-4 * max(1.0, expected.abs().max().item())
+        torch.testing.assert_close(ours, expected, rtol=1e-4, atol=tolerance)
+    return fused[0]
