@@ -1,1 +1,1 @@
-""""""
+"""Filters on events."""

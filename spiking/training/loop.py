@@ -1,0 +1,137 @@
+"""AdamW with a warm-up and a cosine decay, over equal batches of augmented samples."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spiking.errors import SpikingError
+from spiking.progress import track
+from spiking.training.augment import Augmentation
+from spiking.training.checkpoint import History, resume, write_checkpoint
+from spiking.training.graphs import GraphedStep
+
+# From a float batch and its `(batch, class)` target shares to the loss and the logits.
+Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+_WARM_UP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. `graphs` needs a step that never waits for a result on the GPU."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    seed: int = 0
+    graphs: bool = False
+    checkpoint: Path | None = None
+
+
+def mixed_precision(device: torch.device) -> Any:
+    """bfloat16 on a GPU that has it, and float32 elsewhere."""
+    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+
+class Trainer:
+    """Takes optimizer steps. `totals` adds up their mean losses and accuracies on the device."""
+
+    def __init__(self, network: nn.Module, objective: Objective, recipe: Recipe) -> None:
+        learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.device = learned[0].device
+        self.objective, self.augmentation = objective, recipe.augmentation
+        self.learning_rate = torch.tensor(recipe.learning_rate, device=self.device)
+        self.totals = torch.zeros(2, device=self.device)
+        graphs = recipe.graphs and self.device.type == "cuda"
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in learned if p.ndim > 1], "weight_decay": recipe.weight_decay},
+            {"params": [p for p in learned if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(
+            groups, self.learning_rate, fused=True, capturable=graphs
+        )
+        self.step: Callable[..., None] = GraphedStep(self._step) if graphs else self._step
+
+    def _step(self, batch: Tensor, targets: Tensor) -> None:
+        batch, targets = self.augmentation(batch, targets)
+        self.optimizer.zero_grad()
+        with mixed_precision(self.device):
+            loss, logits = self.objective(batch.float(), targets)
+        loss.backward()
+        self.optimizer.step()
+        accuracy = (logits.argmax(1) == targets.argmax(1)).float().mean()
+        self.totals += torch.stack([loss.detach(), accuracy])
+
+
+def train(
+    network: nn.Module,
+    objective: Objective,
+    samples: Sequence[np.ndarray],
+    targets: np.ndarray,
+    classes: int,
+    recipe: Recipe,
+    validate: Callable[[], float] | None = None,
+) -> History:
+    """Train `network` in place, to its last epoch: `validate` is watched, but selects nothing."""
+    trainer = Trainer(network, objective, recipe)
+    fetch = _fetcher(samples, trainer.device)
+    labels = torch.as_tensor(targets, device=trainer.device)
+    identity = torch.eye(classes, device=trainer.device)
+    batches = math.ceil(len(samples) / recipe.batch_size)
+    batch_size = math.ceil(len(samples) / batches)
+    history: History = []
+    if recipe.checkpoint is not None and recipe.checkpoint.exists():
+        history = resume(recipe.checkpoint, network, trainer.optimizer)
+
+    for epoch in track(range(len(history), recipe.epochs), "Training"):
+        # Each epoch has its own seed, so that a resumed training draws what an unbroken one would.
+        draws = np.random.default_rng([recipe.seed, epoch])
+        torch.manual_seed(draws.integers(2**63))
+        # The first few samples come round again to fill the last batch.
+        order = np.resize(draws.permutation(len(samples)), (batches, batch_size))
+        network.train()
+        trainer.totals.zero_()
+        for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
+            progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
+            trainer.learning_rate.fill_(recipe.learning_rate * _schedule(progress))
+            trainer.step(fetch(chosen), identity[labels[chosen]])
+        loss, accuracy = (trainer.totals / batches).tolist()
+        if not math.isfinite(loss):
+            raise SpikingError(f"Training diverged in epoch {epoch + 1}. Lower the learning_rate.")
+        network.eval()
+        watched = {} if validate is None else {"validation_accuracy": validate()}
+        history.append({"epoch": epoch + 1, "loss": loss, "accuracy": accuracy} | watched)
+        if recipe.checkpoint is not None:
+            write_checkpoint(recipe.checkpoint, network, trainer.optimizer, history)
+    network.eval().zero_grad()
+    if recipe.checkpoint is not None:
+        recipe.checkpoint.unlink()
+    return history
+
+
+def _schedule(progress: float) -> float:
+    if progress < _WARM_UP_SHARE:
+        return progress / _WARM_UP_SHARE
+    return (1 + math.cos(math.pi * (progress - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
+
+
+def _fetcher(samples: Sequence[np.ndarray], device: torch.device) -> Callable[[Tensor], Tensor]:
+    """Assemble batches on the GPU if it has room for every sample, and else on the host."""
+
+    def from_host(chosen: Tensor) -> Tensor:
+        return torch.from_numpy(np.stack([samples[i] for i in chosen.tolist()])).to(device)
+
+    size = len(samples) * samples[0].nbytes
+    if device.type != "cuda" or size > torch.cuda.mem_get_info(device)[0] / 4:
+        return from_host
+    resident = torch.cat([from_host(part) for part in torch.arange(len(samples)).split(256)])
+    return resident.__getitem__
