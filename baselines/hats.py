@@ -1,0 +1,211 @@
+"""HATS: histograms of averaged time surfaces, and a linear SVM (Sironi et al. 2018)."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from numba import njit
+
+from baselines.linear_svm import LinearSVM, train_svm
+from spiking.events import Events
+from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.features import (
+    Extractor,
+    FeatureClassifier,
+    Features,
+    Survey,
+    check_fits,
+    pooled,
+    pooling_for,
+)
+from spiking.models.parameters import Count, Positive, Range, Seed
+
+_SIDE = 48
+_RESCALE_AFTER_TAUS = 20
+
+
+@dataclass
+class SurfaceState:
+    """Each cell's memory and summed surfaces, and the events that have yet to leave the memory.
+
+    Instead of decaying the memory, new events weigh `exp((t - origin) / τ)`.
+    """
+
+    memory: np.ndarray
+    sums: np.ndarray
+    counts: np.ndarray
+    recent_us: np.ndarray
+    recent_places: np.ndarray
+    origin_us: int | None = None
+
+
+@dataclass(frozen=True)
+class TimeSurfaces(Extractor[SurfaceState]):
+    """The mean time surface of each cell and polarity: `(row, column, polarity, dy, dx)`.
+
+    An event's surface sums `exp(-age / tau_us)` over the earlier events of its cell and polarity,
+    by their offset within `radius`, that are at most `window_us` old. The mean is over the cell's
+    events of both polarities. Cell sides and offsets count pixels after `downsample`.
+    """
+
+    width: int
+    height: int
+    cell: int = 10
+    radius: int = 3
+    window_us: int = 100_000
+    tau_us: int = 10**9
+    downsample: int = 1
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        side = self.cell * self.downsample
+        return pooled(self.height, side), pooled(self.width, side)
+
+    @property
+    def stride(self) -> int:
+        """Rows of memory share their margins. A surface with this stride is then one run."""
+        return max(self.cell, self.radius + 1) + self.radius
+
+    def start(self) -> SurfaceState:
+        planes, nothing = 2 * self.grid[0] * self.grid[1], np.zeros(0, np.int64)
+        memory = np.zeros((planes, (self.cell + 2 * self.radius + 1) * self.stride))
+        sums = np.zeros((planes, (2 * self.radius + 1) * self.stride))
+        return SurfaceState(memory, sums, np.zeros(planes, np.int64), nothing, nothing)
+
+    def push(self, events: Events, state: SurfaceState) -> SurfaceState:
+        check_fits(events, self.width, self.height)
+        if state.origin_us is None:
+            state.origin_us = events.start_us
+        times = np.concatenate([state.recent_us, events.t])
+        places = np.empty(len(times), np.int64)
+        places[: len(state.recent_places)] = state.recent_places
+        expired, state.origin_us = _add_surfaces(
+            *(times, places, events.x, events.y, events.p),
+            *(self.downsample, self.cell, self.radius, self.stride, self.grid[1]),
+            *(self.window_us, float(self.tau_us), state.origin_us),
+            *(state.memory, state.sums, state.counts),
+        )
+        state.recent_us, state.recent_places = times[expired:], places[expired:]
+        return state
+
+    def finish(self, state: SurfaceState) -> Features:
+        side = 2 * self.radius + 1
+        sums = state.sums.reshape(*self.grid, 2, side, self.stride)[..., :side]
+        counts = state.counts.reshape(*self.grid, 2).sum(axis=-1)
+        # Taking an event out of the memory can leave a rounding error below zero.
+        means = np.maximum(sums, 0) / np.maximum(counts, 1)[..., None, None, None]
+        return {"surfaces": means.astype(np.float32), "events": np.array(counts.sum())}
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _add_surfaces(
+    times: np.ndarray,
+    places: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    p: np.ndarray,
+    downsample: int,
+    cell: int,
+    radius: int,
+    stride: int,
+    grid_width: int,
+    window_us: int,
+    tau_us: float,
+    origin_us: int,
+    memory: np.ndarray,
+    sums: np.ndarray,
+    counts: np.ndarray,
+) -> tuple[int, int]:
+    """`times` and `places` begin with those in memory. Returns how many left, and the origin."""
+    flat, remembered, expired = memory.ravel(), len(times) - len(x), 0
+    for event in range(len(x)):
+        now = times[remembered + event]
+        while now - times[expired] > window_us:
+            flat[places[expired]] -= np.exp((times[expired] - origin_us) / tau_us)
+            expired += 1
+        if now - origin_us > _RESCALE_AFTER_TAUS * tau_us:
+            shrink = np.exp((origin_us - now) / tau_us)
+            for place in range(len(flat)):
+                flat[place] *= shrink
+            origin_us = now
+        row = np.uint32(y[event]) // np.uint32(downsample)
+        column = np.uint32(x[event]) // np.uint32(downsample)
+        cell_row, cell_column = (
+            np.int64(row // np.uint32(cell)),
+            np.int64(column // np.uint32(cell)),
+        )
+        plane = 2 * (cell_row * grid_width + cell_column) + p[event]
+        within = (np.int64(row) - cell_row * cell) * stride + np.int64(column) - cell_column * cell
+        corner, weight = plane * memory.shape[1] + within, np.exp((now - origin_us) / tau_us)
+        around, total, inverse = flat[corner:], sums[plane], 1 / weight
+        for offset in range(len(total)):
+            total[offset] += around[offset] * inverse
+        places[remembered + event] = corner + radius * (stride + 1)
+        around[radius * (stride + 1)] += weight
+        counts[plane] += 1
+    return expired, origin_us
+
+
+class HATS(FeatureClassifier[TimeSurfaces]):
+    """A linear SVM on the averaged time surfaces, each raised to `power`.
+
+    Left as None, `downsample` leaves about 48x48 pixels, and `penalty`, the SVM's C, is chosen on
+    held-out training clips.
+    """
+
+    extractor_type = TimeSurfaces
+
+    def __init__(
+        self,
+        cell: Annotated[int, Range(1, 256)] = 6,
+        radius: Annotated[int, Range(0, 16)] = 3,
+        window_us: Count = 30_000,
+        tau_us: Count = 10**9,
+        downsample: Count | None = None,
+        power: Positive = 0.5,
+        penalty: Positive | None = None,
+        seed: Seed = 0,
+    ) -> None:
+        self.cell = cell
+        self.radius = radius
+        self.window_us = window_us
+        self.tau_us = tau_us
+        self.downsample = downsample
+        self.power = power
+        self.penalty = penalty
+        self.seed = seed
+
+    def _adapt(self, survey: Survey) -> TimeSurfaces:
+        downsample = self.downsample or pooling_for(survey.sensor, _SIDE)
+        settings = self.cell, self.radius, self.window_us, self.tau_us, downsample
+        return TimeSurfaces(*survey.sensor[:2], *settings)
+
+    def _rows(self, features: list[Features]) -> np.ndarray:
+        rows = np.array([found["surfaces"].ravel() for found in features])
+        rows **= self.power
+        return rows
+
+    def _learn(self, features: list[Features], training: Labelled) -> Iterable[dict[str, float]]:
+        groups = np.arange(len(features)) if training.groups is None else training.groups
+        rows, classes = self._rows(features), len(self.classes_)
+        self.svm_ = train_svm(rows, training.targets, classes, groups, self.penalty, self.seed)
+        return ()
+
+    def _judge(self, features: list[Features]) -> np.ndarray:
+        seen = np.array([found["events"] > 0 for found in features])
+        return self.svm_.shares(self._rows(features)) * seen[:, None]
+
+    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+        events = inputs = 0
+        for batch in self._batches(clips):
+            events += sum(int(found["events"]) for found in batch)
+            inputs += sum(np.count_nonzero(found["surfaces"]) for found in batch)
+        products = events * (2 * self.radius + 1) ** 2 + inputs * len(self.classes_)
+        return Costs(self.svm_.size, accumulates=0, multiply_accumulates=products / len(clips))
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return self.svm_._asdict()
+
+    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+        self.svm_ = LinearSVM(**arrays)

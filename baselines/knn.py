@@ -1,0 +1,66 @@
+"""Nearest neighbours on the eight statistics of the CIFAR10-DVS paper."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from spiking.evaluate.extractors import StatisticsExtractor
+from spiking.evaluate.statistics import EIGHT_STATISTICS
+from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.features import FeatureClassifier, Features, Survey
+from spiking.models.parameters import Count
+
+
+class KNN(FeatureClassifier[StatisticsExtractor]):
+    """The vote of the `k` nearest training clips, by one `statistic` or by all eight.
+
+    Each statistic is scaled by its deviation over the training clips. A tie goes to the class with
+    the nearer neighbours.
+    """
+
+    extractor_type = StatisticsExtractor
+
+    def __init__(
+        self,
+        statistic: Literal[
+            "all", "NoE", "NoONE", "NoOFFE", "RoPN", "MNoXA", "MNoYA", "SDoXA", "SDoYA"
+        ] = "all",
+        k: Count = 10,
+    ) -> None:
+        self.statistic = statistic
+        self.k = k
+
+    def _adapt(self, survey: Survey) -> StatisticsExtractor:
+        return StatisticsExtractor()
+
+    def _rows(self, features: list[Features]) -> np.ndarray:
+        rows = np.array([found["statistics"][: len(EIGHT_STATISTICS)] for found in features])
+        return rows[:, [self.statistic in ("all", name) for name in EIGHT_STATISTICS]]
+
+    def _learn(self, features: list[Features], training: Labelled) -> Iterable[dict[str, float]]:
+        rows = self._rows(features)
+        scales = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1)
+        self._adopt({"points": rows / scales, "scales": scales, "targets": training.targets})
+        return ()
+
+    def _judge(self, features: list[Features]) -> np.ndarray:
+        ranks = np.arange(1, min(self.k, len(self.targets_)) + 1)
+        _, neighbours = self.tree_.query(self._rows(features) / self.scales_, ranks)
+        votes = 1 + 1e-3 / len(ranks) / ranks
+        evidence = np.zeros((len(features), len(self.classes_)))
+        np.add.at(evidence, (np.arange(len(features))[:, None], self.targets_[neighbours]), votes)
+        return evidence * np.array([[found["statistics"][0] > 0] for found in features])
+
+    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+        """Three additions an event, and the products of a search through every training clip."""
+        events = sum(found["statistics"][0] for batch in self._batches(clips) for found in batch)
+        return Costs(self.tree_.data.size, 3 * float(events) / len(clips), self.tree_.data.size)
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {"points": self.tree_.data, "scales": self.scales_, "targets": self.targets_}
+
+    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+        self.tree_ = KDTree(arrays["points"])
+        self.scales_, self.targets_ = arrays["scales"], arrays["targets"]

@@ -1,0 +1,108 @@
+"""A one-against-the-rest linear SVM with the squared hinge loss, for wide dense features.
+
+It has LIBLINEAR's objective. LIBLINEAR copies the features at 16 bytes a value and takes the
+classes in turn, whereas here all classes share one float32 matrix product per step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+_PENALTIES = 4.0 ** np.arange(-3, 4)
+_HELD_OUT_SHARE = 0.2
+_FEWEST_HELD_OUT = 30
+_SOFTMAX_GAIN = 3  # a class at its margin, against nine at theirs, gets 98%
+
+
+class LinearSVM(NamedTuple):
+    """`(feature, class)` weights, and a bias per class."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+
+    def margins(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weights + self.biases
+
+    def shares(self, features: np.ndarray) -> np.ndarray:
+        """A softmax of the margins: it ranks the classes, and is no calibrated probability."""
+        return softmax(_SOFTMAX_GAIN * self.margins(features).astype(float), axis=1)
+
+    @property
+    def size(self) -> int:
+        return self.weights.size + self.biases.size
+
+
+def train_svm(
+    features: np.ndarray,
+    targets: np.ndarray,
+    classes: int,
+    groups: np.ndarray,
+    penalty: float | None = None,
+    seed: int = 0,
+) -> LinearSVM:
+    """Train on float32 `(example, feature)`, which is overwritten to save a copy.
+
+    The features are centred and scaled as a whole to a mean square norm of 1, so `penalty` (the
+    usual C) means the same on any data. None picks it on a fifth of the `groups`.
+    """
+    centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+    features -= centre
+    scale = float(np.sqrt(np.einsum("ij,ij->i", features, features).mean())) or 1.0
+    features /= scale
+    signs = np.where(targets[:, None] == np.arange(classes), 1, -1).astype(np.float32)
+    zeros = np.zeros((features.shape[1], classes), np.float32)
+    svm = LinearSVM(zeros, signs.mean(axis=0))
+    if penalty is None:
+        penalty, svm = _choose_penalty(features, signs, groups, svm, seed)
+    svm = solve(features, signs, penalty, svm)
+    return LinearSVM(svm.weights / scale, svm.biases - centre @ svm.weights / scale)
+
+
+def solve(
+    features: np.ndarray,
+    signs: np.ndarray,
+    penalty: float,
+    start: LinearSVM,
+    tolerance: float = 1e-5,
+) -> LinearSVM:
+    """Minimise `|w|² / 2 + penalty Σ max(0, 1 - sign (w x + b))²`. A sign of 0 omits its row."""
+    # The bias acts like a feature of this size, which keeps the problem well conditioned.
+    bias_scale = np.float32(0.1)
+
+    def unpack(flat: np.ndarray) -> LinearSVM:
+        stacked = flat.astype(np.float32).reshape(-1, signs.shape[1])
+        return LinearSVM(stacked[:-1], stacked[-1] * bias_scale)
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        svm = unpack(flat)
+        errors = signs * np.maximum(1 - signs * svm.margins(features), 0)
+        loss = np.square(svm.weights).sum(dtype=float) / 2 + penalty * np.square(errors).sum(
+            dtype=float
+        )
+        weight_slopes = svm.weights - 2 * penalty * (errors.T @ features).T
+        bias_slopes = -2 * penalty * bias_scale * errors.sum(axis=0)
+        return loss, np.vstack([weight_slopes, bias_slopes], dtype=float).ravel()
+
+    first = np.vstack([start.weights, start.biases / bias_scale], dtype=float).ravel()
+    options = {"maxiter": 300, "ftol": tolerance, "maxcor": 5}
+    return unpack(minimize(objective, first, jac=True, method="L-BFGS-B", options=options).x)
+
+
+def _choose_penalty(
+    features: np.ndarray, signs: np.ndarray, groups: np.ndarray, svm: LinearSVM, seed: int
+) -> tuple[float, LinearSVM]:
+    """Raise the penalty, starting each fit from the last, until the held-out loss rises."""
+    names = np.random.default_rng(seed).permutation(np.unique(groups))
+    held = np.isin(groups, names[: round(_HELD_OUT_SHARE * len(names))])
+    if held.sum() < _FEWEST_HELD_OUT or not (signs[~held] > 0).any(axis=0).all():
+        return 1.0, svm
+    lowest, chosen = np.inf, (1.0, svm)
+    for penalty in _PENALTIES:
+        svm = solve(features, signs * ~held[:, None], penalty, svm, tolerance=1e-4)
+        loss = np.square(np.maximum(1 - signs[held] * svm.margins(features)[held], 0)).sum()
+        if loss >= lowest:
+            break
+        lowest, chosen = loss, (float(penalty), svm)
+    return chosen

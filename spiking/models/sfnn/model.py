@@ -1,0 +1,219 @@
+"""The whole SFNN as a classifier."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from spiking.errors import SpikingError
+from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.features import (
+    Features,
+    Survey,
+    VotingClassifier,
+    pooled,
+    pooling_for,
+    power_of_two,
+)
+from spiking.models.parameters import Count, NonNegative, Positive, Range, Seed
+from spiking.models.sfnn.coding import Patterns, first_spike_times
+from spiking.models.sfnn.slicer import Slicer
+from spiking.models.sfnn.tempotron import Tempotrons
+from spiking.progress import track
+
+# "paper" has CIFAR10-DVS's tau and learning rate, and Zhao's MNIST-DVS settings for the rest.
+PRESETS: dict[str, dict[str, Any]] = {
+    "adaptive": {
+        "spikes_per_slice": 300,
+        "scaling": "slice",
+        "tau": 0.4,
+        "learning_rate": 0.005,
+        "initial_deviation": 0.01,
+        "epochs": 8,
+    },
+    "paper": {
+        "downsample": 1,
+        "forgetting": 10.0,
+        "search_us": 30_000,
+        "spikes_per_slice": 100,
+        "scaling": "training",
+        "tau": 0.02,
+        "learning_rate": 0.1,
+        "initial_deviation": 0.1,
+        "epochs": 10,
+    },
+}
+_SIDE = 48
+_SEARCHES_PER_CLIP = 16
+_FORGOTTEN_PER_EVENT = 0.25
+_DETECTOR_SHARE = 0.3
+_PATIENCE_EPOCHS = 10
+
+
+class SFNN(VotingClassifier[Slicer]):
+    """Gabor features read at a motion detector's peaks, and tempotrons that vote.
+
+    A slice's class is the one with most firing neurons, with ties and silence decided by peak
+    voltage. A clip's class is the vote of its slices.
+
+    A parameter left as None comes from `preset`. The adaptive one fits three to the training
+    clips: `downsample` leaves about 48x48 cells, `forgetting` is a quarter of a cell's event rate,
+    and the detector searches a sixteenth of a clip's events on each side. A `search_us` is turned
+    into events at the training clips' rate. `scaling` says whose strongest response spikes at
+    time 0: each slice's, or the training set's. `tau` is the tempotron's, on a window of 1.
+    """
+
+    is_spiking = True
+    extractor_type = Slicer
+
+    def __init__(
+        self,
+        preset: Literal["adaptive", "paper"] = "adaptive",
+        downsample: Count | None = None,
+        forgetting: NonNegative | None = None,
+        c1_threshold: NonNegative = 0.2,
+        detector_tau_us: Count = 20_000,
+        search_us: Count | None = None,
+        spikes_per_slice: Count | None = None,
+        scaling: Literal["slice", "training"] | None = None,
+        neurons_per_class: Annotated[int, Range(1, 1000)] = 10,
+        tau: Positive | None = None,
+        learning_rate: Positive | None = None,
+        initial_deviation: Positive | None = None,
+        epochs: Count | None = None,
+        seed: Seed = 0,
+    ) -> None:
+        self.preset = preset
+        self.downsample = downsample
+        self.forgetting = forgetting
+        self.c1_threshold = c1_threshold
+        self.detector_tau_us = detector_tau_us
+        self.search_us = search_us
+        self.spikes_per_slice = spikes_per_slice
+        self.scaling = scaling
+        self.neurons_per_class = neurons_per_class
+        self.tau = tau
+        self.learning_rate = learning_rate
+        self.initial_deviation = initial_deviation
+        self.epochs = epochs
+        self.seed = seed
+
+    def _setting(self, name: str, adapted: Any = None) -> Any:
+        given = getattr(self, name)
+        return PRESETS[self.preset].get(name, adapted) if given is None else given
+
+    def _adapt(self, survey: Survey) -> Slicer:
+        width, height = survey.sensor[:2]
+        downsample = self._setting("downsample", pooling_for(survey.sensor, _SIDE))
+        events_per_us = survey.events / survey.duration_us
+        cell_hz = 1e6 * events_per_us / (pooled(width, downsample) * pooled(height, downsample))
+        search_us = self._setting("search_us", survey.duration_us / _SEARCHES_PER_CLIP)
+        forgetting = 2.0 ** round(np.log2(_FORGOTTEN_PER_EVENT * cell_hz))
+        return Slicer(
+            width,
+            height,
+            search_events=power_of_two(search_us * events_per_us),
+            downsample=downsample,
+            forgetting=self._setting("forgetting", forgetting),
+            detector_tau_us=self.detector_tau_us,
+            c1_threshold=self.c1_threshold,
+            spikes_per_slice=self._setting("spikes_per_slice"),
+        )
+
+    def _learn(self, features: list[Features], training: Labelled) -> Iterator[dict[str, float]]:
+        responding = [found for found in features if len(found["responses"])]
+        if not responding:
+            raise SpikingError("No training clip has a C1 response. Lower sfnn.c1_threshold.")
+        self.detector_threshold_ = _DETECTOR_SHARE * min(f["voltages"].max() for f in responding)
+        self.strongest_ = max(found["responses"].max() for found in responding)
+        patterns, owners = self._patterns(features)
+        targets, neurons = training.targets[owners], len(self.classes_) * self.neurons_per_class
+        should_fire = targets[:, None] == np.arange(neurons) // self.neurons_per_class
+
+        random = np.random.default_rng(self.seed)
+        weights = random.standard_normal((neurons, self.extractor_.outputs), np.float32)
+        weights *= self._setting("initial_deviation")
+        self.tempotrons_ = Tempotrons(weights, self._setting("tau"))
+        prepared, rate = self.tempotrons_.prepare(patterns), self._setting("learning_rate")
+        lowest, stalled = np.inf, 0
+        for _ in track(range(self._setting("epochs")), "Training sfnn"):
+            order = random.permutation(len(targets))
+            peaks = self.tempotrons_.train(prepared, should_fire, rate, order)
+            errors = float(((peaks >= 1) != should_fire).mean())
+            right = self._scores(peaks).argmax(axis=1) == targets
+            yield {"loss": errors, "accuracy": float(right.mean())}
+            if errors == 0:
+                return
+            lowest, stalled = min(lowest, errors), 0 if errors < lowest else stalled + 1
+            if stalled == _PATIENCE_EPOCHS:
+                rate, stalled = rate / 2, 0
+
+    def _kept(self, found: Features) -> np.ndarray:
+        """Which of a clip's slices pass the detector's threshold and have a spike."""
+        return (found["voltages"] >= self.detector_threshold_) & (found["lengths"] > 0)
+
+    def _patterns(self, features: list[Features]) -> tuple[Patterns, np.ndarray]:
+        """The kept slices' spikes, and the index of each slice's clip."""
+        addresses, times, lengths = [], [], []
+        for found in features:
+            kept = self._kept(found)
+            rows = np.repeat(kept, found["lengths"])
+            responses, counts = found["responses"][rows], found["lengths"][kept]
+            strongest = self.strongest_
+            if self._setting("scaling") == "slice":
+                strongest = np.repeat(responses[counts.cumsum() - counts], counts)
+            addresses.append(found["addresses"][rows])
+            times.append(first_spike_times(responses, strongest))
+            lengths.append(counts)
+        offsets = np.concatenate([[0], *lengths]).cumsum()
+        owners = np.repeat(np.arange(len(features)), list(map(len, lengths)))
+        return Patterns(np.concatenate(addresses), np.concatenate(times), offsets), owners
+
+    def _scores(self, peaks: np.ndarray) -> np.ndarray:
+        """`(slice, class)` firing neurons, plus less than one for their peak voltages."""
+        by_class = peaks.reshape(-1, len(self.classes_), self.neurons_per_class)
+        voltages = by_class.mean(axis=2, dtype=float)
+        return (by_class >= 1).sum(axis=2) + voltages / (1 + voltages)
+
+    def _judge_parts(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray]:
+        patterns, owners = self._patterns(features)
+        scores = self._scores(self.tempotrons_.peaks(patterns))
+        votes = (scores == scores.max(axis=1, keepdims=True)) & (scores > 0)
+        # The scores are too small to outweigh a vote. They decide between equal numbers of votes.
+        return votes + 1e-6 * scores / self.neurons_per_class, owners
+
+    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+        events = spikes = slices = 0
+        for batch in self._batches(clips):
+            patterns, owners = self._patterns(batch)
+            events += sum(int(found["events"]) for found in batch)
+            spikes, slices = spikes + len(patterns.times), slices + len(owners)
+        neurons, inputs = self.tempotrons_.neurons, self.tempotrons_.inputs
+        additions = events * np.count_nonzero(self.extractor_.s1.filters) + spikes * neurons
+        firing_rate = spikes / max(slices * inputs, 1)
+        return Costs(
+            neurons * inputs, additions / len(clips), 0, 1 - firing_rate, {"C1": firing_rate}
+        )
+
+    def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each spike is shown at its slice's time."""
+        found = self.extractor_(clip)
+        patterns, times_us = self._patterns([found])[0], found["times_us"][self._kept(found)]
+        slices, neurons = np.nonzero(self.tempotrons_.peaks(patterns) >= 1)
+        return {
+            "C1": (np.repeat(times_us, np.diff(patterns.offsets)), patterns.addresses),
+            "tempotrons": (times_us[slices], neurons),
+        }
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "weights": self.tempotrons_.weights,
+            "detector_threshold": np.array(self.detector_threshold_),
+            "strongest": np.array(self.strongest_),
+            "tau": np.array(self.tempotrons_.tau),
+        }
+
+    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+        self.tempotrons_ = Tempotrons(arrays["weights"], float(arrays["tau"]))
+        self.detector_threshold_ = float(arrays["detector_threshold"])
+        self.strongest_ = arrays["strongest"][()]
