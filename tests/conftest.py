@@ -1,7 +1,13 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Triton reads this when it is first imported, which a peer's test may do before ours.
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

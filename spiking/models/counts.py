@@ -34,6 +34,10 @@ class CountClassifier(TorchClassifier):
 
     _uses_graphs = True
 
+    def inputs(self, clip: Clip) -> np.ndarray:
+        """The integer counts that the network gets: `(window, time, channel, height, width)`."""
+        return self._windows(self._ready([clip])[0]).samples.transpose(0, 3, 4, 1, 2)
+
     def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
         surveyed = [clips[i] for i in evenly_chosen(len(clips), min(len(clips), _CLIPS_SURVEYED))]
         durations = [sum(chunk.duration_us for chunk in clip.chunks()) for clip in surveyed]
@@ -61,5 +65,5 @@ class CountClassifier(TorchClassifier):
         shape = len(parts), *self._input_size, self.steps, 2
         samples = np.zeros(shape, np.uint8 if ceiling < 256 else np.int16)
         for sample, part in zip(samples, parts, strict=True):
-            sample.transpose(2, 3, 0, 1)[: len(part)] = part
+            sample.transpose(2, 3, 0, 1)[tuple(map(slice, part.shape))] = part
         return Windows(samples, [len(part) / self.steps for part in parts])

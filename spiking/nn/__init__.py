@@ -13,6 +13,7 @@ from spiking.nn.layers import (
     Linear,
     MaxPool2d,
 )
+from spiking.nn.network import Network
 from spiking.nn.neurons import LIF, CubaLIF, LeakyReadout, Neurons
 from spiking.nn.surrogates import Surrogate
 
@@ -28,6 +29,7 @@ __all__ = [
     "LeakyReadout",
     "Linear",
     "MaxPool2d",
+    "Network",
     "NeuronState",
     "Neurons",
     "Recurrent",

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
@@ -11,8 +12,11 @@ from torch.nn import functional
 
 from spiking.errors import SpikingError
 from spiking.nn.cpu.chain import States, run_chain
-from spiking.nn.dynamics import run_steps
-from spiking.nn.stage import Stage, each_step
+from spiking.nn.dynamics import NeuronState, run_steps
+from spiking.nn.stage import Stage, each_step, uses_batch_statistics
+
+# Past this many weights, a convolution leaves the cache and torch's own is faster.
+_LARGEST_FUSED_CONVOLUTION = 300_000
 
 _plain = ContextVar("plain_torch", default=False)
 
@@ -28,7 +32,7 @@ def plain_torch() -> Iterator[None]:
 
 
 def run_stages(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tensor, States]:
-    """The output of the last of `stages`, and each one's state. Only the first may have a norm."""
+    """The output of the last of `stages`, and each one's state."""
     if x.ndim not in (3, 5) or not x.numel():
         raise SpikingError(
             "Input is (batch, time, channel, height, width) or (batch, time, feature), "
@@ -36,16 +40,66 @@ def run_stages(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tens
         )
     if not x.is_floating_point():
         x = x.float()
-    if x.is_cpu and x.dtype == torch.float32 and not _plain.get():
-        return run_chain(stages, _normalised(stages[0], x), states)
+    run_stage = _run_in_torch
+    if not _plain.get() and x.dtype != torch.float64:
+        if _suits_triton(x):
+            run_stage = _run_in_triton
+        elif x.is_cpu and x.dtype == torch.float32:
+            return _run_in_numba(stages, x, states)
     new_states = []
     for stage, state in zip(stages, states, strict=True):
-        x = _through_synapses(stage, x)
-        if stage.dynamics is not None:
-            x, state = run_steps(_normalised(stage, x), state, stage.dynamics)
-            x = _pooled(stage, x)
+        if stage.dynamics is None:
+            x = _through_synapses(stage, x)
+        else:
+            x, state = run_stage(stage, x, state)
         new_states.append(state)
     return x, new_states
+
+
+def _suits_triton(x: Tensor) -> bool:
+    return x.is_cuda and _has_triton(x.device)
+
+
+@cache
+def _has_triton(device: torch.device) -> bool:
+    return find_spec("triton") is not None and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tensor, States]:
+    """Run the longest chains possible. A chain starts anew wherever torch has to take a part."""
+    chain: list[Stage] = []
+    new_states: list[NeuronState | None] = []
+    for index, stage in enumerate(stages):
+        weight, norm = stage.weight, stage.norm
+        is_large = (
+            weight is not None and weight.ndim == 4 and weight.numel() > _LARGEST_FUSED_CONVOLUTION
+        )
+        if is_large or (norm is not None and (weight is None or uses_batch_statistics(norm))):
+            if chain:
+                x, done = run_chain(chain, x, states[index - len(chain) : index])
+                new_states += done
+            x, chain = _normalised(stage, _through_synapses(stage, x)).float(), []
+            stage = stage._replace(weight=None, bias=None, norm=None)
+        chain.append(stage if stage.norm is None else stage.without_norm())
+    x, done = run_chain(chain, x, states[-len(chain) :])
+    return x, [*new_states, *done]
+
+
+def _run_in_triton(
+    stage: Stage, x: Tensor, state: NeuronState | None
+) -> tuple[Tensor, NeuronState]:
+    from spiking.nn.gpu.neurons import run_neurons
+
+    return run_neurons(stage, _through_synapses(stage._replace(bias=None), x), state)
+
+
+def _run_in_torch(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Tensor, NeuronState]:
+    assert stage.dynamics is not None
+    x, state = run_steps(_normalised(stage, _through_synapses(stage, x)), state, stage.dynamics)
+    if stage.pool > 1:
+        blocks = {"kernel_size": stage.pool, "divisor_override": round(1 / stage.pool_scale)}
+        x = each_step(partial(functional.avg_pool2d, **blocks), x)
+    return x, state
 
 
 def _through_synapses(stage: Stage, x: Tensor) -> Tensor:
@@ -53,20 +107,13 @@ def _through_synapses(stage: Stage, x: Tensor) -> Tensor:
         return x
     if stage.weight.ndim == 2:
         return functional.linear(x.flatten(2), stage.weight, stage.bias)
-    geometry = {"stride": stage.stride, "padding": stage.padding}
-    return each_step(partial(torch.conv2d, weight=stage.weight, bias=stage.bias, **geometry), x)
+    frames = x.flatten(0, 1).contiguous(memory_format=torch.channels_last)
+    weight = stage.weight.contiguous(memory_format=torch.channels_last)
+    drive = functional.conv2d(frames, weight, stage.bias, stage.stride, stage.padding)
+    return drive.unflatten(0, x.shape[:2])
 
 
 def _normalised(stage: Stage, x: Tensor) -> Tensor:
-    return (
-        x if stage.norm is None else each_step(partial(torch.nn.BatchNorm2d.forward, stage.norm), x)
-    )
-
-
-def _pooled(stage: Stage, x: Tensor) -> Tensor:
-    if stage.pool == 1:
+    if stage.norm is None:
         return x
-    divisor = round(1 / stage.pool_scale)
-    return each_step(
-        partial(functional.avg_pool2d, kernel_size=stage.pool, divisor_override=divisor), x
-    )
+    return each_step(partial(torch.nn.BatchNorm2d.forward, stage.norm), x)

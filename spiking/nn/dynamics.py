@@ -1,5 +1,6 @@
 """The neuron's equation, in plain torch. Every kernel is tested against it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -85,4 +86,12 @@ def check_state_shape(given: Tensor, needed: tuple[int, ...]) -> None:
         raise SpikingError(
             f"This state is for input of shape {tuple(given.shape)}, not {tuple(needed)}. "
             "Pass no state to start a new batch from rest."
+        )
+
+
+def check_constant_sizes(sizes: Iterable[int], channels: int) -> None:
+    if wrong := sorted(set(sizes) - {0, 1, channels}):
+        raise SpikingError(
+            f"A layer of {channels} channels needs 1 or {channels} values of each constant, "
+            f"not {wrong[0]}."
         )

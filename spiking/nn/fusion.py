@@ -9,8 +9,6 @@ from spiking.nn import layers as ours
 from spiking.nn.neurons import Neurons
 from spiking.nn.stage import Stage
 
-# Past this many weights, a convolution's kernel leaves the cache and torch's own is faster.
-_LARGEST_FUSED_CONVOLUTION = 300_000
 # Layers are known by their `forward`, so that a subclass which overrides it is left to run it.
 _KNOWN_FORWARDS = {
     kind.forward
@@ -42,7 +40,7 @@ def chain_from(layers: Sequence[nn.Module], start: int, has_pixels: bool) -> Cha
     end = 0
     while True:
         at, stage = end, Stage()
-        flattens = bool(stages) and _flattens_whole_step(known[at])
+        flattens = bool(stages) and flattens_whole_step(known[at])
         layer = known[at + flattens]
         if isinstance(layer, nn.Linear) and (flattens or not has_pixels):
             at, stage, has_pixels = at + flattens + 1, Stage(layer.weight, layer.bias), False
@@ -51,12 +49,12 @@ def chain_from(layers: Sequence[nn.Module], start: int, has_pixels: bool) -> Cha
         elif isinstance(layer, nn.Conv2d) and _is_simple(layer):
             assert not isinstance(layer.padding, str)
             at, stage = at + 1, Stage(layer.weight, layer.bias, layer.stride, layer.padding)
-        elif isinstance(layer, nn.BatchNorm2d) and not stages:
-            at, stage = at + 1, Stage(norm=layer)
+        if has_pixels and isinstance(norm := known[at], nn.BatchNorm2d):
+            at, stage = at + 1, stage._replace(norm=norm)
         neurons, pool = known[at : at + 2]
         if isinstance(neurons, Neurons):
             indices.append(start + at)
-            side, scale = _pooling(pool) if has_pixels else (1, 1.0)
+            side, scale = block_pooling(pool) if has_pixels else (1, 1.0)
             stages.append(Stage(*stage[:5], neurons.dynamics(), side, scale))
             end = at + 1 + (side > 1)
         elif stages and stage.weight is not None and not has_pixels:
@@ -68,26 +66,26 @@ def chain_from(layers: Sequence[nn.Module], start: int, has_pixels: bool) -> Cha
     return Chain(stages, indices, start + end)
 
 
+def has_known_forward(layer: nn.Module) -> bool:
+    return type(layer).forward in _KNOWN_FORWARDS
+
+
 def _is_plain(layer: nn.Module) -> bool:
     """A layer with hooks has to be called, or they would never run."""
     hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-    return type(layer).forward in _KNOWN_FORWARDS and not (hooked or layer._backward_pre_hooks)
+    return has_known_forward(layer) and not (hooked or layer._backward_pre_hooks)
 
 
-def _flattens_whole_step(layer: nn.Module | None) -> bool:
+def flattens_whole_step(layer: nn.Module | None) -> bool:
     return isinstance(layer, nn.Flatten) and (layer.start_dim, layer.end_dim) == (1, -1)
 
 
 def _is_simple(layer: nn.Conv2d) -> bool:
-    size = layer.in_channels * layer.out_channels * layer.kernel_size[0] * layer.kernel_size[1]
-    return (
-        (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros")
-        and not isinstance(layer.padding, str)
-        and size <= _LARGEST_FUSED_CONVOLUTION
-    )
+    usual = (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros")
+    return usual and not isinstance(layer.padding, str)
 
 
-def _pooling(layer: nn.Module | None) -> tuple[int, float]:
+def block_pooling(layer: nn.Module | None) -> tuple[int, float]:
     """The side and the scale of a pooling over whole square blocks; a side of 1 for all else."""
     if not isinstance(layer, nn.AvgPool2d) or layer.ceil_mode or layer.padding not in (0, (0, 0)):
         return 1, 1.0

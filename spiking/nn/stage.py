@@ -1,7 +1,7 @@
 """A stage: the layers that a kernel runs as one."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -9,7 +9,7 @@ from spiking.nn.dynamics import Dynamics
 
 
 class Stage(NamedTuple):
-    """Synapses or a batch norm, then neurons, then pooling. Any part may be missing.
+    """Synapses, a batch norm, neurons and pooling, in that order. Any part may be missing.
 
     `weight` is `(out, in, height, width)` for a convolution and `(out, in)` for a dense layer,
     which takes its input flattened. Pooling adds up `pool` x `pool` blocks, times `pool_scale`.
@@ -23,6 +23,23 @@ class Stage(NamedTuple):
     dynamics: Dynamics | None = None
     pool: int = 1
     pool_scale: float = 1.0
+
+    def fixed_scale_and_shift(self) -> tuple[Tensor, Tensor]:
+        """What the bias and a norm with running statistics do to each channel's weighted input."""
+        norm: Any = self.norm
+        scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+        shift = ((0 if self.bias is None else self.bias) - norm.running_mean) * scale
+        return scale, shift + (norm.bias if norm.affine else 0)
+
+    def without_norm(self) -> "Stage":
+        """The same convolution, with its norm's running statistics folded into the weights."""
+        assert self.weight is not None
+        scale, shift = self.fixed_scale_and_shift()
+        return self._replace(weight=self.weight * scale.view(-1, 1, 1, 1), bias=shift, norm=None)
+
+
+def uses_batch_statistics(norm: nn.BatchNorm2d) -> bool:
+    return norm.training or norm.running_mean is None
 
 
 def each_step(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

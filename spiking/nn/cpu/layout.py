@@ -14,6 +14,7 @@ import numpy as np
 from spiking.errors import SpikingError
 from spiking.nn.cpu.products import EVENT_WORDS, RECIPROCAL_BITS
 from spiking.nn.cpu.vectors import LANES, SCAN_WIDTH
+from spiking.nn.dynamics import check_constant_sizes
 
 # Above this share of non-zero inputs, the dense product is the faster one.
 DENSE_ABOVE = 0.3
@@ -24,8 +25,8 @@ _GEOMETRY = """steps in_height in_width in_channels in_pitch pitch_reciprocal ev
     kernel_height kernel_width stride_y stride_x padding_y padding_x height columns channels width
     pool has_synapses has_current fires surrogate per_channel_constants"""
 # Offsets, in floats, into a sample's scratch space, a sample's state and a worker's gradients.
-_OFFSETS = """constants_at events_at first_event_at voltages_at output_at output_gradient_at spare_at
-    state_at weight_gradient_at constant_gradient_at"""
+_OFFSETS = """constants_at events_at first_event_at voltages_at output_at output_gradient_at
+    spare_at state_at weight_gradient_at constant_gradient_at"""
 
 STAGE = np.dtype(
     [(name, np.int64) for name in f"{_GEOMETRY} {_OFFSETS}".split()]
@@ -159,11 +160,7 @@ def _place_neurons(row: np.record, stage: StageShape, shape: tuple[int, ...]) ->
     row.channels, row.height, row.columns = (*shape, 1, 1)[:3]
     if min(row.height, row.columns) < stage.pool:
         raise SpikingError(f"The input is too small for this network: a layer's shape is {shape}.")
-    if not set(stage.constant_sizes) <= {0, 1, shape[0]}:
-        raise SpikingError(
-            f"A layer of {shape[0]} channels needs 1 or {shape[0]} values of each constant, "
-            f"not {sorted(set(stage.constant_sizes) - {0, 1, shape[0]})}."
-        )
+    check_constant_sizes(stage.constant_sizes, shape[0])
     row.width = padded(shape[0])
     row.per_channel_constants = sum(
         (size > 1) << at for at, size in enumerate(stage.constant_sizes)
