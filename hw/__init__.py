@@ -1,0 +1,1 @@
+"""Hardware: the Loihi chip and DAVIS cameras."""
