@@ -1,0 +1,114 @@
+"""Dataset: recordings with their labels, subjects, splits and tags."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spiking.data.recording import Recording
+from spiking.errors import SpikingError, unknown
+from spiking.events import Clip, Events
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+class Dataset:
+    """Clips and, as arrays of strings, what is known of each. `data[i]` is `(recording, label)`.
+
+    `splits` holds "train", "validation" or "test" where the data has a split of its own.
+    """
+
+    def __init__(
+        self,
+        recordings: Iterable[Clip],
+        labels: ArrayLike,
+        subjects: ArrayLike | None = None,
+        splits: ArrayLike | None = None,
+        tags: Mapping[str, ArrayLike] | None = None,
+        name: str = "recordings",
+        simulated: bool = False,
+    ) -> None:
+        held: dict[int, tuple[Any, Recording]] = {}
+        self.recordings = [
+            clip if isinstance(clip, Recording) else _held(clip, held) for clip in recordings
+        ]
+        self.name, self.simulated = name, simulated
+        self.labels = self._column("labels", labels)
+        self.subjects = None if subjects is None else self._column("subjects", subjects)
+        self.splits = None if splits is None else _split_names(self._column("splits", splits))
+        self.tags = {tag: self._column(tag, values) for tag, values in (tags or {}).items()}
+
+    def _column(self, name: str, values: ArrayLike) -> np.ndarray:
+        column = np.asarray(values).astype(str)
+        if column.shape != (len(self),):
+            raise SpikingError(f"{len(self)} recordings need as many {name}, not {column.shape}.")
+        return column
+
+    @property
+    def classes(self) -> list[str]:
+        return np.unique(self.labels).tolist()
+
+    @property
+    def sources(self) -> np.ndarray:
+        return np.array([recording.source for recording in self.recordings], str)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """What a split must keep whole: subjects, else source recordings."""
+        return self.sources if self.subjects is None else self.subjects
+
+    def subset(self, indices: ArrayLike) -> "Dataset":
+        """The clips at these indices, or where this mask is true."""
+        chosen = np.asarray(indices)
+        rows = np.arange(len(self))[chosen if chosen.size else []]
+        return self.with_recordings([self.recordings[row] for row in rows], rows)
+
+    def with_recordings(self, recordings: Sequence[Recording], rows: np.ndarray) -> "Dataset":
+        """Other recordings, each described as the clip at its row is here."""
+        subjects, splits = (c if c is None else c[rows] for c in (self.subjects, self.splits))
+        tags = {tag: values[rows] for tag, values in self.tags.items()}
+        return Dataset(
+            recordings, self.labels[rows], subjects, splits, tags, self.name, self.simulated
+        )
+
+    def __len__(self) -> int:
+        return len(self.recordings)
+
+    def __getitem__(self, index: int) -> tuple[Recording, str]:
+        return self.recordings[index], str(self.labels[index])
+
+    def __repr__(self) -> str:
+        kind = "simulated clips" if self.simulated else "clips"
+        return f"Dataset({self.name!r}, {len(self):,} {kind}, {len(self.classes)} classes)"
+
+
+def _held(clip: Any, held: dict[int, tuple[Any, Recording]]) -> Recording:
+    """Events in memory as a Recording. One object listed twice stays one source."""
+    if id(clip) not in held:
+        if not isinstance(clip, Events | Clip):
+            raise SpikingError(f"A data set holds Recordings or Events, not {type(clip).__name__}.")
+        recording = Recording.generated(clip.events, name=f"clip {len(held)}", sensor=clip.sensor)
+        recording.source = f"{recording.name} in memory at {id(clip):x}"
+        held[id(clip)] = clip, recording
+    return held[id(clip)][1]
+
+
+def split_of(name: str) -> str | None:
+    """The split that a folder such as `Train` or `n-cars_test` stands for."""
+    words = re.split(r"[^a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = [word for word in words if word not in ("", "set", "data", "split")]
+    return SPLIT_NAMES.get(words[-1]) if words else None
+
+
+def _split_names(given: np.ndarray) -> np.ndarray:
+    spellings, rows = np.unique(given, return_inverse=True)
+    for spelling in spellings.tolist():
+        if not split_of(spelling):
+            raise unknown("split", spelling, set(SPLIT_NAMES.values()))
+    return np.array([split_of(spelling) for spelling in spellings], str)[rows]

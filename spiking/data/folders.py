@@ -1,0 +1,110 @@
+"""Data sets that are described by where their files lie: class folders and path patterns."""
+
+import os
+import re
+from collections import Counter
+
+from spiking.data.collection import split_of
+from spiking.data.listing import Entry, files_under
+from spiking.errors import SpikingError
+from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES
+
+Found = list[tuple[tuple[str, ...], str]]
+
+_NOTES = re.compile(r"(read_?me|licen[cs]e|copying|notes?|citation|changelog)\b", re.I)
+
+
+def folder_entries(folder: str) -> list[Entry]:
+    """A folder per class, under a folder per split if there is one, at any depth of wrapping."""
+    found = _recordings_among(list(files_under(folder)))
+    if not found:
+        raise SpikingError(
+            f"{folder} holds no recordings in class folders. Put each class's files "
+            f"({', '.join(sorted(SUFFIXES))}) in a folder of its own, or give a manifest."
+        )
+    shallowest = min(len(names) for names, _ in found)
+    depth = 0  # archives unpack into wrappers, such as Caltech101/
+    while depth + 2 < shallowest and _is_wrapper({names[depth] for names, _ in found}):
+        depth += 1
+    tops = {names[depth] for names, _ in found if len(names) > depth + 1}
+    splits = {top: split_of(top) for top in tops}
+    # One such name among classes is a class: CIFAR-100 and N-ImageNet have pictures of a train.
+    is_split = bool(tops) and (all(splits.values()) or len(set(splits.values()) - {None}) > 1)
+    prefix, entries = os.path.join(folder, ""), []
+    for names, path in found:
+        name, below = prefix + os.sep.join(names), names[depth:]
+        split = splits.get(below[0]) if is_split else None
+        if is_split and split is None:
+            raise SpikingError(f"{name} is outside the train and test folders. Move it.")
+        if is_split:
+            below = below[2:] if len(below) > 3 and below[1] == below[0] else below[1:]
+        if len(below) < 2:
+            raise SpikingError(
+                f"{name} is in no class folder. Put each class's recordings in a folder of its "
+                "own, or list them in a manifest."
+            )
+        entries.append(Entry(name, path, below[0], split=split))
+    return entries
+
+
+def _is_wrapper(names: set[str]) -> bool:
+    return len(names) == 1 and not split_of(next(iter(names)))
+
+
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def _recordings_among(files: Found) -> Found:
+    """Notes, label tables and scripts lie beside recordings, so tables count only if most are."""
+    found = [file for file in files if _suffix(file[0][-1]) in SUFFIXES]
+    counts = Counter(_suffix(names[-1]) in TEXT_SUFFIXES for names, _ in found)
+    if not counts[True]:
+        return found
+    return [
+        (names, path)
+        for names, path in found
+        if _suffix(names[-1]) not in TEXT_SUFFIXES
+        or (len(names) > 1 and not _NOTES.match(names[-1]) and not counts[False])
+    ]
+
+
+def is_pattern(source: str) -> bool:
+    return bool(re.search(r"\{\w+\}|\*", source)) and not os.path.exists(source)
+
+
+def pattern_entries(pattern: str) -> list[Entry]:
+    """The files that match a pattern such as `data/{subject}/{label}/*.aedat`.
+
+    `{label}`, `{subject}` and `{split}` say what they name, and any other field is a tag.
+    `*` matches within a name, and `**/` any number of folders.
+    """
+    if "{label}" not in pattern:
+        raise SpikingError(
+            f"The pattern {pattern} does not say where the class is. Mark it, as in "
+            "{subject}/{label}/*.aedat."
+        )
+    folder, rest = re.split(r"(?=[^/]*[{*])", pattern.replace("\\", "/"), maxsplit=1)
+    matcher = re.compile(_expression(rest), re.I)
+    entries = []
+    for names, path in files_under(folder or ".", None if "**" in rest else rest.count("/") + 1):
+        match = matcher.fullmatch("/".join(names))
+        if match and (not rest.endswith("*") or _suffix(names[-1]) in SUFFIXES):
+            tags = match.groupdict()
+            described = tags.pop("label"), tags.pop("subject", None), tags.pop("split", None)
+            entries.append(Entry(os.path.join(folder, *names), path, *described, tags=tags))
+    if not entries:
+        raise SpikingError(f"No file matches {pattern}. Check its folders and its suffix.")
+    return entries
+
+
+def _expression(pattern: str) -> str:
+    wildcards = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
+    parts, seen = [], set()
+    for piece in re.split(r"(\{[A-Za-z_]\w*\}|\*\*/|\*|\?)", pattern):
+        if re.fullmatch(r"\{[A-Za-z_]\w*\}", piece):
+            parts.append(f"(?P={piece[1:-1]})" if piece in seen else f"(?P<{piece[1:-1]}>[^/]+?)")
+            seen.add(piece)
+        else:
+            parts.append(wildcards.get(piece) or re.escape(piece))
+    return "".join(parts)

@@ -1,0 +1,83 @@
+"""What a folder, pattern or manifest says of each clip, and the Dataset that makes."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from spiking.data.collection import Dataset
+from spiking.data.origins import SharedSensor
+from spiking.data.recording import Recording
+from spiking.errors import SpikingError
+from spiking.io import EventFile, ReadOptions
+
+
+class Entry(NamedTuple):
+    """One clip. `name` is its path as the user would write it, and `real_path` has no links."""
+
+    name: str
+    real_path: str
+    label: str
+    subject: str | None = None
+    split: str | None = None
+    start_us: int | None = None
+    end_us: int | None = None
+    frames: Mapping[str, str] = {}
+    tags: Mapping[str, str] = {}
+    # Set where several files are takes of one thing, and so must not straddle a split.
+    source: str | None = None
+
+
+def is_stray(name: str) -> bool:
+    return name.startswith((".", "__MACOSX", "__pycache__", "$RECYCLE", "@eaDir"))
+
+
+def files_under(folder: str, depth: int | None = None) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each file's names from `folder` down, and its real path. Links are followed."""
+
+    def walk(real: str, names: tuple[str, ...], above: frozenset[str]) -> Iterator:
+        try:
+            with os.scandir(real) as scan:
+                items = sorted(scan, key=lambda item: item.name)
+        except OSError as error:
+            raise SpikingError(f"Cannot list {real}: {error.strerror}.") from error
+        for item in items:
+            if is_stray(item.name):
+                continue
+            path = os.path.realpath(item.path) if item.is_symlink() else item.path
+            if not item.is_dir():
+                yield (*names, item.name), path
+            elif path not in above and (depth is None or len(names) + 1 < depth):
+                yield from walk(path, (*names, item.name), above | {path})
+
+    root = os.path.realpath(folder)
+    return walk(root, (), frozenset([root]))
+
+
+def listed_dataset(entries: Sequence[Entry], name: str, options: ReadOptions) -> Dataset:
+    """The Dataset of these entries, with no file read."""
+    files: dict[str, tuple[str, EventFile]] = {}
+    for entry in entries:
+        if entry.real_path not in files:
+            files[entry.real_path] = entry.name, EventFile(entry.real_path, options)
+    sensor = SharedSensor(list(files.values()))
+    recordings = [
+        Recording.of(
+            files[entry.real_path][1],
+            entry.name,
+            entry.source or entry.real_path,
+            start_us=entry.start_us,
+            end_us=entry.end_us,
+            frame_sources=entry.frames,
+            _sensor=sensor,
+        )
+        for entry in entries
+    ]
+    first = entries[0]
+    return Dataset(
+        recordings,
+        [entry.label for entry in entries],
+        None if first.subject is None else [entry.subject or "" for entry in entries],
+        None if first.split is None else [entry.split or "" for entry in entries],
+        {tag: [entry.tags[tag] for entry in entries] for tag in first.tags},
+        name,
+    )

@@ -1,0 +1,177 @@
+"""Manifests: a table with a row for each clip."""
+
+import csv
+import io
+import os
+import re
+from decimal import Decimal, InvalidOperation
+from functools import cache
+from pathlib import Path
+
+from spiking.data.listing import Entry
+from spiking.data.pictures import MODALITIES
+from spiking.errors import SpikingError
+from spiking.events import MICROSECONDS_PER
+
+MAX_MANIFEST_BYTES = 2**28
+_HEADER_LINES = 50
+_SPELLINGS = {
+    "path": "path file filename filepath recording events eventfile eventspath",
+    "label": "label class classname category",
+    "subject": "subject subjectid participant participantid person user",
+    "split": "split subset",
+    "grey": "grey gray greyscale grayscale",
+    "rgb": "rgb",
+    "depth": "depth",
+    "infrared": "infrared ir",
+}
+_MEANINGS = {word: column for column, words in _SPELLINGS.items() for word in words.split()}
+_TIME = re.compile(r"(start|end)(?:time)?(?:(ns|us|ms|s)(?:ec)?)?")
+
+
+def is_manifest(path: str) -> bool:
+    """Whether a file is a table of clips and not of events."""
+    with Path(path).open("rb") as file:
+        lines = file.read(2**14).decode("utf-8-sig", "replace").splitlines()
+    return _find_header(lines, {"path"}) is not None or _find_header(lines, {"label"}) is not None
+
+
+def manifest_entries(path: str) -> list[Entry]:
+    try:
+        if Path(path).stat().st_size > MAX_MANIFEST_BYTES or not is_manifest(path):
+            raise SpikingError(
+                "This is not a manifest: a UTF-8 table whose header names the columns path and "
+                "label. A data set may also be a folder with a folder per class."
+            )
+        return _entries(path, Path(path).read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise SpikingError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    except (SpikingError, csv.Error) as error:
+        raise SpikingError(f"{path}: {error}") from error
+    except OSError as error:
+        raise SpikingError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _word(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower().replace("µ", "u").replace("μ", "u"))
+
+
+def _meaning(heading: str) -> str:
+    word = _word(heading)
+    if time := _TIME.fullmatch(word):
+        return time[1]
+    picture = _MEANINGS.get(re.sub(r"(path|file|video|frames)$", "", word))
+    return _MEANINGS.get(word) or (picture if picture in MODALITIES else heading.strip().lower())
+
+
+def _find_header(lines: list[str], needed: set[str]) -> tuple[int, str] | None:
+    """The header's line and separator. Titles and comments may stand above it."""
+    for separator in ",;\t| ":
+        for number, line in enumerate(lines[:_HEADER_LINES]):
+            cells = next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), [])
+            if len(cells) > 1 and needed <= set(map(_meaning, cells)):
+                return number, separator
+    return None
+
+
+def _entries(path: str, text: str) -> list[Entry]:
+    lines = list(io.StringIO(text))
+    if not (found := _find_header(lines, {"path", "label"})):
+        raise SpikingError("Its header must name the columns path and label.")
+    top, separator = found
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True)
+    headings = next(reader)
+    meanings = _distinct_meanings(headings)
+    units = {meaning: _unit(heading) for meaning, heading in zip(meanings, headings, strict=True)}
+    rows = {}
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        if not any(cells) or cells[0].startswith("#") or cells == headings:
+            continue
+        if any(cells[len(meanings) :]):
+            raise SpikingError(
+                f"Line {top + reader.line_num} has more cells than the header. "
+                f"Put quotes around text that holds {separator!r}."
+            )
+        cells += [""] * (len(meanings) - len(cells))
+        rows[top + reader.line_num] = dict(zip(meanings, cells, strict=False))
+    if not rows:
+        raise SpikingError("It lists no recordings. Add a row for each.")
+    used = {name for name in meanings if name and any(row[name] for row in rows.values())}
+    required = {"path", "label"} | (used & {"subject", "split"})
+    tags = [name for name in meanings if name in used - {*_SPELLINGS, "start", "end"}]
+    folder, real_folder = os.path.dirname(path), cache(os.path.realpath)
+
+    def located(cell: str) -> tuple[str, str]:
+        name = os.path.join(folder, os.path.expanduser(cell.replace("\\", "/")))
+        parent, base = os.path.split(name)
+        real = os.path.join(real_folder(parent), base)
+        if not os.path.exists(real):
+            raise SpikingError(f"There is no file {name}. Paths start at the manifest's folder.")
+        return name, os.path.realpath(real) if os.path.islink(real) else real
+
+    entries = []
+    for line, row in rows.items():
+        try:
+            if blank := sorted(name for name in required if not row[name]):
+                raise SpikingError(f"The {blank[0]} is blank. Fill it in, or remove the row.")
+            span = [_microseconds(row.get(side), units.get(side)) for side in ("start", "end")]
+            if span[0] is not None and span[1] is not None and span[1] <= span[0]:
+                raise SpikingError("The clip ends at or before its start.")
+            frames = {name: located(row[name])[1] for name in MODALITIES if row.get(name)}
+            known = row["label"], row.get("subject") or None, row.get("split") or None
+            described = {tag: row[tag] for tag in tags}
+            entries.append(
+                Entry(*located(row["path"]), *known, span[0], span[1], frames, described)
+            )
+        except SpikingError as error:
+            raise SpikingError(f"Line {line}: {error}") from error
+    for column in ("label", "subject"):
+        _refuse_mixed_case(column, {getattr(entry, column) or "" for entry in entries})
+    return entries
+
+
+def _distinct_meanings(headings: list[str]) -> list[str]:
+    """A column that has the proper name wins; another spelling beside it is only a tag."""
+    words = [_word(heading) for heading in headings]
+    meanings = [
+        word if meaning != word and meaning in words else meaning
+        for word, meaning in zip(words, map(_meaning, headings), strict=True)
+    ]
+    for meaning in filter(None, meanings):
+        if meanings.count(meaning) > 1:
+            raise SpikingError(f"Two columns give the {meaning}. Rename or remove one.")
+    return meanings
+
+
+def _unit(heading: str) -> str | None:
+    time = _TIME.fullmatch(_word(heading))
+    return time[2] if time else None
+
+
+def _microseconds(cell: str | None, unit: str | None) -> int | None:
+    if not cell:
+        return None
+    if unit is None:
+        raise SpikingError("The times have no unit. Name the columns start_us and end_us, or _s.")
+    try:
+        value = Decimal(cell) * Decimal(str(MICROSECONDS_PER[unit]))
+        if abs(value) < 2**61 and (unit != "us" or "." not in cell or value % 1 == 0):
+            if unit == "us" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+                raise InvalidOperation  # 200.000 is two hundred thousand in much of the world
+            return round(value)
+    except ArithmeticError:
+        pass
+    raise SpikingError(f"{cell!r} is not a time in {unit}. Write it plainly, like 1500000.")
+
+
+def _refuse_mixed_case(column: str, values: set[str]) -> None:
+    """`Anna` and `anna` would pass for two subjects, and one of them could be tested on."""
+    seen: dict[str, str] = {}
+    for value in sorted(values):
+        # Single letters are real classes in both cases, as in handwriting.
+        if len(value) > 1 and seen.setdefault(value.casefold(), value) != value:
+            raise SpikingError(
+                f"The {column}s {seen[value.casefold()]!r} and {value!r} differ only in case. "
+                "Spell them alike, or make them differ more."
+            )

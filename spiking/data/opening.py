@@ -1,0 +1,104 @@
+"""Opening whatever names a data set."""
+
+import os
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spiking.data.collection import Dataset
+from spiking.data.folders import folder_entries, is_pattern, pattern_entries
+from spiking.data.listing import listed_dataset
+from spiking.data.manifest import is_manifest, manifest_entries
+from spiking.data.recording import Recording
+from spiking.encoders import evenly_chosen
+from spiking.errors import SpikingError
+from spiking.files import PathLike
+from spiking.io import ReadOptions
+from spiking.parallel import parallel_map
+from spiking.progress import track
+
+BUILT_IN = ("digits", "gestures")
+# A set of more files than this finds its sensor size when that is first needed, and not on opening.
+_FILES_CHECKED_ON_OPENING = 2000
+_HEADERS_SAMPLED = 200
+
+
+def dataset(
+    source: PathLike | Dataset,
+    *,
+    clip_us: int | None = None,
+    stride_us: int | None = None,
+    size: tuple[int, int] | None = None,
+    **reading: Any,
+) -> Dataset:
+    """Open a folder of class folders, a manifest, a path pattern or a built-in name.
+
+    `clip_us` and `stride_us` cut each recording as `Recording.clips` does. `size` and `reading`
+    are the options of `spiking.read`.
+    """
+    if stride_us is not None and clip_us is None:
+        raise SpikingError("stride_us is the step between clips, so it needs clip_us.")
+    data = list_dataset(source, size=size, **reading)
+    files = list({id(r.origin): r for r in data.recordings if r.path}.values())
+    if files and not isinstance(source, Dataset):
+        if len(files) <= _FILES_CHECKED_ON_OPENING:
+            _ = files[0].sensor
+        else:
+            files = [files[index] for index in evenly_chosen(len(files), _HEADERS_SAMPLED)]
+        data.simulated = any(recording.simulated for recording in files)
+    return _cut(data, clip_us, stride_us)
+
+
+def list_dataset(source: PathLike | Dataset, **reading: Any) -> Dataset:
+    """The data set as it is listed, with no recording opened."""
+    if isinstance(source, Dataset):
+        return source
+    options, text = ReadOptions(**reading), os.fspath(source)
+    if isinstance(source, str) and text in BUILT_IN and not os.path.isdir(text):
+        return getattr(import_module(f"spiking.data.{text}"), text)()
+    path = Path(text).resolve()
+    if is_pattern(text):
+        return listed_dataset(pattern_entries(text), text, options)
+    if not path.exists():
+        raise SpikingError(
+            f"There is no {text}. Give a folder with a folder per class, a manifest, a path "
+            f"pattern, or one of: {', '.join(BUILT_IN)}."
+        )
+    if path.is_dir() and (path / "manifest.csv").is_file():
+        text, path = os.path.join(text, "manifest.csv"), path / "manifest.csv"
+    if path.is_dir():
+        return listed_dataset(folder_entries(text), path.name, options)
+    name = path.parent.name if path.stem.lower() == "manifest" else path.stem
+    return listed_dataset(manifest_entries(text), name, options)
+
+
+def is_dataset(source: PathLike) -> bool:
+    """Whether `source` names a data set, and not one recording."""
+    text = os.fspath(source)
+    if os.path.isfile(text):
+        return os.access(text, os.R_OK) and is_manifest(text)
+    return os.path.isdir(text) or text in BUILT_IN or is_pattern(text)
+
+
+def _cut(data: Dataset, clip_us: int | None, stride_us: int | None) -> Dataset:
+    """Cut recordings, and give the parts of a shared file a place to seek to, in one pass each."""
+    uses = Counter(id(recording.origin) for recording in data.recordings)
+    rows_of: dict[int, list[int]] = {}
+    for row, recording in enumerate(data.recordings):
+        if clip_us is not None or (uses[id(recording.origin)] > 1 and recording.path):
+            rows_of.setdefault(id(recording.origin), []).append(row)
+    if not rows_of:
+        return data
+
+    def cut_file(rows: list[int]) -> dict[int, list[Recording]]:
+        survey = data.recordings[rows[0]].origin.survey()
+        return {row: data.recordings[row].cut(survey, clip_us, stride_us) for row in rows}
+
+    parts = {row: [recording] for row, recording in enumerate(data.recordings)}
+    for cut in track(parallel_map(cut_file, rows_of.values()), "Finding clips", len(rows_of)):
+        parts.update(cut)
+    rows = np.repeat(np.arange(len(data)), [len(clips) for clips in parts.values()])
+    return data.with_recordings([clip for clips in parts.values() for clip in clips], rows)

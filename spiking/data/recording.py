@@ -1,0 +1,201 @@
+"""Recording: a small, picklable handle to one clip."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from spiking.data.origins import FrameMaker, Generated, SharedSensor
+from spiking.data.pictures import MODALITIES, camera_frames, stored_frames
+from spiking.encoders.windows import check_window_count, whole_number
+from spiking.errors import SpikingError, unknown
+from spiking.events import Events, Sensor
+from spiking.files import PathLike
+from spiking.io import EventFile, ReadOptions
+from spiking.io.file import Bookmark, Survey
+
+
+class Recording:
+    """A file's events, or those in `[start_us, end_us)` on its own clock. Making one reads nothing.
+
+    `frames` maps a modality to its video file or folder of pictures, and `reading` takes the
+    options of `spiking.read`. Clips of one recording share its `source`.
+    """
+
+    origin: EventFile | Generated
+    source: str
+    start_us: int | None = None
+    end_us: int | None = None
+    frame_sources: Mapping[str, str | FrameMaker] = {}
+    _sensor: Sensor | SharedSensor | None = None
+    _bookmark: Bookmark | None = None
+    # The span that paired pictures cover, where it is known and is more than this clip.
+    _whole_span: tuple[int, int] | None = None
+
+    def __init__(
+        self,
+        path: PathLike,
+        size: tuple[int, int] | None = None,
+        *,
+        start_us: int | None = None,
+        end_us: int | None = None,
+        frames: Mapping[str, PathLike] | None = None,
+        **reading: Any,
+    ) -> None:
+        self.name, self.source = os.fspath(path), os.path.realpath(path)
+        self.origin = EventFile(os.path.abspath(path), ReadOptions(size, **reading))
+        self.start_us, self.end_us = start_us, end_us
+        self.frame_sources = _known({k: os.path.abspath(v) for k, v in (frames or {}).items()})
+
+    @classmethod
+    def of(cls, origin: EventFile | Generated, name: str, source: str, **fields: Any) -> Self:
+        """A handle to an origin that may be shared, with no look at the disk."""
+        recording = cls.__new__(cls)
+        vars(recording).update(origin=origin, name=name, source=source, **fields)
+        return recording
+
+    @classmethod
+    def generated(
+        cls,
+        make: Callable[[], Events],
+        *,
+        name: str,
+        sensor: Sensor | None = None,
+        frames: Mapping[str, FrameMaker] | None = None,
+    ) -> Self:
+        """A clip that the picklable `make()` gives whenever it is read.
+
+        `frames` maps a modality to a function that returns the `count` evenly chosen frames that
+        it is asked for, or all for None, as `(time, channel, height, width)`.
+        """
+        sources = _known(frames or {})
+        return cls.of(Generated(make), name, name, _sensor=sensor, frame_sources=sources)
+
+    @property
+    def path(self) -> str | None:
+        return self.origin.path if isinstance(self.origin, EventFile) else None
+
+    @property
+    def sensor(self) -> Sensor:
+        """The stored or given size, else the smallest that holds the file or its whole data set."""
+        if self._sensor is None:
+            self._sensor = self.origin.sensor()
+        return self._sensor.find() if isinstance(self._sensor, SharedSensor) else self._sensor
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The half-open span in microseconds. Finding it may take a pass over the file."""
+        if self.start_us is not None and self.end_us is not None:
+            return self.start_us, self.end_us
+        first_us, last_us = self._origin_span()
+        if self.start_us is not None:
+            return self.start_us, max(self.start_us, last_us)
+        end_us = last_us if self.end_us is None else self.end_us
+        return min(first_us, end_us), end_us
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the file says that a simulator wrote it."""
+        return isinstance(self.origin, EventFile) and self.origin.decoder.simulated
+
+    def events(self) -> Events:
+        events = self.origin.read(self.start_us, self.end_us, self._bookmark)
+        if self._sensor is None and self.start_us is None and self.end_us is None:
+            self._sensor = events.sensor
+        return self._sized(events)
+
+    def chunks(self) -> Iterator[Events]:
+        return map(self._sized, self.origin.chunks(self.start_us, self.end_us, self._bookmark))
+
+    def clips(self, clip_us: int, stride_us: int | None = None) -> list[Self]:
+        """Cut into clips of `clip_us`, one every `stride_us`, after one pass over the file.
+
+        Without a stride each event is in exactly one clip. What is left at the end is a clip of its
+        own if it is at least half as long as the others, and otherwise lengthens the last one, so
+        that no sliver is trained on or scored.
+        """
+        return self.cut(self.origin.survey(), clip_us, stride_us)
+
+    def cut(
+        self, survey: Survey, clip_us: int | None = None, stride_us: int | None = None
+    ) -> list[Self]:
+        """`clips`, given the origin's survey. With no length, this clip with a place to seek to."""
+        self._whole_span = survey.span
+        self._sensor = self._sensor or survey.sensor
+        start_us, end_us = self.span
+        spans = [(start_us, end_us)]
+        if clip_us is not None:
+            clip_us = whole_number("clip_us", clip_us)
+            stride_us = clip_us if stride_us is None else whole_number("stride_us", stride_us)
+            count = max((end_us - start_us - clip_us + stride_us // 2) // stride_us, 0) + 1
+            with self.origin.named_errors():
+                check_window_count(count, end_us - start_us)
+            starts = range(start_us, start_us + count * stride_us, stride_us)
+            spans = [(start, min(start + clip_us, end_us)) for start in starts]
+            if stride_us <= clip_us:
+                spans[-1] = starts[-1], end_us
+        parts = [copy(self) for _ in spans]
+        for part, span in zip(parts, spans, strict=True):
+            part.start_us, part.end_us = span
+            part._bookmark = survey.bookmark_for(span[0])
+        return parts
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        """The names that `frames` takes. Only the file's header is read."""
+        names = set(self.frame_sources)
+        if isinstance(self.origin, EventFile) and self.origin.has_frames():
+            names.add("grey")
+        return tuple(name for name in MODALITIES if name in names)
+
+    def frames(self, modality: str, count: int | None = None) -> np.ndarray:
+        """The clip's pictures, or only `count` evenly chosen ones: `(time, channel, height, width)`.
+
+        "rgb" has three channels, and "grey", "infrared" and "depth" one. Depth is uint16, and the
+        others uint8. Paired pictures are taken to cover the same time as the whole event file.
+        """
+        _known({modality: None})
+        count = None if count is None else whole_number("count", count)
+        source = self.frame_sources.get(modality)
+        if source is None:
+            if modality == "grey" and isinstance(self.origin, EventFile):
+                return camera_frames(self.origin, self.start_us, self.end_us, count)
+            raise SpikingError(
+                f"{self} has no {modality} frames. Name them in a manifest's {modality} column."
+            )
+        share = (0.0, 1.0)
+        if self.start_us is not None or self.end_us is not None:
+            (start_us, end_us), (first_us, last_us) = self.span, self._origin_span()
+            whole_us = max(last_us - first_us, 1)
+            share = (start_us - first_us) / whole_us, (end_us - first_us) / whole_us
+        return stored_frames(source, modality, count, share)
+
+    def _origin_span(self) -> tuple[int, int]:
+        return self._whole_span or self.origin.span()
+
+    def _sized(self, events: Events) -> Events:
+        if self._sensor is None and events.sensor.declared:
+            return events
+        sensor = self.sensor
+        if sensor == events.sensor:
+            return events
+        with self.origin.named_errors():
+            return events.on_sensor(sensor)
+
+    def __str__(self) -> str:
+        if self.start_us is None and self.end_us is None:
+            return self.name
+        start, end = ("" if time is None else time for time in (self.start_us, self.end_us))
+        return f"{self.name}[{start}:{end}]"
+
+    def __repr__(self) -> str:
+        return f"Recording({str(self)!r})"
+
+
+def _known(by_modality: Mapping[str, Any]) -> dict[str, Any]:
+    for name in by_modality:
+        if name not in MODALITIES:
+            raise unknown("modality", name, MODALITIES)
+    return dict(by_modality)

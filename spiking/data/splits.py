@@ -1,0 +1,223 @@
+"""Dividing a data set so that no subject or source recording is on two sides."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from spiking.data.collection import Dataset
+from spiking.errors import SpikingError
+
+# A fifth of the groups is tested on; with subjects, another fifth validates (6:2:2).
+_PARTS = 5
+_SHUFFLES = 50
+_NONE = np.empty(0, np.intp)
+
+
+class Fold(NamedTuple):
+    """Indices into the data set. `validation` may be empty."""
+
+    train: np.ndarray
+    test: np.ndarray
+    validation: np.ndarray = _NONE
+
+
+class Split(NamedTuple):
+    """`data` is what the folds index: the given set, with any separate test set after it."""
+
+    data: Dataset
+    folds: list[Fold]
+    description: str
+
+
+def make_folds(
+    data: Dataset, *, folds: int | None = None, test: Dataset | None = None, seed: int = 0
+) -> Split:
+    """Split by `test`, else as the data says, else by subject, else by source recording.
+
+    `folds` cross-validates, leaving out the test part of data that has its own split. A split that
+    would put a subject or a recording on two sides is refused. No file is read.
+    """
+    if len(data.classes) < 2:
+        raise SpikingError(
+            f"{data.name} has only one class, {', '.join(data.classes) or 'or none'}. Classifying "
+            "takes two or more: give the folder that holds a folder for each."
+        )
+    if folds is not None and test is not None:
+        raise SpikingError("Give a test set or a number of folds, not both.")
+    if folds is not None and (not isinstance(folds, int | np.integer) or folds < 2):
+        raise SpikingError(f"Cross-validation takes 2 folds or more, not {folds!r}.")
+    if test is not None:
+        split = _with_test_set(data, test)
+    elif folds is not None:
+        split = _cross_validation(data, folds, seed)
+    else:
+        split = _own_split(data) or _held_out(data, seed)
+    for fold in split.folds:
+        refuse_leaks(split.data, fold)
+        if untrained := _untrained(split.data, fold):
+            raise SpikingError(
+                f"The class {untrained[0]!r} would be tested but never trained on. It needs "
+                f"{_unit(data)}s on both sides of the split: add some, or leave the class out."
+            )
+    return split
+
+
+def refuse_leaks(data: Dataset, fold: Fold) -> None:
+    """Raise if a source recording or a subject is in two parts of `fold`."""
+    for kind, values in (("recording", data.sources), ("subject", data.subjects)):
+        if values is None:
+            continue
+        sides = {side: set(values[rows].tolist()) for side, rows in fold._asdict().items()}
+        for one, other in (("train", "test"), ("train", "validation"), ("validation", "test")):
+            if shared := sorted(sides[one] & sides[other]):
+                more = f" (and {len(shared) - 1:,} more)" * (len(shared) > 1)
+                raise SpikingError(
+                    f"The {kind} {shared[0]}{more} is in both the {one} and the {other} data. "
+                    f"That leak would inflate the scores: keep each {kind} on one side."
+                )
+
+
+def _rows(data: Dataset, split: str) -> np.ndarray:
+    return _NONE if data.splits is None else np.flatnonzero(data.splits == split)
+
+
+def _untrained(data: Dataset, fold: Fold) -> list[str]:
+    held_out = data.labels[np.concatenate([fold.test, fold.validation])]
+    return sorted(set(held_out.tolist()) - set(data.labels[fold.train].tolist()))
+
+
+def _unit(data: Dataset) -> str:
+    return "recording" if data.subjects is None else "subject"
+
+
+def _sizes(fold: Fold) -> str:
+    validation = f", {len(fold.validation):,} to validate" * bool(len(fold.validation))
+    return f"{len(fold.train):,} clips to train{validation} and {len(fold.test):,} to test"
+
+
+def _own_split(data: Dataset) -> Split | None:
+    train, validation, test = (_rows(data, name) for name in ("train", "validation", "test"))
+    if not len(train) or len(train) == len(data):
+        return None
+    fold = Fold(train, test, validation) if len(test) else Fold(train, validation)
+    note = "" if len(test) else " It has no test part, so its validation part serves as one."
+    return Split(data, [fold], f"The data's own split: {_sizes(fold)}.{note}")
+
+
+def _with_test_set(data: Dataset, test: Dataset) -> Split:
+    train, tested, notes = np.arange(len(data)), np.arange(len(test)), ""
+    validation = _NONE
+    if len(_rows(data, "train")):
+        train, validation = _rows(data, "train"), _rows(data, "validation")
+        notes += f" The test part of {data.name} is not used." * bool(len(_rows(data, "test")))
+    if 0 < len(_rows(test, "test")) < len(test):
+        tested = _rows(test, "test")
+        notes += f" Only the test part of {test.name} is used."
+    subjects = None
+    if data.subjects is not None or test.subjects is not None:
+        subjects = np.concatenate([data.groups, test.groups])
+    both = Dataset(
+        data.recordings + test.recordings,
+        np.concatenate([data.labels, test.labels]),
+        subjects,
+        tags={k: np.concatenate([v, test.tags[k]]) for k, v in data.tags.items() if k in test.tags},
+        name=data.name,
+        simulated=data.simulated or test.simulated,
+    )
+    fold = Fold(train, len(data) + tested, validation)
+    return Split(
+        both, [fold], f"Trained on {data.name}, tested on {test.name}: {_sizes(fold)}.{notes}"
+    )
+
+
+def _cross_validation(data: Dataset, count: int, seed: int) -> Split:
+    rows, note = np.arange(len(data)), ""
+    if own := _own_split(data):
+        refuse_leaks(data, own.folds[0])
+        rows = own.folds[0].train
+        note = f" Only the training part is used: the other {len(data) - len(rows):,} clips are untouched."
+    groups = _groups(data)[rows]
+    total = len(np.unique(groups))
+    if count > total:
+        raise SpikingError(
+            f"{count} folds need {count} {_unit(data)}s or more, and {data.name} has {total}. "
+            + ("Use fewer folds." if total > 1 else _ONE_GROUP)
+        )
+    for strata in _shuffled_strata(groups, data.labels[rows], seed):
+        part_of = np.empty(groups.max() + 1, np.intp)
+        part_of[np.concatenate(strata)] = np.arange(total) % count
+        parts = part_of[groups]
+        folds = [Fold(rows[parts != part], rows[parts == part]) for part in range(count)]
+        if not any(_untrained(data, fold) for fold in folds):
+            break
+    how = f"{count}-fold cross-validation {_manner(data)} over {len(rows):,} clips"
+    return Split(data, folds, f"{how}, each tested once.{note}")
+
+
+_ONE_GROUP = (
+    "Clips of one subject or recording are too alike to both train and test on: record more, "
+    "or give a test set."
+)
+
+
+def _held_out(data: Dataset, seed: int) -> Split:
+    groups = _groups(data)
+    for strata in _shuffled_strata(groups, data.labels, seed):
+        side_of = np.zeros(groups.max() + 1, np.intp)
+        for stratum in strata:
+            tested = max(round(len(stratum) / _PARTS), 1) if len(stratum) > 1 else 0
+            validated = tested if data.subjects is not None and len(stratum) >= _PARTS else 0
+            side_of[stratum[:tested]], side_of[stratum[tested : tested + validated]] = 1, 2
+        fold = Fold(*(np.flatnonzero(side_of[groups] == side) for side in range(3)))
+        untested = sorted(set(data.classes) - set(data.labels[fold.test].tolist()))
+        if not untested and not _untrained(data, fold):
+            break
+    if not len(fold.test):
+        raise SpikingError(f"{data.name} has one {_unit(data)} for each class. {_ONE_GROUP}")
+    note = f" No test clip is of the class {', '.join(untested)}." * bool(untested)
+    if data.subjects is not None:
+        counts = (
+            len(set(data.subjects[rows])) for rows in (fold.train, fold.validation, fold.test)
+        )
+        note = f" Subjects: {' : '.join(str(count) for count in counts if count)}.{note}"
+    return Split(data, [fold], f"A random split {_manner(data)}: {_sizes(fold)}.{note}")
+
+
+def _manner(data: Dataset) -> str:
+    return "by subject" if data.subjects is not None else "by source recording, stratified by class"
+
+
+def _groups(data: Dataset) -> np.ndarray:
+    """A number for each clip's group, in order of first appearance so that paths do not matter.
+
+    Subjects who share a recording form one group.
+    """
+    groups = _numbered(data.groups)
+    if data.subjects is None:
+        return groups
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    sources = _numbered(data.sources) + groups.max() + 1
+    links = coo_array((np.ones(len(data)), (groups, sources)), shape=(sources.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][groups]
+
+
+def _numbered(values: np.ndarray) -> np.ndarray:
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
+
+
+def _shuffled_strata(
+    groups: np.ndarray, labels: np.ndarray, seed: int
+) -> Iterator[list[np.ndarray]]:
+    """The groups in random order: by class if each has only one, where one shuffle is as good as
+    any, else all together, and again for as long as the caller finds a class missing."""
+    random = np.random.default_rng(seed)
+    pairs = np.unique(np.stack([_numbered(labels), groups], axis=1), axis=0)
+    if len(pairs) == len(np.unique(groups)):
+        strata = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
+        yield [random.permutation(stratum) for stratum in strata]
+    else:
+        yield from ([random.permutation(np.unique(groups))] for _ in range(_SHUFFLES))

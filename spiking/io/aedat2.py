@@ -1,0 +1,149 @@
+"""AEDAT 2.0 from jAER: `#` header lines, then a big-endian address and time for each event."""
+
+import mmap
+import re
+
+import numpy as np
+from numba import njit
+
+from spiking.errors import SpikingError
+from spiking.events import Sensor
+from spiking.io.decoder import (
+    Columns,
+    DamagedFile,
+    ReadOptions,
+    checked_sensor,
+    empty_columns,
+    first_rows,
+)
+from spiking.io.records import RecordDecoder
+
+DVS128 = Sensor(128, 128)
+CHIPS = {
+    "dvs128": DVS128,
+    "tmpdiff128": DVS128,
+    "davis128": Sensor(128, 128),
+    "davis208": Sensor(208, 192),
+    "davis240": Sensor(240, 180),
+    "sbret10": Sensor(240, 180),
+    "davis346": Sensor(346, 260),
+    "davis640": Sensor(640, 480),
+}
+_HEADER_LINE = re.compile(rb"#[^\x00-\x08\n]*\n")
+
+
+class Aedat2(RecordDecoder):
+    name = "AEDAT 2.0"
+    period_us = 2**32
+    record_bytes = 8
+
+    def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
+        super().__init__(path, head, options)
+        self.data_start = _header_length(path)
+        header = head[: self.data_start].decode("latin-1")
+        self.simulated = bool(re.search(r"^# *Simulated", header, re.M | re.I))
+        if span := re.search(r"^# Span: (\d{1,18}) (\d{1,18})", header, re.M):
+            self.span = int(span[1]), int(span[2])
+        named = re.search(r"^# *AEChip: *(\S+)", header, re.M)
+        self.chip = named[1].rpartition(".")[2] if named else ""
+        known = next((chip for chip in CHIPS if chip in self.chip.lower()), None)
+        if stated := re.search(r"^# Sensor size: (\d{1,9})x(\d{1,9})", header, re.M):
+            self.sensor = checked_sensor(int(stated[1]), int(stated[2]))
+            self.is_davis = max(self.sensor[:2]) > DVS128.width
+        elif known:
+            self.sensor, self.is_davis = CHIPS[known], CHIPS[known] is not DVS128
+        elif options.size not in (None, DVS128[:2]):
+            self.sensor, self.is_davis = Sensor(*options.size), True
+        elif self.chip and options.size is None:
+            raise SpikingError(
+                f"The chip {self.chip} is not a DVS128 or a known DAVIS. If it uses a DAVIS's "
+                "addresses, give its size (--size WIDTHxHEIGHT)."
+            )
+        else:  # early jAER wrote no chip name, and had only the DVS128
+            self.sensor, self.is_davis = DVS128, False
+
+    def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
+        words, records = data.view("<u4"), len(data) // self.record_bytes
+        columns = empty_columns(records)
+        assert self.sensor is not None
+        if self.is_davis:
+            return first_rows(columns, _decode_davis(words, *self.sensor[:2], *columns)), records
+        kept, sound = _decode_dvs128(words, *columns)
+        if sound < min(records, 16) and not self.chip:
+            raise SpikingError(
+                "The header names no chip, and the addresses are not a DVS128's. "
+                "For a DAVIS, give its size (--size 346x260)."
+            )
+        return first_rows(columns, kept), sound
+
+
+def _header_length(path: str) -> int:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = end = 0
+        while line := _HEADER_LINE.match(data, end):
+            start, end = line.span()
+            if line[0].startswith(b"#End Of ASCII Header"):
+                return end
+            if line[0].startswith(b"#Start of Preferences"):  # thousands of lines
+                end = max(end, data.find(b"#End of Preferences", end, end + 2**23))
+        if end == 0 or re.fullmatch(rb"#[ -~]{8,}\r?", data[end : end + 4096]):
+            raise DamagedFile("It is cut off inside its header.")
+        # A DAVIS address can begin with the bytes "#\n", and then looks like a last, short line.
+        return start if end - start < 8 and (len(data) - start) % 8 == 0 else end
+
+
+@njit(cache=True, nogil=True)
+def from_big_endian(word: int) -> np.uint32:
+    return np.uint32(word >> 24 | word >> 8 & 0xFF00 | word << 8 & 0xFF0000 | word << 24)
+
+
+@njit(cache=True, nogil=True)
+def _decode_dvs128(
+    words: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
+) -> tuple[int, int]:
+    all_bits = np.uint32(0)
+    for i in range(len(t)):
+        address = from_big_endian(words[2 * i])
+        all_bits = np.uint32(all_bits | address)
+        t[i] = from_big_endian(words[2 * i + 1])
+        x[i] = 127 - (address >> 1 & 127)
+        y[i] = 127 - (address >> 8 & 127)
+        p[i] = 1 - (address & 1)
+    if all_bits < 2**15:  # the usual case, kept apart so that the loop above is vectorised
+        return len(t), len(t)
+    kept = 0
+    for i in range(len(t)):
+        address = from_big_endian(words[2 * i])
+        if address & 0x7FFF0000:
+            return kept, i
+        t[kept], x[kept], y[kept], p[kept] = t[i], x[i], y[i], p[i]
+        kept += address < 2**15  # bits 15 and 31 mark external triggers
+    return kept, len(t)
+
+
+@njit(cache=True, nogil=True)
+def _decode_davis(
+    words: np.ndarray,
+    width: int,
+    height: int,
+    t: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    p: np.ndarray,
+) -> int:
+    others = 0x80000400  # picture and IMU samples, and triggers
+    all_bits = np.uint32(0)
+    for i in range(len(t)):
+        address = from_big_endian(words[2 * i])
+        all_bits = np.uint32(all_bits | address)
+        t[i] = from_big_endian(words[2 * i + 1])
+        x[i] = width - 1 - (address >> 12 & 1023)
+        y[i] = height - 1 - (address >> 22 & 511)
+        p[i] = address >> 11 & 1
+    if not all_bits & others:
+        return len(t)
+    kept = np.uint64(0)
+    for i in range(len(t)):
+        t[kept], x[kept], y[kept], p[kept] = t[i], x[i], y[i], p[i]
+        kept += np.uint64(from_big_endian(words[2 * i]) & others == 0)
+    return np.int64(kept)

@@ -1,0 +1,98 @@
+"""What a file format provides: the facts in its header, and its events block by block."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from spiking.errors import SpikingError, unknown
+from spiking.events import MAX_SENSOR_SIDE, MICROSECONDS_PER, Sensor
+
+# Where decoding can carry on: a byte or row number, then whatever state the format needs.
+Position = tuple[int, ...]
+Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+class DamagedFile(SpikingError):
+    """A file that is sound up to some place, which `salvage=True` reads as far as that."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file may leave unsaid. `spiking.read` describes each."""
+
+    size: tuple[int, int] | None = None
+    time_unit: str | None = None
+    columns: str | None = None
+    sort: bool = False
+    salvage: bool = False
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            if np.shape(self.size) != (2,) or np.asarray(self.size).dtype.kind not in "iu":
+                raise SpikingError(f"size is (width, height) in pixels, not {self.size!r}.")
+            object.__setattr__(self, "size", checked_sensor(*map(int, self.size))[:2])
+        if self.time_unit not in (None, *MICROSECONDS_PER):
+            raise unknown("time unit", self.time_unit, MICROSECONDS_PER)
+
+
+class Block(NamedTuple):
+    """Fresh columns of the types that Events holds. `resume` is None after the last block."""
+
+    t: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    p: np.ndarray
+    resume: Position | None
+
+
+class Decoder(ABC):
+    """One file of one format. Making it reads the header alone, and it keeps nothing open.
+
+    Errors need not name the file, and times and coordinates need no check: `EventFile` does both.
+    """
+
+    name: ClassVar[str]
+    # A camera's own output may step back in time or reset its clock; a table must be in order.
+    from_camera: ClassVar[bool] = True
+    # The time at which the stored counter starts again from zero, or 0 if it never does.
+    period_us: ClassVar[int] = 0
+
+    sensor: Sensor | None = None
+    span: tuple[int, int] | None = None
+    simulated: bool = False
+
+    def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
+        self.path, self.options = path, options
+
+    @abstractmethod
+    def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
+        """Blocks of roughly `events` events each, from `position` or the start."""
+
+    def seek(self, time_us: int) -> Position | None:
+        """A position with no event from `time_us` on before it, if the file has an index."""
+        return None
+
+    def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
+        """The camera's own pictures, each with its time."""
+        return iter(())
+
+
+def checked_sensor(width: int, height: int) -> Sensor:
+    if not (1 <= width <= MAX_SENSOR_SIDE and 1 <= height <= MAX_SENSOR_SIDE):
+        raise SpikingError(
+            f"A sensor of {width}x{height} is not possible: a side is 1 to {MAX_SENSOR_SIDE} pixels."
+        )
+    return Sensor(width, height)
+
+
+def empty_columns(length: int) -> Columns:
+    x, y = np.empty(length, np.int32), np.empty(length, np.int32)
+    return np.empty(length, np.int64), x, y, np.empty(length, np.int8)
+
+
+def first_rows(columns: Columns, length: int) -> Columns:
+    t, x, y, p = columns
+    return columns if length == len(t) else (t[:length], x[:length], y[:length], p[:length])

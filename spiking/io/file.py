@@ -1,0 +1,289 @@
+"""An event file of any format, read whole, in chunks or by time range."""
+
+import os
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spiking.errors import SpikingError
+from spiking.events import MAX_SENSOR_SIDE, Events, Sensor
+from spiking.io import clock
+from spiking.io.decoder import Block, DamagedFile, Decoder, Position, ReadOptions, empty_columns
+from spiking.io.formats import open_decoder
+
+CHUNK_EVENTS = 2**16
+_ALL_EVENTS = 2**40
+_NO_SENSOR = Sensor(1, 1, declared=False)
+
+
+class RecordingWarning(UserWarning):
+    """A file was read, but not exactly as it is stored."""
+
+
+class Bookmark(NamedTuple):
+    """A place to start decoding. No event before it is later than `after_us`."""
+
+    after_us: int
+    position: Position
+    clock: tuple[int, ...]
+    stamp: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over a file finds."""
+
+    sensor: Sensor
+    span: tuple[int, int]
+    events: int
+    bookmarks: list[Bookmark]
+
+    def bookmark_for(self, time_us: int) -> Bookmark | None:
+        """The last place from which every event at `time_us` or later is still to come."""
+        earlier = bisect_left(self.bookmarks, time_us, key=lambda mark: mark.after_us)
+        return self.bookmarks[earlier - 1] if earlier else None
+
+
+class EventFile:
+    """A small, picklable handle. It reads the header when first needed and keeps nothing open."""
+
+    __slots__ = ("_decoder", "_stamp", "options", "path")
+
+    def __init__(self, path: str, options: ReadOptions) -> None:
+        self.path, self.options = path, options
+        self._stamp: tuple[int, int] | None = None
+
+    @property
+    def decoder(self) -> Decoder:
+        with self.named_errors():
+            return self._current_decoder()
+
+    def sensor(self) -> Sensor:
+        """The stored or given size, else, after a pass over the file, the least that holds it."""
+        with self.named_errors():
+            decoder = self._current_decoder()
+            sensor = self._declared(decoder)
+            if sensor is None:
+                sensor = _NO_SENSOR
+                for _, so_far, _ in self._checked_blocks(decoder, None, CHUNK_EVENTS, quiet=True):
+                    sensor = so_far
+            return sensor
+
+    def span(self) -> tuple[int, int]:
+        return self.survey(CHUNK_EVENTS).span
+
+    def has_frames(self) -> bool:
+        with self.named_errors():
+            return next(self._current_decoder().grey_frames(), None) is not None
+
+    def read(
+        self,
+        start_us: int | None = None,
+        end_us: int | None = None,
+        bookmark: Bookmark | None = None,
+    ) -> Events:
+        """The events in `[start_us, end_us)`, by default all of them."""
+        whole = start_us is None and end_us is None
+        size = _ALL_EVENTS if whole else CHUNK_EVENTS
+        return Events.join(self.chunks(start_us, end_us, bookmark, size))
+
+    def chunks(
+        self,
+        start_us: int | None = None,
+        end_us: int | None = None,
+        bookmark: Bookmark | None = None,
+        size: int = CHUNK_EVENTS,
+    ) -> Iterator[Events]:
+        """One or more pieces of about `size` events or fewer, whose spans follow on."""
+        if start_us is not None and end_us is not None and end_us < start_us:
+            raise SpikingError(f"The span [{start_us}, {end_us}) ends before it starts.")
+        with self.named_errors():
+            decoder = self._current_decoder()
+            if bookmark is None or bookmark.stamp != self._stamp:
+                position = None if start_us is None else decoder.seek(start_us)
+                bookmark = position and self._bookmark(position, np.array(clock.FIRST_STATE))
+            blocks = self._checked_blocks(decoder, bookmark or None, size, bookmark is not None)
+            stored_start, stored_end = decoder.span or (None, None)
+            yield from _consecutive(
+                (block[:2] for block in blocks),
+                self._declared(decoder) or _NO_SENSOR,
+                (start_us, end_us),
+                (stored_start, stored_end),
+            )
+
+    def survey(self, events_per_bookmark: int = 2**13) -> Survey:
+        """Decode the whole file, holding little of it at a time."""
+        with self.named_errors():
+            decoder = self._current_decoder()
+            sensor = self._declared(decoder) or _NO_SENSOR
+            span, count, bookmarks = decoder.span, 0, []
+            for block, sensor, state in self._checked_blocks(decoder, None, events_per_bookmark):  # noqa: B007
+                if len(block.t):
+                    first, end = int(block.t[0]), int(block.t[-1]) + 1
+                    span = (min(span[0], first), max(span[1], end)) if span else (first, end)
+                    count += len(block.t)
+                if block.resume:
+                    bookmarks.append(self._bookmark(block.resume, state))
+        return Survey(sensor, span or (0, 0), count, bookmarks)
+
+    @contextmanager
+    def named_errors(self) -> Iterator[None]:
+        """Put the file's name on whatever goes wrong in reading it."""
+        try:
+            yield
+        except DamagedFile as error:
+            raise DamagedFile(
+                f"{self.path}: {error} Copy the file again, or keep the part before that with "
+                "--salvage (salvage=True)."
+            ) from error
+        except SpikingError as error:
+            raise SpikingError(f"{self.path}: {error}") from error
+        except OSError as error:
+            raise SpikingError(
+                f"Cannot read {self.path}: {error.strerror or error}. Check the path and the file."
+            ) from error
+
+    def _current_decoder(self) -> Decoder:
+        status = os.stat(self.path)
+        stamp = status.st_size, status.st_mtime_ns
+        if stamp != self._stamp:
+            self._decoder = open_decoder(self.path, self.options)
+            self._stamp = stamp
+        return self._decoder
+
+    def _declared(self, decoder: Decoder) -> Sensor | None:
+        given = self.options.size
+        if decoder.sensor and given not in (None, decoder.sensor[:2]):
+            raise SpikingError(f"It is from a {decoder.sensor} sensor. Leave the size out.")
+        return decoder.sensor or (Sensor(*given) if given else None)
+
+    def _bookmark(self, position: Position, state: np.ndarray) -> Bookmark:
+        assert self._stamp is not None
+        return Bookmark(int(state[clock.LAST]), position, tuple(state.tolist()), self._stamp)
+
+    def _checked_blocks(
+        self, decoder: Decoder, bookmark: Bookmark | None, size: int, quiet: bool = False
+    ) -> Iterator[tuple[Block, Sensor, np.ndarray]]:
+        """Blocks that are in order and on the sensor, with the size so far and the clock."""
+        declared = self._declared(decoder)
+        width, height = declared[:2] if declared else (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE)
+        sensor = declared or _NO_SENSOR
+        state = np.array(bookmark.clock if bookmark else clock.FIRST_STATE)
+        count = 0
+        try:
+            for block in decoder.blocks(bookmark.position if bookmark else None, size):
+                t, x, y, p, _ = block
+                in_order, right, bottom = clock.inspect_block(t, x, y, state)
+                sound, fault = len(t), None
+                if not in_order and len(t):
+                    sound = clock.mend_times(t, state, decoder.period_us, decoder.from_camera)
+                    if sound < len(t):
+                        fault = _time_fault(decoder, t[sound], state)
+                if right >= width or bottom >= height:
+                    outside = int(((x < 0) | (x >= width) | (y < 0) | (y >= height)).argmax())
+                    if outside <= sound:
+                        sound = outside
+                        fault = f"lies at x = {x[sound]}, y = {y[sound]}, outside {width}x{height}."
+                if fault:
+                    block = Block(t[:sound], x[:sound], y[:sound], p[:sound], (-1,))
+                    right, bottom = int(block.x.max(initial=0)), int(block.y.max(initial=0))
+                if not declared and (right >= sensor.width or bottom >= sensor.height):
+                    sides = max(sensor.width, right + 1), max(sensor.height, bottom + 1)
+                    sensor = Sensor(*sides, declared=False)
+                yield block._replace(resume=()) if fault else block, sensor, state
+                count += sound
+                if fault:
+                    since = f" after {bookmark.after_us} us" if bookmark else ""
+                    raise DamagedFile(f"Event {count + 1:,}{since} {fault}")
+        except DamagedFile as error:
+            if not self.options.salvage:
+                raise
+            self._warn(f"{error} The events before that are kept.")
+        if (state[clock.RESETS] or state[clock.LATE_EVENTS]) and not quiet:
+            self._warn(
+                f"Time was mended: {state[clock.RESETS]:,} clock resets, and "
+                f"{state[clock.LATE_EVENTS]:,} late events moved by {clock.MAX_JITTER_US} us at most."
+            )
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self.path}: {message}", RecordingWarning, stacklevel=2)
+
+
+def _time_fault(decoder: Decoder, stored: int, state: np.ndarray) -> str:
+    if decoder.from_camera or abs(int(stored)) >= clock.MAX_TIME_US:
+        return "has a time that fits neither of its neighbours."
+    return (
+        f"goes back in time, from {state[clock.LAST]} to {stored + state[clock.SHIFT]} us. "
+        f"If this is {decoder.name} in another order, pass --sort (sort=True)."
+    )
+
+
+def _consecutive(
+    blocks: Iterator[tuple[Block, Sensor]],
+    sensor: Sensor,
+    wanted: tuple[int | None, int | None],
+    stored: tuple[int | None, int | None],
+) -> Iterator[Events]:
+    """Cut blocks to the `wanted` span, and regroup them so that no time is in two chunks."""
+    start_us, end_us = wanted
+    cursor = start_us
+    held: list[list[np.ndarray]] = []  # the events of the latest time, which may not be all yet
+    last: list[np.ndarray] | None = None
+    for block, sensor in blocks:
+        columns, t = list(block[:4]), block.t
+        is_last = block.resume is None
+        if len(t) and end_us is not None and t[-1] >= end_us:
+            columns, is_last = _rows(columns, 0, t.searchsorted(end_us)), True
+        if len(t) and start_us is not None and t[0] < start_us:
+            columns = _rows(columns, t.searchsorted(start_us), None)
+        if not len(t := columns[0]):
+            if is_last and block.resume is not None:
+                break
+            continue
+        if cursor is None:
+            cursor = int(t[0]) if stored[0] is None else min(stored[0], int(t[0]))
+        if held:
+            held_us = int(held[0][0][0])
+            same = t.searchsorted(held_us, "right")
+            held.append(_rows(columns, 0, same))
+            columns = _rows(columns, same, None)
+            if len(columns[0]):
+                yield _chunk(_joined(held), sensor, cursor, held_us + 1)
+                cursor, held = held_us + 1, []
+        if not held and is_last:
+            last = columns
+        elif not held:
+            latest_us = int(t[-1])
+            first_latest = columns[0].searchsorted(latest_us)
+            if first_latest:
+                yield _chunk(_rows(columns, 0, first_latest), sensor, cursor, latest_us)
+                cursor = latest_us
+            held = [_rows(columns, first_latest, None)]
+        if is_last and block.resume is not None:
+            break
+    last = last or (_joined(held) if held else list(empty_columns(0)))
+    if cursor is None:
+        cursor = stored[0] or 0
+        cursor = cursor if end_us is None else min(cursor, end_us)
+    if end_us is None:
+        end_us = int(last[0][-1]) + 1 if len(last[0]) else cursor
+        end_us = end_us if stored[1] is None else max(stored[1], end_us)
+    yield _chunk(last, sensor, cursor, end_us)
+
+
+def _rows(columns: list[np.ndarray], first: int, end: int | None) -> list[np.ndarray]:
+    return [column[first:end] for column in columns]
+
+
+def _joined(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def _chunk(columns: list[np.ndarray], sensor: Sensor, start_us: int, end_us: int) -> Events:
+    t, x, y, p = columns
+    return Events.trusted(t, x, y, p, sensor, start_us, end_us)
