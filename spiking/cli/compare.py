@@ -1,0 +1,64 @@
+"""`spiking compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spiking.cli.options import DATA_HELP, ClipLength, Seed, Settings, parse_duration, reads_files
+
+
+@reads_files
+def compare(
+    data: Annotated[str, typer.Argument(help=DATA_HELP)] = "digits",
+    models: Annotated[str, typer.Option(metavar="A,B", help="Model names.")] = "snn,cnn",
+    test: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Test on this, and train on DATA.")
+    ] = None,
+    folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="By default, a folder in results/ named after the data."),
+    ] = None,
+    settings: Settings = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sweep",
+            metavar="MODEL.NAME=A,B",
+            help="Try each value. Several sweeps give every combination.",
+        ),
+    ] = None,
+    clip: ClipLength = None,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Train models on the same splits, and report how they compare.
+
+    Writes report.html, results.json, CSV and LaTeX tables, and the trained models. Run it again to
+    resume: finished runs with the same data, split and settings are not repeated.
+    """
+    from rich.console import Console
+
+    from spiking.cli.settings import configured_models
+    from spiking.data import dataset
+    from spiking.evaluate import comparison
+    from spiking.evaluate.folder import file_name
+    from spiking.evaluate.summary import show_results
+    from spiking.report import write_report
+
+    chosen = configured_models(models, seed, settings, sweeps)
+    clip_us = parse_duration(clip)
+    opened = dataset(data, clip_us=clip_us, **reading)
+    held_out = None if test is None else dataset(test, clip_us=clip_us, **reading)
+    out = out or Path("results", file_name(opened.name))
+    try:
+        results = comparison.compare(opened, chosen, test=held_out, folds=folds, seed=seed, out=out)
+        status = 1 if results.failures else 0
+    except comparison.Interrupted as interruption:
+        typer.echo("Interrupted. Finished runs are kept: run this again to go on.", err=True)
+        results, status = interruption.results, 130
+    if results.models:
+        show_results(results, Console())
+        typer.echo(f"Report: {write_report(results)}")
+    raise typer.Exit(status)

@@ -1,0 +1,142 @@
+"""`spiking info`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spiking.cli.options import AsJSON, ClipLength, Seed, parse_duration, reads_files
+from spiking.cli.sources import is_model_file, open_source
+from spiking.errors import SpikingError
+
+if TYPE_CHECKING:
+    from spiking.data import Dataset, Recording
+    from spiking.evaluate.survey import Survey
+    from spiking.evaluate.tables import Table
+
+# The same facts for a script and for a reader.
+Description = tuple[dict[str, Any], list["str | Table"]]
+
+
+@reads_files
+def info(
+    source: Annotated[str, typer.Argument(help="A recording, a data set or a model file.")],
+    as_json: AsJSON = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PAGE.html",
+            help="Also write a page: samples, firing rate, spectrum and refresh removal.",
+        ),
+    ] = None,
+    clip: ClipLength = None,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Describe a recording, a data set or a trained model."""
+    from rich.console import Console
+
+    from spiking.data import Dataset
+    from spiking.evaluate.survey import survey
+    from spiking.evaluate.tables import say
+
+    if out and (out.suffix.lower() != ".html" or is_model_file(source)):
+        raise SpikingError("--out takes an .html file, for a recording or a data set.")
+    if is_model_file(source):
+        facts, parts = _model(source)
+    else:
+        opened = open_source(source, parse_duration(clip), reading)
+        if isinstance(opened, Dataset):
+            surveyed = survey(opened, seed=seed)
+            facts, parts = _dataset(opened, surveyed)
+        else:
+            name = Path(source).name
+            surveyed = survey(Dataset([opened], [name], name=name, simulated=opened.simulated))
+            facts, parts = _recording(opened, surveyed)
+        if out:
+            from spiking.report.data_figures import data_page
+
+            parts.append(f"Page: {data_page(surveyed).write(out)}")
+    if as_json:
+        typer.echo(json.dumps(facts, indent=1))
+    else:
+        say(Console(), *parts)
+
+
+def _recording(recording: "Recording", surveyed: "Survey") -> Description:
+    from spiking.evaluate import summary
+    from spiking.evaluate.statistics import Statistics
+    from spiking.evaluate.tables import quantity
+
+    kinds, mean = Statistics.__annotations__, surveyed.overall.mean
+    start_us = next(recording.chunks()).start_us
+    facts = {"path": str(recording), **_shared_facts(surveyed), "start_us": start_us}
+    facts |= {name: kinds[name](value) for name, value in mean.items()}
+    size = f"{surveyed.sensor} pixels"
+    size += "" if surveyed.sensor.declared else " (from the events: the file stores no size)"
+    rate = quantity(mean["events"] / max(mean["duration_us"], 1) * 1e6)
+    return facts, [
+        f"{recording}{' (simulated)' * surveyed.simulated}",
+        f"{size}, {rate} events a second, from {start_us:,} µs",
+        summary.statistics_table(surveyed.overall),
+        f"Spectrum: {summary.refresh_line(surveyed.refresh.spectra[0])}.",
+    ]
+
+
+def _dataset(data: "Dataset", surveyed: "Survey") -> Description:
+    from collections import Counter
+
+    from spiking.evaluate import summary
+
+    overall, refresh = surveyed.overall, surveyed.refresh
+    splits = {} if data.splits is None else dict(Counter(map(str, data.splits)))
+    facts = {
+        "name": data.name,
+        **_shared_facts(surveyed),
+        "clips": overall.clips,
+        "classes": {name: one.clips for name, one in surveyed.classes.items()},
+        "subjects": surveyed.subjects,
+        "splits": splits,
+        "mean": overall.mean,
+        "deviation": overall.deviation,
+    }
+    own_split = ", ".join(f"{count:,} {name}" for name, count in splits.items())
+    return facts, [
+        summary.headline(surveyed),
+        own_split and f"Its own split: {own_split}.",
+        summary.class_table(surveyed),
+        summary.statistics_table(overall),
+        f"Spectrum of {refresh.clip}: {summary.refresh_line(refresh.spectra[0])}.",
+    ]
+
+
+def _shared_facts(surveyed: "Survey") -> dict[str, Any]:
+    line = surveyed.refresh.spectra[0].line()
+    return {
+        "width": surveyed.sensor.width,
+        "height": surveyed.sensor.height,
+        "simulated": surveyed.simulated,
+        "refresh_hz": line and line[0],
+    }
+
+
+def _model(path: str) -> Description:
+    from importlib.metadata import entry_points
+
+    from spiking.evaluate.tables import Table, counted, written
+    from spiking.models.file import read_model
+
+    stored = read_model(path)
+    names = {point.value: point.name for point in entry_points(group="spiking.models")}
+    name, (width, height, _) = names.get(stored.model_class, stored.model_class), stored.sensor
+    values = sum(array.size for array in stored.arrays.values())
+    facts = {"path": path, "model": name, "width": width, "height": height}
+    facts |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
+    trained = f", trained for {counted(len(stored.history), 'epoch')}" * bool(stored.history)
+    settings = [[key, written(value)] for key, value in stored.parameters.items()]
+    return facts, [
+        f"{path}: {name} for {width}x{height} pixels, {values:,} stored values{trained}",
+        f"{counted(len(stored.classes), 'class')}: {', '.join(map(str, stored.classes))}",
+        Table(["Setting", "Value"], settings),
+    ]

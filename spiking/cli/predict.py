@@ -1,0 +1,45 @@
+"""`spiking predict`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spiking.cli.options import AsJSON, ClipLength, parse_duration, reads_files
+
+
+@reads_files
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file from `spiking train` or `compare`.")],
+    files: Annotated[list[str], typer.Argument(help="Recordings.")],
+    as_json: AsJSON = False,
+    clip: ClipLength = None,
+    **reading: Any,
+) -> None:
+    """Label recordings with a trained model.
+
+    Where the model has no answer, as when nothing fires, the JSON label is null.
+    """
+    from spiking.data import Recording
+    from spiking.models import load
+
+    clip_us = parse_duration(clip)
+    trained = load(model)
+    rows: list[dict[str, Any]] = []
+    clips = []
+    for path in files:
+        recording = Recording(path, **reading)
+        for piece in [recording] if clip_us is None else recording.clips(clip_us):
+            span = {} if clip_us is None else {"start_us": piece.start_us, "end_us": piece.end_us}
+            rows.append({"path": path, **span})
+            clips.append(piece)
+    for row, label, confidence in zip(rows, *trained.classify(clips), strict=True):
+        row["label"] = None if label == trained.no_label_ else str(label)
+        row["confidence"] = float(confidence)
+    if as_json:
+        typer.echo(json.dumps(rows, indent=1))
+        return
+    for piece, row in zip(clips, rows, strict=True):
+        label = "(no answer)" if row["label"] is None else row["label"]
+        typer.echo(f"{piece}\t{label}\t{row['confidence']:.1%}")

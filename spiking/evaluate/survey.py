@@ -1,0 +1,164 @@
+"""One pass over a data set, which proves that every clip can be read, and describes the set."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from spiking.evaluate.pictures import event_counts, picture, png_uri
+from spiking.evaluate.statistics import Statistics, Tally
+from spiking.evaluate.timing import (
+    SPECTRUM_US,
+    RateCurve,
+    RateTrace,
+    Spectrum,
+    excerpt,
+    mean_rate,
+    spectrum,
+)
+from spiking.events import Clip, Events, Sensor, common_sensor
+from spiking.parallel import parallel_map
+from spiking.progress import track
+from spiking.transforms.refresh import remove_refresh
+
+if TYPE_CHECKING:
+    from spiking.data import Dataset
+
+SAMPLE_US = 100_000
+_SAMPLES_PER_CLASS = 12
+_SAMPLES_IN_ALL = 120
+_SAMPLE_SIDE = 128
+
+
+class Scan(NamedTuple):
+    """What reading one clip showed. `digest` changes with any of its events."""
+
+    statistics: Statistics
+    rate: RateTrace
+    digest: str
+
+
+def scan(clip: Clip) -> Scan:
+    tally, rate, digest = Tally(), RateTrace(), hashlib.sha256()
+    for chunk in clip.chunks():
+        tally.add(chunk)
+        rate.add(chunk)
+        digest.update(f"{chunk.start_us} {chunk.end_us} {chunk.sensor}".encode())
+        for column in (chunk.t, chunk.x, chunk.y, chunk.p):
+            digest.update(column.data)
+    return Scan(tally.statistics(), rate, digest.hexdigest())
+
+
+def scan_all(clips: Sequence[Clip]) -> list[Scan]:
+    return list(track(parallel_map(scan, clips), "Reading", len(clips)))
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Some clips' number, the mean and deviation of each of their Statistics, and their rate."""
+
+    clips: int
+    mean: dict[str, float]
+    deviation: dict[str, float]
+    rate: RateCurve
+    samples: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, scans: Sequence[Scan], samples: Sequence[str] = ()) -> "Summary":
+        values = np.array([scanned.statistics for scanned in scans], float)
+        mean, deviation = (
+            dict(zip(Statistics._fields, column.tolist(), strict=True))
+            for column in (values.mean(axis=0), values.std(axis=0))
+        )
+        rate = mean_rate([scanned.rate for scanned in scans])
+        return cls(len(scans), mean, deviation, rate, list(samples))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Summary":
+        return cls(**stored | {"rate": RateCurve(*stored["rate"])})
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """One clip's spectrum and firing rate, as recorded and after `remove_refresh`."""
+
+    clip: str
+    spectra: tuple[Spectrum, Spectrum]
+    rates: tuple[RateCurve, RateCurve]
+
+    @classmethod
+    def of(cls, clip: Clip, name: str) -> "Refresh":
+        recorded = Events.join(excerpt(clip, SPECTRUM_US))
+        retimed = remove_refresh(recorded)
+        # Half a second is short enough for the bins to resolve a screen's rhythm.
+        before, after = (
+            mean_rate([scan(Events.join(excerpt(events, 500_000))).rate])
+            for events in (recorded, retimed)
+        )
+        return cls(name, (spectrum(recorded), spectrum(retimed)), (before, after))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Refresh":
+        spectra, rates = stored["spectra"], stored["rates"]
+        return cls(
+            stored["clip"],
+            (Spectrum(*spectra[0]), Spectrum(*spectra[1])),
+            (RateCurve(*rates[0]), RateCurve(*rates[1])),
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A data set in figures. Each class's `samples` are PNG `data:` addresses of random clips."""
+
+    name: str
+    simulated: bool
+    sensor: Sensor
+    subjects: int | None
+    overall: Summary
+    classes: dict[str, Summary]
+    refresh: Refresh
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Survey":
+        nested: dict[str, Any] = {
+            "sensor": Sensor(*stored["sensor"]),
+            "overall": Summary.from_json(stored["overall"]),
+            "classes": {name: Summary.from_json(one) for name, one in stored["classes"].items()},
+            "refresh": Refresh.from_json(stored["refresh"]),
+        }
+        return cls(**stored | nested)
+
+
+def survey(data: "Dataset", *, seed: int = 0, scans: Sequence[Scan] | None = None) -> Survey:
+    """Describe a data set. `seed` picks the samples; `scans` saves reading it again."""
+    sensor = common_sensor(data.recordings)
+    scans = scan_all(data.recordings) if scans is None else scans
+    names, targets = np.unique(data.labels, return_inverse=True)
+    per_class = int(np.clip(_SAMPLES_IN_ALL // len(names), 1, _SAMPLES_PER_CLASS))
+    random = np.random.default_rng(seed)
+    classes = {}
+    for target, name in enumerate(names):
+        members = np.flatnonzero(targets == target)
+        samples = [
+            sample_picture(data.recordings[member], scans[member].rate, sensor)
+            for member in random.permutation(members)[:per_class]
+        ]
+        classes[str(name)] = Summary.of([scans[member] for member in members], samples)
+    by_events = np.argsort([scanned.statistics.events for scanned in scans], kind="stable")
+    typical = data.recordings[by_events[len(scans) // 2]]
+    subjects = None if data.subjects is None else len(set(data.subjects))
+    refresh = Refresh.of(typical, "/".join(Path(str(typical)).parts[-2:]))
+    return Survey(data.name, data.simulated, sensor, subjects, Summary.of(scans), classes, refresh)
+
+
+def sample_picture(clip: Clip, rate: RateTrace, sensor: Sensor) -> str:
+    """The clip's busiest 100 ms: its first may well be empty."""
+    bins = max(SAMPLE_US // rate.bin_us, 1)
+    counts = rate.totals[bins:] - rate.totals[:-bins]
+    offset_us = int(counts.argmax()) * rate.bin_us if len(counts) else 0
+    chunks = excerpt(clip, SAMPLE_US, offset_us)
+    return png_uri(picture(event_counts(chunks, sensor, _SAMPLE_SIDE)))

@@ -1,0 +1,118 @@
+"""A table of text, and numbers as people read them, for the terminal, a page, CSV and LaTeX."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich import box, table
+from rich.console import Console
+from rich.text import Text
+
+MISSING = "–"
+
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end, a bare [ or * would be read as its option
+    "*": "{*}",
+    "–": "--",
+    "±": r"$\pm$",
+    "µ": r"$\mu$",
+    "\n": " ",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under a header. The first `text_columns` are set left, and the others right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    caption: str = ""
+    text_columns: int = 1
+
+    def transposed(self) -> "Table":
+        header, *rows = zip(self.header, *self.rows, strict=True)
+        return Table(header, rows, self.caption)
+
+    def csv(self) -> str:
+        content = io.StringIO()
+        rows = (self.header, *self.rows)
+        csv.writer(content).writerows([_spreadsheet_text(cell) for cell in row] for row in rows)
+        return content.getvalue()
+
+    def latex(self) -> str:
+        """A `tabular` for the booktabs package."""
+        header, *rows = (
+            " & ".join(str(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
+            for row in (self.header, *self.rows)
+        )
+        columns = ("l" * self.text_columns).ljust(len(self.header), "r")
+        lines = [f"% {line}" for line in (*self.caption.splitlines(), r"\usepackage{booktabs}")]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+    def __rich__(self) -> table.Table:
+        shown = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for place, title in enumerate(self.header):
+            is_text = place < self.text_columns
+            shown.add_column(Text(title), justify="left" if is_text else "right", overflow="fold")
+        for row in self.rows:
+            shown.add_row(*(Text(str(cell)) for cell in row))
+        return shown
+
+
+def say(console: Console, *parts: str | Table) -> None:
+    """Print lines just as they are, whatever markup a name resembles, and tables set apart."""
+    follows_table = False
+    for part in filter(None, parts):
+        if follows_table or isinstance(part, Table):
+            console.line()
+        follows_table = isinstance(part, Table)
+        console.print(part, markup=False, highlight=False, emoji=False, soft_wrap=not follows_table)
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.1%}"
+
+
+def quantity(value: float | None, unit: str = "") -> str:
+    """Three digits and an SI prefix, as in 1.23 M or 45.6 µJ."""
+    if value is None:
+        return MISSING
+    value = float(f"{value:.3g}")
+    prefixes = ["T", "G", "M", "k", ""] + (["m", "µ", "n", "p"] if unit and value else [])
+    for place, prefix in enumerate(prefixes):
+        scale = 10.0 ** (12 - 3 * place)
+        if abs(value) >= scale or prefix == prefixes[-1]:
+            break
+    return f"{value / scale:.3g} {prefix}{unit}".strip()
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None or seconds < 120:
+        return quantity(seconds, "s")
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def written(value: Any) -> str:
+    """A setting's value as `--set` takes it."""
+    is_json = value is None or isinstance(value, bool | list | tuple | dict)
+    return json.dumps(value, separators=(",", ":"), default=str) if is_json else str(value)
+
+
+def _spreadsheet_text(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell

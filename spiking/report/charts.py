@@ -1,0 +1,173 @@
+"""Charts in the pages' style. They know nothing of what they show."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from itertools import cycle, product
+
+import matplotlib
+import numpy as np
+from matplotlib import figure, ticker
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from spiking.evaluate.tables import quantity
+from spiking.report.page import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+COLOURS += ("#882255", "#999933", "#999999")
+_STYLE = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8892a3",
+    "axes.axisbelow": True,
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e8ebf0",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4,
+    "svg.fonttype": "none",  # the browser sets the text, so any script shows
+    "svg.hashsalt": "spiking",
+    "text.parse_math": False,  # a name may hold a $
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def chart(
+    draw: Callable[[figure.Figure], object],
+    caption: str,
+    *,
+    height: float = 3.0,
+    wide: bool = False,
+) -> Figure:
+    """Whatever `draw` puts on an empty Matplotlib figure that is `height` inches high."""
+    content = BytesIO()
+    with styled():
+        canvas = figure.Figure((9.5 if wide else 4.6, height), layout="constrained")
+        draw(canvas)
+        canvas.savefig(content, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    source = "data:image/svg+xml;base64," + b64encode(content.getvalue()).decode()
+    return Figure(source, caption, wide)
+
+
+def lines(
+    series: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    x_label: str,
+    y_label: str,
+    caption: str,
+    *,
+    shares: bool = False,
+    log_y: bool = False,
+    dashed: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
+) -> Figure:
+    """A line for each name's (x, y). `dashed` gives names a second line, such as a paper's.
+
+    With `shares`, y runs from 0 to 1 and is shown in per cent.
+    """
+
+    def draw(canvas: figure.Figure) -> None:
+        axes = labelled_axes(canvas, x_label, y_label)
+        for (name, (x, y)), (colour, marker) in zip(series.items(), styles(), strict=False):
+            is_short = np.size(x) <= 30
+            axes.plot(x, y, color=colour, marker=marker if is_short else "", lw=1 + is_short / 2)
+            if dashed and name in dashed:
+                axes.plot(*dashed[name], "--", color=colour, lw=1, label="_dashed")
+        if all(np.asarray(x).dtype.kind in "iu" for x, _ in series.values()):
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+        if log_y:
+            log_scale(axes, "y")
+        elif shares:
+            per_cent(axes).set_ylim(0, 1.03)
+        else:
+            axes.yaxis.set_major_formatter(lambda value, _: quantity(value))
+        solid = [line for line in axes.lines if line.get_label() != "_dashed"]
+        legend(canvas, solid, list(series))
+
+    return chart(draw, caption, height=2.8 + legend_height(list(series)))
+
+
+def bars(
+    categories: Sequence[str],
+    series: Mapping[str, ArrayLike],
+    label: str,
+    caption: str,
+    *,
+    shares: bool = False,
+) -> Figure:
+    """Horizontal bars: for each category, one from every series. NaN leaves a gap."""
+
+    def draw(canvas: figure.Figure) -> None:
+        axes = labelled_axes(canvas, label, "")
+        thickness = 0.8 / len(series)
+        places = np.arange(len(categories))
+        for number, values in enumerate(series.values()):
+            axes.barh(places - 0.4 + number * thickness, values, thickness, align="edge")
+        axes.set_yticks(places, map(shortened, categories))
+        axes.set_ylim(len(categories) - 0.5, -0.5)
+        axes.grid(False, axis="y")
+        axes.xaxis.set_major_formatter(
+            ticker.PercentFormatter(1) if shares else lambda value, _: quantity(value)
+        )
+        if len(series) > 1:
+            legend(canvas, axes.containers, list(series))
+
+    height = 0.8 + len(categories) * (0.14 + 0.1 * len(series)) + legend_height(list(series))
+    return chart(draw, caption, height=height)
+
+
+def labelled_axes(canvas: figure.Figure, x_label: str, y_label: str) -> Axes:
+    axes = canvas.add_subplot(xlabel=x_label, ylabel=y_label)
+    axes.grid(True)
+    return axes
+
+
+def per_cent(axes: Axes) -> Axes:
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    return axes
+
+
+def log_scale(axes: Axes, side: str, unit: str = "") -> None:
+    """Make the "x" or "y" axis logarithmic, with labels such as 10 µJ."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = getattr(axes, f"{side}axis")
+    axis.set_major_formatter(lambda value, _: quantity(value, unit))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def styles() -> Iterator[tuple[str, str]]:
+    """A colour and a marker for each series, in the same order on every chart."""
+    return cycle((colour, marker) for marker, colour in product("os^Dv", COLOURS))
+
+
+def legend(canvas: figure.Figure, handles: Sequence[object], names: Sequence[str]) -> None:
+    labels = [shortened(name, 56) for name in names]
+    columns = _legend_columns(names)
+    canvas.legend(handles, labels, loc="outside upper left", ncols=columns, columnspacing=1.2)  # type: ignore[arg-type]
+
+
+def legend_height(names: Sequence[str]) -> float:
+    return 0.17 * -(-len(names) // _legend_columns(names))
+
+
+def shortened(name: str, length: int = 22) -> str:
+    """A name without its middle, since names that are alike differ at an end."""
+    name = "".join(character if character.isprintable() else " " for character in name)
+    return name if len(name) <= length else f"{name[: length // 2]}…{name[1 - length // 2 :]}"
+
+
+def _legend_columns(names: Sequence[str]) -> int:
+    return max(64 // (max(map(len, names), default=0) + 7), 1)

@@ -1,0 +1,128 @@
+"""The report of a comparison."""
+
+from pathlib import Path
+
+from spiking.errors import SpikingError
+from spiking.evaluate import summary
+from spiking.evaluate.results import (
+    JOULES_PER_ACCUMULATE,
+    JOULES_PER_MULTIPLY_ACCUMULATE,
+    REPORT,
+    Results,
+)
+from spiking.evaluate.tables import Table, counted, percent, quantity, written
+from spiking.files import PathLike
+from spiking.report import data_figures, model_figures
+from spiking.report.page import Block, Facts, Folded, Page
+
+_MOST_MODELS_IN_DETAIL = 12
+
+
+def write_report(results: Results | PathLike, path: PathLike | None = None) -> Path:
+    """Write the page for `results`, or for the results.json or folder at that path.
+
+    `path` defaults to report.html in the results' folder.
+    """
+    if not isinstance(results, Results):
+        results = Results.load(results)
+    if path is None:
+        if results.folder is None:
+            raise SpikingError('These results have no folder. Give a path, such as "report.html".')
+        path = results.folder
+    return comparison_page(results).write(Path(path) / REPORT if Path(path).is_dir() else path)
+
+
+def comparison_page(results: Results) -> Page:
+    data, models = results.data, results.models
+    names = " against ".join(models)
+    subject = names if 0 < len(models) <= 2 and len(names) < 40 else counted(len(models), "model")
+    page = Page(f"{subject} on {data.name}", summary.contents(data), summary.cautions(results))
+    if models:
+        _add_models(page, results)
+    page.section(
+        "Data",
+        data_figures.mosaic(data),
+        *data_figures.rate_figures(data),
+        *data_figures.refresh_figures(data.refresh),
+        *data_figures.statistics_tables(data),
+    )
+    page.section("Protocol", protocol_facts(results), _fold_table(results))
+    page.section("Settings", settings_facts(results) if models else None)
+    return page.section("Versions", version_facts(results))
+
+
+def result_blocks(results: Results) -> list[Block]:
+    """The verdict, the tables and the models' own notes."""
+    has_pairs = len(results.models) > 2
+    return [
+        summary.verdict(results),
+        summary.accuracy_table(results),
+        summary.cost_table(results),
+        *summary.model_notes(results),
+        Folded("Paired tests", [summary.pair_table(results)]) if has_pairs else None,
+    ]
+
+
+def protocol_facts(results: Results) -> Facts:
+    protocol = results.protocol
+    kind = protocol.group_kind
+    interval = "Clopper-Pearson, 95%"
+    if kind != "clip":
+        interval += f", widened because clips of one {kind} are not independent"
+    return Facts(
+        {
+            "Split": f"{protocol.description} Every model has the same split.",
+            "Seed": protocol.seed,
+            "Accuracy": "The share of test clips that are labelled correctly. No answer is wrong. "
+            "Balanced accuracy is the mean over classes.",
+            "Interval": f"{interval}. It covers the choice of test data, not the luck of training.",
+            "Paired test": f"Exact and two-sided: it swaps the two models within each {kind}.",
+            "Operations": "Products whose input and weight are both non-zero, on a sample of the "
+            "test clips. Sparsity is the share of neuron steps without a spike.",
+            "Energy": f"An estimate: {quantity(JOULES_PER_ACCUMULATE, 'J')} per AC and "
+            f"{quantity(JOULES_PER_MULTIPLY_ACCUMULATE, 'J')} per MAC (32-bit, 45 nm; Horowitz "
+            "2014). It leaves out memory traffic, neuron updates and encoding.",
+            "Times": "Training is one whole fit, reading and encoding included. Latency is the "
+            "median time from one clip's events in memory to its label.",
+        }
+    )
+
+
+def settings_facts(results: Results) -> Facts:
+    return Facts(
+        {
+            name: ", ".join(f"{key}={written(value)}" for key, value in model.settings.items())
+            for name, model in results.models.items()
+        }
+    )
+
+
+def version_facts(results: Results) -> Facts:
+    machines = {run.machine for model in results.models.values() for run in model.runs}
+    return Facts(results.versions | ({"machine": "; ".join(sorted(machines))} if machines else {}))
+
+
+def _add_models(page: Page, results: Results) -> None:
+    page.section("Results", *result_blocks(results))
+    models = results.models
+    best = sorted(models, key=lambda name: -models[name].accuracy)[:_MOST_MODELS_IN_DETAIL]
+    shown = {name: models[name] for name in models if name in best}
+    limit = f"The figures show the {len(shown)} most accurate models." * (len(shown) < len(models))
+    results = Results(**vars(results) | {"models": shown})
+    page.section("Accuracy against cost", limit, *model_figures.cost_figures(results))
+    page.section("Accuracy against time", model_figures.time_figure(results))
+    confusions = [model_figures.confusion_figure(results, name) for name in shown]
+    page.section("Confusion", *confusions, model_figures.confusion_table(results, list(shown)))
+    page.section("Learning", *model_figures.learning_figures(results))
+    spike_figures = (model_figures.raster_figure, model_figures.firing_figure)
+    page.section("Spikes", *(draw(name, shown[name]) for name in shown for draw in spike_figures))
+
+
+def _fold_table(results: Results) -> Table:
+    sizes = results.protocol.fold_sizes
+    sides = [side for side in sizes[0] if any(size[side] for size in sizes)]
+    rows = [
+        [f"{side.capitalize()} clips", *(f"{size[side]:,}" for size in sizes)] for side in sides
+    ]
+    rows += [[name, *map(percent, model.fold_accuracies)] for name, model in results.models.items()]
+    return Table(["Fold", *map(str, range(1, len(sizes) + 1))], rows)

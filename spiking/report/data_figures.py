@@ -1,0 +1,96 @@
+"""The figures that describe a data set, after Figures 3 to 5 of the CIFAR10-DVS paper."""
+
+import numpy as np
+from matplotlib import figure
+
+from spiking.evaluate import summary
+from spiking.evaluate.survey import SAMPLE_US, Refresh, Survey
+from spiking.evaluate.tables import counted, quantity
+from spiking.evaluate.timing import RateCurve
+from spiking.report import charts
+from spiking.report.page import Block, Figure, Folded, Mosaic, Page
+
+_TIME = "Time since the clip began (ms)"
+_RATE = "Events per second"
+_VERSIONS = ("As recorded", "Refresh removed")
+
+
+def data_page(data: Survey) -> Page:
+    page = Page(data.name, summary.contents(data), [summary.SIMULATED] * data.simulated)
+    page.section("Samples", mosaic(data))
+    page.section("Statistics", *statistics_tables(data))
+    page.section("Firing rate", *rate_figures(data))
+    return page.section("Screen refresh", *refresh_figures(data.refresh))
+
+
+def statistics_tables(data: Survey) -> list[Block]:
+    by_class = Folded("Clips by class", [summary.class_table(data)])
+    return [summary.statistics_table(data.overall), by_class if len(data.classes) > 1 else None]
+
+
+def mosaic(data: Survey) -> Mosaic:
+    caption = (
+        f"Clips drawn at random, each as its busiest {SAMPLE_US // 1000} ms. "
+        "Orange is ON and blue is OFF."
+    )
+    return Mosaic({name: one.samples for name, one in data.classes.items()}, caption)
+
+
+def rate_figures(data: Survey) -> list[Figure]:
+    """The firing rate over time: of all clips, then of each class."""
+    overall = data.overall.rate
+    if not overall.mean_hz:
+        return []
+
+    def draw(canvas: figure.Figure) -> None:
+        axes = charts.labelled_axes(canvas, _TIME, _RATE)
+        times_ms, mean = _points(overall)
+        low, high = np.maximum(mean - overall.deviation_hz, 0), mean + overall.deviation_hz
+        axes.fill_between(times_ms, low, high, alpha=0.2, lw=0)
+        axes.plot(times_ms, mean, lw=1)
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter(lambda value, _: quantity(value))
+
+    clips = counted(data.overall.clips, "clip")
+    caption = f"The mean firing rate of {clips}, with a band of one standard deviation."
+    figures = [charts.chart(draw, caption, height=3.1)]
+    if len(data.classes) > 1:
+        by_rate = sorted(
+            data.classes, key=lambda name: np.mean(data.classes[name].rate.mean_hz or 0)
+        )
+        spread = np.linspace(0, len(by_rate) - 1, len(charts.COLOURS)).round().astype(int)
+        shown = {by_rate[place] for place in spread}
+        curves = {name: _points(one.rate) for name, one in data.classes.items() if name in shown}
+        caption = "The mean firing rate of each class."
+        if len(shown) < len(by_rate):
+            caption = f"The same for {len(shown)} classes, from the quietest to the busiest."
+        figures.append(charts.lines(curves, _TIME, _RATE, caption))
+    return figures
+
+
+def refresh_figures(refresh: Refresh) -> list[Figure]:
+    """One clip's spectrum and firing rate, before and after refresh removal."""
+    before, after = refresh.spectra
+    if not any(before.power):
+        return []
+    spectra = {
+        name: (one.frequencies_hz, np.maximum(one.power, 0.1))
+        for name, one in zip(_VERSIONS, refresh.spectra, strict=True)
+    }
+    rates = dict(zip(_VERSIONS, map(_points, refresh.rates), strict=True))
+    caption = (
+        f"The spectrum of the timestamps of {refresh.clip}. As recorded, "
+        f"{summary.refresh_line(before)}; after removal, {summary.refresh_line(after)}."
+    )
+    flattening = (
+        "The start of the same clip. Refresh removal flattens every change of rate, so it is shown "
+        "here only, and the data is left as it is."
+    )
+    return [
+        charts.lines(spectra, "Frequency (Hz)", "Power (random events = 1)", caption, log_y=True),
+        charts.lines(rates, _TIME, _RATE, flattening),
+    ]
+
+
+def _points(rate: RateCurve) -> tuple[np.ndarray, np.ndarray]:
+    return (np.arange(len(rate.mean_hz)) + 0.5) * rate.bin_us / 1000, np.array(rate.mean_hz)

@@ -1,0 +1,111 @@
+"""Pictures of recordings: a sheet of frames, a film, or a data set's mosaic."""
+
+from base64 import b64decode
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from pathlib import Path
+
+import imageio.v2 as imageio
+import numpy as np
+from matplotlib import figure
+from PIL import Image
+
+from spiking.errors import SpikingError
+from spiking.evaluate.pictures import event_counts, picture
+from spiking.evaluate.statistics import statistics
+from spiking.evaluate.survey import Survey
+from spiking.evaluate.tables import duration
+from spiking.events import Clip
+from spiking.files import replacing
+from spiking.report import charts
+
+SHEET_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
+FILM_SUFFIXES = (".gif", ".mp4")
+_SHEET_FRAMES = 12
+_MOST_GIF_FRAMES = 2000
+_MOST_MP4_FRAMES = 200_000
+_FILM_WINDOW_US = 40_000
+_FILM_SIDE = 384
+
+
+def write_sheet(clip: Clip, path: Path, window_us: int | None = None) -> None:
+    """Up to twelve frames, spread evenly over the clip. By default each is 100 ms at most."""
+    length_us = statistics(clip).duration_us
+    window_us = window_us or min(max(-(-length_us // _SHEET_FRAMES), 1), 100_000)
+    last = max(-(-length_us // window_us) - 1, 0)
+    starts_us = np.unique(np.linspace(0, last, _SHEET_FRAMES).round().astype(int)) * window_us
+    frames = list(_frames(clip, starts_us.tolist(), window_us, 640))
+    titles = [f"{start_us / 1000:,g} ms" for start_us in starts_us.tolist()]
+    heading = f"{Path(str(clip)).name}: {duration(window_us / 1e6)} a frame, ON orange, OFF blue"
+    _write_grid(path, frames, titles, 4, heading)
+
+
+def write_mosaic(data: Survey, path: Path) -> None:
+    """Random samples of each class, one above the other."""
+    columns = [
+        Image.fromarray(np.concatenate([_sample_pixels(sample) for sample in one.samples]))
+        for one in data.classes.values()
+    ]
+    heading = data.name + " (simulated)" * data.simulated
+    _write_grid(path, columns, list(data.classes), max(10, round(len(columns) ** 0.5)), heading)
+
+
+def write_film(clip: Clip, path: Path, window_us: int | None = None) -> None:
+    """Every window of the clip, at 25 frames a second. The default window gives real time."""
+    length_us = statistics(clip).duration_us
+    window_us = window_us or min(max(length_us // 50, 1), _FILM_WINDOW_US)
+    starts_us = range(0, max(length_us, 1), window_us)
+    is_gif = path.suffix.lower() == ".gif"
+    if len(starts_us) > (limit := _MOST_GIF_FRAMES if is_gif else _MOST_MP4_FRAMES):
+        raise SpikingError(
+            f"That is {len(starts_us):,} frames, and the limit for {path.suffix} is {limit:,}. "
+            f"Give a longer --window{', or write an .mp4' * is_gif}."
+        )
+    # H.264 needs even sides.
+    pace = {"duration": 40, "loop": 0} if is_gif else {"fps": 25, "macro_block_size": 2}
+    with replacing(path) as draft, imageio.get_writer(draft, **pace) as film:  # type: ignore[arg-type]
+        for frame in _frames(clip, starts_us, window_us, _FILM_SIDE if is_gif else 1280):
+            zoom = max(_FILM_SIDE // max(frame.size), 1)
+            size = (zoom * frame.width, zoom * frame.height)
+            film.append_data(np.asarray(frame.resize(size, Image.Resampling.NEAREST)))
+
+
+def _frames(
+    clip: Clip, starts_us: Sequence[int], window_us: int, side: int
+) -> Iterator[Image.Image]:
+    """The windows that start at these times since the clip began, in one pass over it."""
+    sensor, chunks = clip.sensor, clip.chunks()
+    chunk = next(chunks)
+    origin_us = chunk.start_us
+    for start_us in (origin_us + offset_us for offset_us in starts_us):
+        end_us = start_us + window_us
+        counts = event_counts([chunk.between(start_us, end_us)], sensor, side)
+        while chunk.end_us < end_us and (following := next(chunks, None)) is not None:
+            chunk = following
+            if chunk.end_us > start_us:
+                counts += event_counts([chunk.between(start_us, end_us)], sensor, side)
+        yield picture(counts)
+
+
+def _sample_pixels(uri: str) -> np.ndarray:
+    image = Image.open(BytesIO(b64decode(uri.partition(",")[2]))).convert("RGB")
+    return np.pad(np.asarray(image), ((0, 1), (0, 0), (0, 0)), constant_values=255)
+
+
+def _write_grid(
+    path: Path, images: Sequence[Image.Image], titles: Sequence[str], columns: int, heading: str
+) -> None:
+    columns = min(columns, len(images))
+    rows = -(-len(images) // columns)
+    width = max(10 / max(columns, 4), 1)
+    height = width * min(max(image.height / image.width for image in images), 13) + 0.25
+    with charts.styled(), replacing(path) as draft:
+        size = (max(columns * width, 5), rows * height + 0.4)
+        canvas = figure.Figure(size, layout="constrained")
+        canvas.suptitle(charts.shortened(heading, 100))
+        for place, (image, title) in enumerate(zip(images, titles, strict=True), start=1):
+            axes = canvas.add_subplot(rows, columns, place, anchor="N")
+            axes.imshow(image, interpolation="auto")
+            axes.set_title(charts.shortened(title, round(14 * width)), size=8, pad=3)
+            axes.set_axis_off()
+        canvas.savefig(draft, dpi=140)
