@@ -29,6 +29,9 @@ def compare(
             help="Try each value. Several sweeps give every combination.",
         ),
     ] = None,
+    costs: Annotated[
+        bool, typer.Option(help="Measure operations, latency and accuracy against time.")
+    ] = True,
     clip: ClipLength = None,
     seed: Seed = 0,
     **reading: Any,
@@ -53,7 +56,9 @@ def compare(
     held_out = None if test is None else dataset(test, clip_us=clip_us, **reading)
     out = out or Path("results", file_name(opened.name))
     try:
-        results = comparison.compare(opened, chosen, test=held_out, folds=folds, seed=seed, out=out)
+        results = comparison.compare(
+            opened, chosen, test=held_out, folds=folds, seed=seed, out=out, costs=costs
+        )
         status = 1 if results.failures else 0
     except comparison.Interrupted as interruption:
         typer.echo("Interrupted. Finished runs are kept: run this again to go on.", err=True)

@@ -26,7 +26,7 @@ def configured_models(
     grids: dict[str, dict[str, list[Any]]] = {name: {} for name in models}
     for name, parameter, text in _assignments(sweeps, models):
         grids[name].setdefault(parameter, []).extend(_sweep_values(text, parameter))
-    configured = {}
+    configured: dict[str, Classifier] = {}
     for name, model in models.items():
         configured |= sweep(model, name, **grids[name])
     return configured

@@ -37,20 +37,22 @@ def compare(
     folds: int | None = None,
     seed: int = 0,
     out: PathLike | None = None,
+    costs: bool = True,
 ) -> Results:
     """Train and test `models` on the same splits of `data`.
 
     `models` are names, or a mapping from a name of your choice to a Classifier, which keeps its own
     seed and is itself left untrained. `out` is a folder for the results and the trained models;
     runs stored there with the same data, split, settings and code are not repeated. A model that
-    fails is listed in `Results.failures`; only if all fail is that an error.
+    fails is listed in `Results.failures`; only if all fail is that an error. `costs=False` saves
+    the time of measuring operations, latency and accuracy against time.
 
     `spiking.write_report(results, path)` writes the page.
     """
     named = named_models(models, seed)
     opened = dataset(data)
     held_out = None if test is None else dataset(test)
-    plan = make_plan(opened, named, test=held_out, folds=folds, seed=seed)
+    plan = make_plan(opened, named, test=held_out, folds=folds, seed=seed, costs=costs)
     with nullcontext() if out is None else locked(out) as path:
         return _Comparison(plan, path).carry_out()
 

@@ -12,7 +12,6 @@ from sklearn.base import clone
 
 from spiking.evaluate.results import Run
 from spiking.evaluate.scores import NO_ANSWER
-from spiking.evaluate.timing import excerpt
 from spiking.events import Clip, Events
 from spiking.models import Classifier
 from spiking.parallel import core_count
@@ -63,12 +62,15 @@ class Job:
         run.history = [{name: float(row[name]) for name in row} for row in model.history_]
         run.notes = list(model.notes())
         run.machine = f"{platform.system()} {platform.machine()}, {core_count()} CPU cores"
-        self._measure(model, run)
+        if self.probes:
+            self._measure(model, run)
         return run, model
 
     def _measure(self, model: Classifier, run: Run) -> None:
         with _optional("Costs", run):
             run.costs = vars(model.costs([self.test.clips[place] for place in self.probes]))
+        if not getattr(model, "takes_events", True):  # it reads a recording's other modalities
+            return
         if not self.held:
             run.notes.append("The clips are too large to time, or to cut short, in memory.")
             return
@@ -86,7 +88,7 @@ class Job:
         hits = np.zeros(len(self.times_us), int)
         for places, batch in self._held_batches():
             for column, time_us in enumerate(self.times_us):
-                labels = model.predict([Events.join(excerpt(clip, time_us)) for clip in batch])
+                labels = model.predict([_early(clip, time_us, self.times_us[-1]) for clip in batch])
                 hits[column] += np.sum(labels == self.test.labels[places])
         return hits.tolist()
 
@@ -103,6 +105,16 @@ class Job:
 def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     start = perf_counter()
     return call(*arguments), perf_counter() - start
+
+
+def _early(clip: Events, time_us: int, usual_us: int) -> Events:
+    """The events of the first `time_us`, in a span of the usual length.
+
+    A shorter span would be unfair to a model that spreads its frames over the span, as it would see
+    the motion slowed down. The clip's own span could give away its class.
+    """
+    seen = clip.between(clip.start_us, clip.start_us + time_us)
+    return seen.between(clip.start_us, clip.start_us + usual_us)
 
 
 def _latency(model: Classifier, clips: Sequence[Clip]) -> float:

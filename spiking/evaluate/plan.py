@@ -1,6 +1,7 @@
 """Turning data and models into the protocol and the jobs of a comparison."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ def make_plan(
     test: Dataset | None = None,
     folds: int | None = None,
     seed: int = 0,
+    costs: bool = True,
 ) -> Plan:
     """Split the data and read all of it, so that bad input shows before any training."""
     split = make_folds(data, folds=folds, test=test, seed=seed)
@@ -102,13 +104,22 @@ def make_plan(
     digests = {name: model_digest(untrained) for name, untrained in models.items()}
     jobs: dict[str, list[Job]] = {name: [] for name in models}
     for number, fold in enumerate(split.folds):
-        probes, held = _probes([scans[place] for place in fold.test], len(split.folds), seed)
+        candidates = [scans[place] for place in fold.test] if costs else []
+        probes, held = _probes(candidates, len(split.folds), seed)
         key = digest(contents, number, [getattr(fold, side) for side in _SIDES], probes, held)
-        validation = part(fold.validation) if len(fold.validation) else None
-        shared = part(fold.train), validation, part(fold.test), probes, held, protocol.times_us
+        job = partial(
+            Job,
+            fold=number,
+            classes=protocol.classes,
+            training=part(fold.train),
+            validation=part(fold.validation) if len(fold.validation) else None,
+            test=part(fold.test),
+            probes=probes,
+            held=held,
+            times_us=protocol.times_us,
+        )
         for name, untrained in models.items():
-            identity = name, number, digest(key, digests[name])
-            jobs[name].append(Job(*identity, untrained, protocol.classes, *shared))
+            jobs[name].append(job(name=name, key=digest(key, digests[name]), model=untrained))
     ordered = [job for own in jobs.values() for job in own]
     return Plan(survey(data, seed=seed, scans=scans), protocol, ordered)
 

@@ -80,6 +80,7 @@ class ModelResult:
     latency_seconds: float | None
     firing_rates: dict[str, float]
     accuracy_by_time: list[float]
+    model_class: str
     is_spiking: bool
     settings: dict[str, Any]
     notes: list[str]
@@ -113,6 +114,7 @@ class ModelResult:
             latency_seconds=_mean([run.latency_seconds for run in runs]),
             firing_rates={name: _mean([one.get(name) for one in rates]) or 0 for name in rates[0]},
             accuracy_by_time=[hits / sum(run.early_clips for run in early) for hits in early_hits],
+            model_class=type(model).__name__,
             is_spiking=model.is_spiking,
             settings=json.loads(json.dumps(model.get_params(deep=False), default=_described)),
             notes=list(dict.fromkeys(note for run in runs for note in run.notes)),

@@ -80,7 +80,8 @@ def full_table(results: "Results") -> Table:
     accuracy, costs = accuracy_table(results), cost_table(results)
     rows = [[*left, *right[1:]] for left, right in zip(accuracy.rows, costs.rows, strict=True)]
     caption = "\n".join([headline(results.data), accuracy.caption, costs.caption])
-    return Table([*accuracy.header, *costs.header[1:]], rows, caption)
+    corner = "Model (simulated data)" if results.data.simulated else "Model"
+    return Table([corner, *accuracy.header[1:], *costs.header[1:]], rows, caption)
 
 
 def number_table(results: "Results") -> Table:
@@ -122,11 +123,21 @@ def cautions(results: "Results") -> list[str]:
             f"The test covers only {counted(groups, protocol.group_kind)}, so the intervals are "
             f"wide and no difference can be significant: that takes {_FEWEST_GROUPS_FOR_A_TEST}."
         )
+    kinds = [model.model_class for model in results.models.values()]
+    if len(set(kinds)) < len(kinds):
+        found.append(
+            "One model has several rows. Picking its best setting here would be picking on test "
+            "data, which makes that score optimistic."
+        )
     return found + [f"{name} has no result: {why}" for name, why in results.failures.items()]
 
 
 def model_notes(results: "Results") -> list[str]:
-    return [f"{name}: {note}" for name, model in results.models.items() for note in model.notes]
+    names_by_note: dict[str, list[str]] = {}
+    for name, model in results.models.items():
+        for note in model.notes:
+            names_by_note.setdefault(note, []).append(name)
+    return [f"{', '.join(names)}: {note}" for note, names in names_by_note.items()]
 
 
 def show_results(results: "Results", console: Console) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from spiking.evaluate.pictures import event_counts, picture, png_uri
 from spiking.evaluate.statistics import Statistics, Tally
+from spiking.evaluate.tables import in_reading_order
 from spiking.evaluate.timing import (
     SPECTRUM_US,
     RateCurve,
@@ -31,6 +32,8 @@ SAMPLE_US = 100_000
 _SAMPLES_PER_CLASS = 12
 _SAMPLES_IN_ALL = 120
 _SAMPLE_SIDE = 128
+# With fewer events, a sample is a faint dust unless it is pooled to half the side.
+_EVENTS_FOR_FULL_SIDE = 8000
 
 
 class Scan(NamedTuple):
@@ -78,7 +81,8 @@ class Summary:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Summary":
-        return cls(**stored | {"rate": RateCurve(*stored["rate"])})
+        nested: dict[str, Any] = {"rate": RateCurve(*stored["rate"])}
+        return cls(**stored | nested)
 
 
 @dataclass(frozen=True)
@@ -140,25 +144,28 @@ def survey(data: "Dataset", *, seed: int = 0, scans: Sequence[Scan] | None = Non
     names, targets = np.unique(data.labels, return_inverse=True)
     per_class = int(np.clip(_SAMPLES_IN_ALL // len(names), 1, _SAMPLES_PER_CLASS))
     random = np.random.default_rng(seed)
+    overall = Summary.of(scans)
+    events = overall.mean["events"] * SAMPLE_US / max(overall.mean["duration_us"], SAMPLE_US)
+    side = _SAMPLE_SIDE if events >= _EVENTS_FOR_FULL_SIDE else _SAMPLE_SIDE // 2
     classes = {}
-    for target, name in enumerate(names):
-        members = np.flatnonzero(targets == target)
+    for target in in_reading_order(names.tolist()):
+        members = np.flatnonzero(targets == target).tolist()
         samples = [
-            sample_picture(data.recordings[member], scans[member].rate, sensor)
+            sample_picture(data.recordings[member], scans[member].rate, sensor, side)
             for member in random.permutation(members)[:per_class]
         ]
-        classes[str(name)] = Summary.of([scans[member] for member in members], samples)
+        classes[str(names[target])] = Summary.of([scans[member] for member in members], samples)
     by_events = np.argsort([scanned.statistics.events for scanned in scans], kind="stable")
     typical = data.recordings[by_events[len(scans) // 2]]
     subjects = None if data.subjects is None else len(set(data.subjects))
     refresh = Refresh.of(typical, "/".join(Path(str(typical)).parts[-2:]))
-    return Survey(data.name, data.simulated, sensor, subjects, Summary.of(scans), classes, refresh)
+    return Survey(data.name, data.simulated, sensor, subjects, overall, classes, refresh)
 
 
-def sample_picture(clip: Clip, rate: RateTrace, sensor: Sensor) -> str:
+def sample_picture(clip: Clip, rate: RateTrace, sensor: Sensor, side: int) -> str:
     """The clip's busiest 100 ms: its first may well be empty."""
     bins = max(SAMPLE_US // rate.bin_us, 1)
     counts = rate.totals[bins:] - rate.totals[:-bins]
     offset_us = int(counts.argmax()) * rate.bin_us if len(counts) else 0
     chunks = excerpt(clip, SAMPLE_US, offset_us)
-    return png_uri(picture(event_counts(chunks, sensor, _SAMPLE_SIDE)))
+    return png_uri(picture(event_counts(chunks, sensor, side)))

@@ -107,6 +107,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
+def in_reading_order(names: Sequence[str]) -> list[int]:
+    """The places of `names`, sorted so that "2" comes before "10"."""
+    keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()) for name in names]
+    return sorted(range(len(names)), key=keys.__getitem__)
+
+
 def written(value: Any) -> str:
     """A setting's value as `--set` takes it."""
     is_json = value is None or isinstance(value, bool | list | tuple | dict)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from itertools import cycle, product
+from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import figure, ticker
+from matplotlib import figure, rcsetup, ticker
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
@@ -17,8 +18,18 @@ from spiking.evaluate.tables import quantity
 from spiking.report.page import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
-COLOURS += ("#882255", "#999933", "#999999")
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#333333",
+    "#882255",
+    "#999933",
+    "#999999",
+)
 _STYLE = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans"],
@@ -26,7 +37,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": "#8892a3",
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "axes.formatter.useoffset": False,
     "grid.color": "#e8ebf0",
     "legend.frameon": False,
@@ -153,10 +164,10 @@ def styles() -> Iterator[tuple[str, str]]:
     return cycle((colour, marker) for marker, colour in product("os^Dv", COLOURS))
 
 
-def legend(canvas: figure.Figure, handles: Sequence[object], names: Sequence[str]) -> None:
+def legend(canvas: figure.Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     labels = [shortened(name, 56) for name in names]
     columns = _legend_columns(names)
-    canvas.legend(handles, labels, loc="outside upper left", ncols=columns, columnspacing=1.2)  # type: ignore[arg-type]
+    canvas.legend(handles, labels, loc="outside upper left", ncols=columns, columnspacing=1.2)
 
 
 def legend_height(names: Sequence[str]) -> float:

@@ -1,5 +1,6 @@
 """The report of a comparison."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from spiking.errors import SpikingError
@@ -13,9 +14,10 @@ from spiking.evaluate.results import (
 from spiking.evaluate.tables import Table, counted, percent, quantity, written
 from spiking.files import PathLike
 from spiking.report import data_figures, model_figures
-from spiking.report.page import Block, Facts, Folded, Page
+from spiking.report.page import Block, Facts, Figure, Folded, Page
 
 _MOST_MODELS_IN_DETAIL = 12
+_FIGURES_IN_VIEW = 4
 
 
 def write_report(results: Results | PathLike, path: PathLike | None = None) -> Path:
@@ -82,8 +84,9 @@ def protocol_facts(results: Results) -> Facts:
             "Energy": f"An estimate: {quantity(JOULES_PER_ACCUMULATE, 'J')} per AC and "
             f"{quantity(JOULES_PER_MULTIPLY_ACCUMULATE, 'J')} per MAC (32-bit, 45 nm; Horowitz "
             "2014). It leaves out memory traffic, neuron updates and encoding.",
-            "Times": "Training is one whole fit, reading and encoding included. Latency is the "
-            "median time from one clip's events in memory to its label.",
+            "Times": "Training is one whole fit, reading and encoding included; the first also "
+            "pays for start-up. Latency is the median time from one clip's events "
+            "in memory to its label.",
         }
     )
 
@@ -108,18 +111,26 @@ def _add_models(page: Page, results: Results) -> None:
     best = sorted(models, key=lambda name: -models[name].accuracy)[:_MOST_MODELS_IN_DETAIL]
     shown = {name: models[name] for name in models if name in best}
     limit = f"The figures show the {len(shown)} most accurate models." * (len(shown) < len(models))
-    results = Results(**vars(results) | {"models": shown})
+    results = replace(results, models=shown)
     page.section("Accuracy against cost", limit, *model_figures.cost_figures(results))
     page.section("Accuracy against time", model_figures.time_figure(results))
-    confusions = [model_figures.confusion_figure(results, name) for name in shown]
+    confusions = _folded([model_figures.confusion_figure(results, name) for name in shown])
     page.section("Confusion", *confusions, model_figures.confusion_table(results, list(shown)))
     page.section("Learning", *model_figures.learning_figures(results))
     spike_figures = (model_figures.raster_figure, model_figures.firing_figure)
-    page.section("Spikes", *(draw(name, shown[name]) for name in shown for draw in spike_figures))
+    spikes = [draw(name, shown[name]) for name in shown for draw in spike_figures]
+    page.section("Spikes", *_folded([figure for figure in spikes if figure]))
 
 
-def _fold_table(results: Results) -> Table:
+def _folded(figures: list[Figure]) -> list[Block]:
+    rest = figures[_FIGURES_IN_VIEW:]
+    return [*figures[:_FIGURES_IN_VIEW], Folded("The other models", rest) if rest else None]
+
+
+def _fold_table(results: Results) -> Table | None:
     sizes = results.protocol.fold_sizes
+    if len(sizes) == 1:
+        return None
     sides = [side for side in sizes[0] if any(size[side] for size in sizes)]
     rows = [
         [f"{side.capitalize()} clips", *(f"{size[side]:,}" for size in sizes)] for side in sides

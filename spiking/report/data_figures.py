@@ -69,7 +69,7 @@ def rate_figures(data: Survey) -> list[Figure]:
 
 
 def refresh_figures(refresh: Refresh) -> list[Figure]:
-    """One clip's spectrum and firing rate, before and after refresh removal."""
+    """One clip's spectrum and, where that has a line, what refresh removal does to the clip."""
     before, after = refresh.spectra
     if not any(before.power):
         return []
@@ -77,17 +77,22 @@ def refresh_figures(refresh: Refresh) -> list[Figure]:
         name: (one.frequencies_hz, np.maximum(one.power, 0.1))
         for name, one in zip(_VERSIONS, refresh.spectra, strict=True)
     }
-    rates = dict(zip(_VERSIONS, map(_points, refresh.rates), strict=True))
+    labels = "Frequency (Hz)", "Power (random events = 1)"
     caption = (
         f"The spectrum of the timestamps of {refresh.clip}. As recorded, "
-        f"{summary.refresh_line(before)}; after removal, {summary.refresh_line(after)}."
+        f"{summary.refresh_line(before)}"
     )
+    if before.line() is None:
+        del spectra[_VERSIONS[1]]
+        return [charts.lines(spectra, *labels, f"{caption}.", log_y=True)]
+    caption += f"; after removal, {summary.refresh_line(after)}."
+    rates = dict(zip(_VERSIONS, map(_points, refresh.rates), strict=True))
     flattening = (
         "The start of the same clip. Refresh removal flattens every change of rate, so it is shown "
         "here only, and the data is left as it is."
     )
     return [
-        charts.lines(spectra, "Frequency (Hz)", "Power (random events = 1)", caption, log_y=True),
+        charts.lines(spectra, *labels, caption, log_y=True),
         charts.lines(rates, _TIME, _RATE, flattening),
     ]
 

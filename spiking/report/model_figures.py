@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib import figure
 
 from spiking.evaluate.results import ModelResult, Results
-from spiking.evaluate.tables import Table, counted, percent
+from spiking.evaluate.tables import Table, counted, in_reading_order, percent
 from spiking.report import charts
 from spiking.report.page import Figure
 
 _MOST_CLASSES_WITH_COUNTS = 17
 _MOST_CLASSES_WITH_NAMES = 30
+_MOST_STEPS_AS_DASHES = 40
 _COSTS = {
     "estimated_energy_joules": ("Estimated energy per clip", "J"),
     "latency_seconds": ("Latency from events to label", "s"),
@@ -36,8 +37,8 @@ def time_figure(results: Results) -> Figure | None:
     times_ms = np.array(results.protocol.times_us) / 1000
     clips = max(sum(run.early_clips for run in model.runs) for model in measured.values())
     caption = (
-        f"Accuracy on {counted(clips, 'test clip')} cut short, by the models that were trained on "
-        "whole clips."
+        f"Accuracy on {counted(clips, 'test clip')} cut short: every later event is left out. "
+        "The models were trained on whole clips."
     )
     curves = {name: (times_ms, model.accuracy_by_time) for name, model in measured.items()}
     return charts.lines(curves, "Time since the clip began (ms)", "Accuracy", caption, shares=True)
@@ -62,14 +63,16 @@ def learning_figures(results: Results) -> list[Figure]:
 
 
 def confusion_figure(results: Results, name: str) -> Figure:
-    counts, classes = results.confusion(name), results.protocol.classes
-    rows = [charts.shortened(label, 16) for label in classes]
+    order = in_reading_order(results.protocol.classes)
+    counts = results.confusion(name)[np.ix_(order, [*order, -1])]
+    rows = [charts.shortened(results.protocol.classes[place], 16) for place in order]
     columns = [*rows, "no answer"] if counts[:, -1].any() else rows
     counts = counts[:, : len(columns)]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     def draw(canvas: figure.Figure) -> None:
         axes = canvas.add_subplot(xlabel="Predicted", ylabel="True")
+        axes.set_title(charts.shortened(name, 40), size=10, weight="bold")
         axes.imshow(shares**0.6, cmap="Blues", vmin=0, vmax=1, interpolation="none")
         axes.spines[:].set_visible(False)
         if len(columns) > len(rows):
@@ -113,13 +116,18 @@ def raster_figure(name: str, model: ModelResult) -> Figure | None:
     run = model.runs[0]
     if not run.raster:
         return None
+    steps_ms = np.unique(np.concatenate([one["times_us"] for one in run.raster.values()])) / 1000
 
     def draw(canvas: figure.Figure) -> None:
         panels = canvas.subplots(len(run.raster), sharex=True, squeeze=False)[:, 0]
         for axes, (layer, spikes) in zip(panels, run.raster.items(), strict=True):
             times_ms = np.array(spikes["times_us"]) / 1000
-            size = 20 if len(set(spikes["neurons"])) < 20 else 3
-            axes.scatter(times_ms, spikes["neurons"], size, marker="|", lw=1, rasterized=True)
+            if 1 < len(steps_ms) <= _MOST_STEPS_AS_DASHES:
+                ends_ms = times_ms + 0.8 * np.diff(steps_ms).min()
+                axes.hlines(spikes["neurons"], times_ms, ends_ms, lw=0.4, rasterized=True)
+            else:
+                size = 20 if len(set(spikes["neurons"])) < 20 else 3
+                axes.scatter(times_ms, spikes["neurons"], size, marker="|", lw=1, rasterized=True)
             title = f"{charts.shortened(layer)}: {counted(spikes['spikes'], 'spike')}"
             axes.set_title(title, loc="left", size=8, pad=2)
             axes.locator_params(axis="y", nbins=2, integer=True)
@@ -129,7 +137,7 @@ def raster_figure(name: str, model: ModelResult) -> Figure | None:
     caption = f"{name}: spikes on one test clip of the class {run.raster_label}."
     if any(len(spikes["neurons"]) < spikes["spikes"] for spikes in run.raster.values()):
         caption += " A busy layer shows a sample of its neurons."
-    return charts.chart(draw, caption, height=0.7 + 0.8 * len(run.raster))
+    return charts.chart(draw, caption, height=0.7 + 0.9 * len(run.raster))
 
 
 def firing_figure(name: str, model: ModelResult) -> Figure | None:
@@ -153,7 +161,7 @@ def _against_cost(results: Results, cost: str) -> Figure:
         ):
             if name in names:
                 value = getattr(model, cost)
-                axes.vlines(value, *model.accuracy_interval, colors=colour, lw=1)
+                axes.plot([value, value], model.accuracy_interval, color=colour, lw=1)
                 points += axes.plot(value, model.accuracy, marker, color=colour, ms=6)
         charts.log_scale(axes, "x", unit)
         decades = np.log10([getattr(results.models[name], cost) for name in names])

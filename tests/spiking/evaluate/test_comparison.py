@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from spiking.data import Dataset, dataset
+from spiking.data import Dataset, Recording, dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import Results, compare, sweep
 from spiking.evaluate.comparison import Interrupted
@@ -183,6 +183,7 @@ def test_a_sweep_gives_every_combination(class_folders):
     assert list(results.models)[:2] == ["tiny epochs=1 widths=[1,2]", "tiny epochs=1 widths=[8]"]
     assert [model.accumulates for model in results.models.values()][::2] == [1e3, 2e3, 3e3, 4e3]
     assert len(results.pairs()) == 7
+    assert "optimistic" in str(results)
 
 
 @pytest.mark.parametrize(
@@ -201,3 +202,20 @@ def test_foreign_results_are_refused(tmp_path, content, message):
     (tmp_path / "results.json").write_text(content)
     with pytest.raises(SpikingError, match=message):
         Results.load(tmp_path)
+
+
+def test_costs_can_be_skipped(class_folders):
+    tiny = compare(class_folders, ["tiny"], costs=False).models["tiny"]
+    assert (tiny.accuracy, tiny.latency_seconds, tiny.accuracy_by_time) == (1, None, [])
+    assert not tiny.notes
+
+
+def test_a_changed_picture_trains_again(class_folders, out, fits, tmp_path):
+    video = tmp_path / "paired.mp4"
+    paths = sorted(class_folders.glob("*/*.bin"))
+    recordings = [Recording(path, (12, 5), frames={"rgb": video}) for path in paths]
+    for content in (b"first", None, b"second"):
+        if content:
+            video.write_bytes(content)
+        compare(Dataset(recordings, [path.parent.name for path in paths]), ["tiny"], out=out)
+    assert len(fits) == 2

@@ -4,7 +4,7 @@ import io
 import pytest
 from rich.console import Console
 
-from spiking.evaluate.tables import Table, duration, quantity, say
+from spiking.evaluate.tables import Table, duration, in_reading_order, quantity, say
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,10 @@ from spiking.evaluate.tables import Table, duration, quantity, say
 )
 def test_quantities(value, unit, text):
     assert quantity(value, unit) == text
+
+
+def test_numbers_in_names_sort_by_value():
+    assert in_reading_order(["b10", "B2", "a"]) == [2, 1, 0]
 
 
 def test_long_durations():
