@@ -1,12 +1,12 @@
 """Data sets that are filmed by the simulator whenever they are read, and never stored."""
 
-from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from spiking.data import Dataset, Recording
+from spiking.data.collection import Dataset, split_of
+from spiking.data.recording import Recording
 from spiking.errors import SpikingError
 from spiking.simulate import Rig
 from spiking.simulate.scenes import Take, find_scenes, labelled_scenes
@@ -14,7 +14,7 @@ from spiking.simulate.scenes import Take, find_scenes, labelled_scenes
 
 def simulated(
     images: str | PathLike[str] | ArrayLike,
-    labels: Sequence[object] | ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     *,
     rig: Rig | None = None,
     seed: int = 0,
@@ -22,16 +22,22 @@ def simulated(
 ) -> Dataset:
     """The set that `spiking simulate` would write, from a path or from `images` and `labels`."""
     if isinstance(images, str | PathLike):
-        scenes, name = find_scenes(images), name or Path(images).resolve().stem
+        scenes, origin = find_scenes(images), Path(images).resolve()
+        name, prefix = name or origin.stem, f"{origin}/"
+    elif labels is None:
+        raise SpikingError("Images in an array need labels, one for each.")
     else:
-        name = name or "images"
+        name, prefix = name or "images", ""
         scenes = labelled_scenes(images, labels, name)
     rig = rig or Rig()
     folders = [scene.name.split("/")[:-1] for scene in scenes]
     if not all(folders):
         raise SpikingError(f"{images} has files outside class folders. Use a folder per class.")
+    is_split = all(len(names) > 1 and split_of(names[0]) for names in folders)
     recordings = [
-        Recording.generated(Take(scene, rig, seed).events, name=scene.name, sensor=rig.sensor)
-        for scene in scenes
+        Recording.generated(Take(one, rig, seed).events, name=prefix + one.name, sensor=rig.sensor)
+        for one in scenes
     ]
-    return Dataset(recordings, [folder[-1] for folder in folders], name=name, simulated=True)
+    classes = [names[is_split] for names in folders]
+    splits = [str(split_of(names[0])) for names in folders] if is_split else None
+    return Dataset(recordings, classes, splits=splits, name=name, simulated=True)

@@ -17,7 +17,7 @@ from spiking.progress import track
 Features = dict[str, np.ndarray]
 State = TypeVar("State")
 
-_SURVEYED_CLIPS = 200
+_SURVEYED_CLIPS = 10_000
 _CLIPS_PER_BATCH = 256
 
 
@@ -41,14 +41,18 @@ class Extractor(ABC, Generic[State]):
         """The features of all that was pushed. The state is used up."""
 
     def __call__(self, clip: Clip) -> Features:
-        original = clip.original if isinstance(clip, SizedClip) else clip
-        known = original.features if isinstance(original, Remembered) else {}
+        known = _known_features(clip)
         if self not in known:
             state = self.start()
             for chunk in clip.chunks():
                 state = self.push(chunk, state)
             known[self] = self.finish(state)
         return known[self]
+
+    def each(self, clips: Sequence[Clip]) -> Iterator[Features]:
+        """The features of each clip, on all cores."""
+        all_known = all(self in _known_features(clip) for clip in clips)
+        return map(self, clips) if all_known else parallel_map(self, clips)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,11 @@ class Remembered:
 
     def __str__(self) -> str:
         return str(self.clip)
+
+
+def _known_features(clip: Clip) -> dict[Extractor[Any], Features]:
+    original = clip.original if isinstance(clip, SizedClip) else clip
+    return original.features if isinstance(original, Remembered) else {}
 
 
 @dataclass(frozen=True)
@@ -127,9 +136,8 @@ class FeatureClassifier(Classifier, Generic[Kind]):
     def extractor_for(self, clips: Sequence[Clip]) -> Kind:
         """The extractor that `fit` on `clips` would use."""
         sensor = common_sensor(clips)
-        picks = np.unique(np.linspace(0, len(clips) - 1, _SURVEYED_CLIPS).astype(int))
-        sample = [clips[index] for index in picks]
-        extents = np.array([features["extent"] for features in parallel_map(Extent(), sample)])
+        sample = clips[:: -(-len(clips) // _SURVEYED_CLIPS)]
+        extents = np.array([features["extent"] for features in Extent().each(sample)])
         filled = np.flatnonzero(extents[:, 0])
         if not len(filled):
             raise SpikingError("The training clips hold no events. Check the recordings.")
@@ -167,11 +175,11 @@ class FeatureClassifier(Classifier, Generic[Kind]):
             self.history_.append({"epoch": len(self.history_) + 1} | row)
 
     def _extract(self, clips: Sequence[Clip]) -> list[Features]:
-        return list(track(parallel_map(self.extractor_, clips), "Features", len(clips)))
+        return list(track(self.extractor_.each(clips), "Features", len(clips)))
 
     def _batches(self, clips: Sequence[Clip]) -> Iterator[list[Features]]:
         for start in range(0, len(clips), _CLIPS_PER_BATCH):
-            yield list(parallel_map(self.extractor_, clips[start : start + _CLIPS_PER_BATCH]))
+            yield list(self.extractor_.each(clips[start : start + _CLIPS_PER_BATCH]))
 
     def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
         return np.concatenate([self._judge(batch) for batch in self._batches(clips)])

@@ -1,7 +1,9 @@
 """A simulated event camera, and the rig that films pictures with it."""
 
+from spiking.simulate.folder import film_folder
 from spiking.simulate.pixel import DVS
 from spiking.simulate.rig import Rig
 from spiking.simulate.screen import light
+from spiking.simulate.video import film_video
 
-__all__ = ["DVS", "Rig", "light"]
+__all__ = ["DVS", "Rig", "film_folder", "film_video", "light"]

@@ -11,7 +11,6 @@ from spiking.models.features import FeatureClassifier, Features, Survey, pooling
 from spiking.models.parameters import Count, Positive, Range, Seed
 from spiking.models.spa.decision import DecisionLayer
 from spiking.models.spa.gabor_spikes import GaborSpikes, GaborState
-from spiking.parallel import parallel_map
 from spiking.progress import track
 
 _SIDE = 32
@@ -34,7 +33,7 @@ class SPA(FeatureClassifier[GaborSpikes]):
     def __init__(
         self,
         epochs: Count = 10,
-        learning_rate: Positive = 0.02,
+        learning_rate: Positive = 0.003,
         copies: Annotated[int, Range(1, 100)] = 10,
         initial_deviation: Positive = 0.01,
         tau_us: Count | None = None,
@@ -115,7 +114,7 @@ def _calibrated(layer: GaborSpikes, survey: Survey) -> GaborSpikes:
 
     def is_sparse(threshold: float) -> bool:
         counter = _SpikeCount(**asdict(layer) | {"threshold": threshold})
-        counts = [found["count"] for found in parallel_map(counter, sample)]
+        counts = [found["count"] for found in counter.each(sample)]
         return bool(np.mean(counts) <= _MOST_SPIKES_PER_CLIP)
 
     # The search starts near the answer, because a threshold far too low makes a flood of spikes.

@@ -1,0 +1,62 @@
+"""`spiking reproduce`."""
+
+from importlib import import_module
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spiking.cli.options import Seed, Settings
+from spiking.errors import SpikingError, unknown
+from spiking.papers import PAPERS
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(help=f"One of: {', '.join(PAPERS)}.")],
+    data: Annotated[
+        str,
+        typer.Argument(
+            help="The paper's data set, or a stand-in such as simulate:images.npz or gestures."
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, results/PAPER.")
+    ] = None,
+    models: Annotated[
+        str | None, typer.Option(metavar="A,B", help="By default, the paper's.")
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="K", help="By default, the paper's protocol.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="A small trial, to check the data and the set-up.")
+    ] = False,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Make a paper's tables and figures, with its numbers beside ours.
+
+    Run it again to resume: finished runs with the same data and settings are not repeated.
+    """
+    if (name := paper.lower()) not in PAPERS:
+        raise unknown("paper", paper, PAPERS)
+    run = import_module(PAPERS[name]).reproduce
+    names = None if models is None else [one.strip() for one in models.split(",") if one.strip()]
+    chosen = {
+        key: value for key, value in (("models", names), ("folds", folds)) if value is not None
+    }
+    for option in chosen.keys() - signature(run).parameters.keys():
+        raise SpikingError(f"The protocol of {name} takes no --{option}. Leave it out.")
+    out = out or Path("results", f"{name}-quick" if quick else name)
+    parsed = dict(map(_parse_setting, settings or ()))
+    typer.echo(f"Report: {run(data, out, quick=quick, seed=seed, settings=parsed, **chosen)}")
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    from spiking.cli.settings import parse_value
+
+    target, _, text = (part.strip() for part in setting.partition("="))
+    if not text:
+        raise SpikingError(f"{setting!r} has no value. Write it like boe-forest.trees=100.")
+    return target, parse_value(text, target)

@@ -1,0 +1,127 @@
+"""What all the models that stand on an extractor must do."""
+
+import numpy as np
+import pytest
+
+import spiking
+from spiking import Events, SpikingError
+from spiking.models.features import Extent, Remembered
+from tests.event_makers import InChunks, random_events
+
+SETTINGS = {
+    "sfnn": {},
+    "spa": {},
+    "hats": {},
+    "boe-svm": {},
+    "boe-forest": {"trees": 20},
+    "knn": {"k": 3},
+}
+LABELS = np.array(["flat", "upright", "corner"] * 12)
+SILENCE = Events([], [], [], [], 20, 14, start_us=0, end_us=100_000)
+
+
+def bar(seed, kind):
+    noise = random_events(seed, 600, 20, 14, 100_000)
+    x = {"flat": noise.x, "upright": noise.x % 2 + 9, "corner": noise.x % 4}[kind]
+    y = {"flat": noise.y % 2 + 6, "upright": noise.y, "corner": noise.y % 4}[kind]
+    return Events(noise.t, x, y, noise.x % 5 > 0, 20, 14)
+
+
+CLIPS = [bar(seed, kind) for seed, kind in enumerate(LABELS)]
+TRAIN, TEST = slice(27), slice(27, None)
+
+
+def trained(name, clips=CLIPS, **settings):
+    return spiking.model(name, **SETTINGS[name] | settings).fit(clips[TRAIN], LABELS[TRAIN])
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(name):
+    return trained(name)
+
+
+def test_it_learns(model):
+    assert model.predict(CLIPS[TEST]).tolist() == LABELS[TEST].tolist()
+
+
+def test_chunks_and_batches_give_the_same_answer(model):
+    whole = model.predict_proba(CLIPS[TEST])
+    assert np.array_equal(whole, model.predict_proba([InChunks(clip) for clip in CLIPS[TEST]]))
+    assert np.allclose(whole[-1:], model.predict_proba(CLIPS[-1:]), atol=1e-6)
+
+
+def test_a_saved_model_answers_alike(model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    loaded = spiking.load(tmp_path / "model.safetensors")
+    assert np.array_equal(loaded.predict_proba(CLIPS), model.predict_proba(CLIPS))
+
+
+def test_silence_has_no_label(model):
+    assert model.predict([SILENCE]).tolist() == [""]
+    assert model.predict([SILENCE, CLIPS[1]]).tolist() == ["", "upright"]
+
+
+def test_costs_are_means_per_clip(model):
+    once, twice = model.costs(CLIPS[:1]), model.costs(CLIPS[:1] * 2)
+    assert once == twice
+    assert once.accumulates + once.multiply_accumulates > len(CLIPS[0])
+
+
+def test_remembered_features_change_nothing(name, model):
+    clips = [Remembered(clip) for clip in CLIPS]
+    for _ in range(2):
+        found = trained(name, clips).predict_proba(clips)
+        assert np.array_equal(found, model.predict_proba(CLIPS))
+
+
+def test_empty_training_clips_are_borne_unless_all_are(name):
+    assert trained(name, [SILENCE, *CLIPS[1:]]).predict(CLIPS[-2:]).tolist() == LABELS[-2:].tolist()
+    with pytest.raises(SpikingError, match="no events"):
+        trained(name, [SILENCE] * 27)
+
+
+def test_a_remembered_clip_is_read_once():
+    reads = []
+
+    class Counting(InChunks):
+        def chunks(self):
+            reads.append(1)
+            return super().chunks()
+
+    clip = Remembered(Counting(random_events(0)))
+    assert [Extent()(clip)["extent"].tolist() for _ in "ab"] == [[300, 200_000]] * 2
+    assert len(reads) == 1
+
+
+@pytest.mark.parametrize("name", ["sfnn", "spa"])
+def test_history_watches_the_validation_clips(name):
+    model = spiking.model(name).fit(
+        CLIPS[TRAIN], LABELS[TRAIN], validation=(CLIPS[TEST], LABELS[TEST])
+    )
+    assert model.history_[-1]["loss"] < model.history_[0]["loss"]
+    assert model.history_[-1]["validation_accuracy"] == 1
+    times_us, neurons = model.spikes(CLIPS[0])["C1"]
+    assert 0 <= times_us.min() <= times_us.max() < 100_000
+    assert neurons.max() < model.extractor_.outputs
+
+
+def test_the_paper_preset_yields_to_a_given_value():
+    model = trained("sfnn", preset="paper", spikes_per_slice=7)
+    assert (model.tempotrons_.tau, model.extractor_.forgetting) == (0.02, 10)
+    assert model.extractor_(CLIPS[0])["lengths"].max() == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "floor"), [("sfnn", 0.72), ("spa", 0.83), ("hats", 0.9), ("boe-svm", 0.75)]
+)
+def test_accuracy_on_real_digits(real_data, name, floor):
+    data = spiking.dataset(real_data / "nmnist" / "Train")
+    held = np.arange(len(data)) % 5 == 0
+    training, test = data.subset(~held), data.subset(held)
+    model = spiking.model(name).fit(training.recordings, training.labels)
+    assert model.score(test.recordings, test.labels) >= floor
