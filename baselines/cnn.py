@@ -26,6 +26,7 @@ class CNN(CountClassifier):
     first: int = 5
     strides: tuple[Count, ...] = (2,)
     pool: bool = False
+    gap: bool = False
 
     def _build(self) -> nn.Module:
         layers: list[nn.Module] = [StackSteps()]
@@ -47,6 +48,9 @@ class CNN(CountClassifier):
                 layers.append(nn.MaxPool2d(2, ceil_mode=True))
             layers += [nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
             channels, height, width = outputs, math.ceil(height / stride), math.ceil(width / stride)
+        if self.gap:
+            layers.append(nn.AdaptiveAvgPool2d(1))
+            height = width = 1
         layers += [nn.Flatten(), nn.Dropout(self.dropout)]
         layers.append(nn.Linear(channels * height * width, len(self.classes_)))
         return nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

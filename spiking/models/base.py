@@ -47,6 +47,11 @@ class SizedClip:
     original: Clip
     sensor: Sensor
 
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The start and the end, where a recording knows them without being read through."""
+        return getattr(self.original, "span", None)
+
     def events(self) -> Events:
         return self._resized(self.original.events())
 

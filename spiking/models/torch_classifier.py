@@ -43,7 +43,7 @@ class TorchClassifier(Classifier):
     """A model whose `network_` maps a float batch of samples to class logits.
 
     A subclass is a dataclass of its further parameters, and implements `_windows` and `_build`.
-    `shift`, `zoom`, `rotation`, `flip` and `mixing` are those of `Augmentation`. With a
+    `shift`, `zoom`, `rotation`, `warp`, `flip` and `mixing` are those of `Augmentation`. With a
     `checkpoint` folder, an interrupted `fit` on the same data resumes after its last whole epoch.
     """
 
@@ -55,6 +55,7 @@ class TorchClassifier(Classifier):
     shift: Share = 0.08
     zoom: Share = 0.15
     rotation: Annotated[float, Range(0, 180)] = 15.0
+    warp: Share = 0.0
     flip: bool = False
     mixing: Share = 0.0
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -138,7 +139,7 @@ class TorchClassifier(Classifier):
             self.batch_size,
             self.learning_rate,
             self.weight_decay,
-            Augmentation(self.shift, self.zoom, self.rotation, self.flip, self.mixing),
+            Augmentation(self.shift, self.zoom, self.rotation, self.warp, self.flip, self.mixing),
             self.seed,
             self._uses_graphs,
             None if self.checkpoint is None else Path(self.checkpoint, f"{name}.checkpoint"),

@@ -11,47 +11,59 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_WARP_KNOTS = 5, 5
+
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The largest changes. `shift` and `zoom` are shares of the view, and `rotation` is in degrees.
+    """The largest changes: `rotation` in degrees, and the other moves as shares of the view.
 
-    `mixing` is the chance that a box of a clip is replaced with that box of another.
+    `warp` bends the picture smoothly. `mixing` is the chance that a box of a clip is replaced with that box of another.
     """
 
     shift: float = 0.0
     zoom: float = 0.0
     rotation: float = 0.0
+    warp: float = 0.0
     flip: bool = False
     mixing: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The changed batch, and its `(batch, class)` target shares."""
-        if self.shift or self.zoom or self.rotation or self.flip:
+        if self.shift or self.zoom or self.rotation or self.warp or self.flip:
             batch = self._moved(batch)
         return self._mixed(batch, targets) if self.mixing else (batch, targets)
 
     def _moved(self, batch: Tensor) -> Tensor:
         count, height, width = batch.shape[:3]
-        angle, zoom, stretch, across, down, side = (
-            2 * torch.rand(6, count, 1, 1, device=batch.device) - 1
-        )
-        y = torch.arange(height, device=batch.device)[:, None] - (height - 1) / 2
-        x = torch.arange(width, device=batch.device) - (width - 1) / 2
-        angle = angle * math.radians(self.rotation)
-        scale_x = torch.exp(self.zoom * (zoom + stretch / 2)) * (side.sign() if self.flip else 1)
-        scale_y = torch.exp(self.zoom * (zoom - stretch / 2))
-        x, y = x * scale_x, y * scale_y
-        columns = (
-            x * angle.cos() + ((across * self.shift + 0.5) * width) - y * angle.sin()
-        ).floor()
-        rows = (y * angle.cos() + ((down * self.shift + 0.5) * height) + x * angle.sin()).floor()
+        rows, columns = (part.floor() for part in self._origins(count, height, width, batch.device))
         inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
         first_pixels = torch.arange(count, device=batch.device)[:, None, None] * (height * width)
         # Row 0 is an added empty pixel, for all that comes from outside the view.
         sources = ((rows * width + columns).long() + (first_pixels + 1)) * inside
         pixels = functional.pad(batch.reshape(count * height * width, -1), (0, 0, 1, 0))
         return pixels.index_select(0, sources.flatten()).view(batch.shape)
+
+    def _origins(
+        self, count: int, height: int, width: int, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        """The row and the column that each pixel of each sample is taken from."""
+        draws = 2 * torch.rand(6, count, 1, 1, device=device) - 1
+        angle, zoom, stretch, across, down, side = draws
+        y = torch.arange(height, device=device)[:, None] - (height - 1) / 2
+        x = torch.arange(width, device=device) - (width - 1) / 2
+        x = x * (torch.exp(self.zoom * (zoom + stretch / 2)) * (side.sign() if self.flip else 1))
+        y = y * torch.exp(self.zoom * (zoom - stretch / 2))
+        down, across = down * self.shift, across * self.shift
+        if self.warp:
+            knots = self.warp * (2 * torch.rand(2, count, *_WARP_KNOTS, device=device) - 1)
+            bends = functional.interpolate(
+                knots, (height, width), mode="bilinear", align_corners=True
+            )
+            down, across = down + bends[0], across + bends[1]
+        angle = angle * math.radians(self.rotation)
+        rows = y * angle.cos() + x * angle.sin() + (down + 0.5) * height
+        return rows, x * angle.cos() - y * angle.sin() + (across + 0.5) * width
 
     def _mixed(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each class counts by its share of the events in the mixed clip."""

@@ -5,8 +5,6 @@ The table of constants has a row each for centre, scale, shift, decay, current d
 reset drop, and a neuron's drive is `(x - centre) * scale + shift`.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -21,7 +19,7 @@ def _tile(
     pixels: tl.constexpr,
     lanes: tl.constexpr,
     tiles: tl.constexpr,
-) -> Any:
+) -> tl.tuple:
     """This program's channels, and its offsets and masks in one step of input and of output."""
     block = tl.program_id(0) % tiles * pixels + tl.arange(0, pixels)[:, None, None]
     place = tl.arange(0, places)[None, :, None]
@@ -36,7 +34,7 @@ def _tile(
 
 
 @triton.jit
-def _constants(table: Any, channel: Any, channels: Any) -> Any:
+def _constants(table: tl.tensor, channel: tl.tensor, channels: tl.tensor) -> tl.tuple:
     at, real = table + channel, channel < channels
     return (
         tl.load(at, real, 0.0),
@@ -50,7 +48,7 @@ def _constants(table: Any, channel: Any, channels: Any) -> Any:
 
 
 @triton.jit
-def _state(pointer: Any, at: Any, inside: Any) -> Any:
+def _state(pointer: tl.tensor, at: tl.tensor, inside: tl.tensor) -> tl.tensor:
     value = tl.zeros(at.shape, tl.float32)
     if pointer is not None:
         value = tl.load(pointer + at, inside, 0.0)
@@ -58,7 +56,9 @@ def _state(pointer: Any, at: Any, inside: Any) -> Any:
 
 
 @triton.jit
-def _integrate(x: Any, voltage: Any, current: Any, constants: Any, cuba: tl.constexpr) -> Any:
+def _integrate(
+    x: tl.tensor, voltage: tl.tensor, current: tl.tensor, constants: tl.tuple, cuba: tl.constexpr
+) -> tl.tensor:
     centre, scale, shift, decay, current_decay, _, _ = constants
     drive = (x.to(tl.float32) - centre) * scale + shift
     if cuba:
@@ -67,12 +67,14 @@ def _integrate(x: Any, voltage: Any, current: Any, constants: Any, cuba: tl.cons
 
 
 @triton.jit
-def _after_reset(voltage: Any, fired: Any, drop: Any, subtracts: tl.constexpr) -> Any:
+def _after_reset(
+    voltage: tl.tensor, fired: tl.tensor, drop: tl.tensor, subtracts: tl.constexpr
+) -> tl.tensor:
     return tl.where(fired, voltage - drop if subtracts else 0.0, voltage)
 
 
 @triton.jit
-def _slope(excess: Any, shape: tl.constexpr, sharpness: tl.constexpr) -> Any:
+def _slope(excess: tl.tensor, shape: tl.constexpr, sharpness: tl.constexpr) -> tl.tensor:
     distance = sharpness * tl.abs(excess)
     if shape == "atan":
         slope = sharpness / 2 / (1 + 2.4674011 * distance * distance)  # (π / 2)²
@@ -89,14 +91,14 @@ def _slope(excess: Any, shape: tl.constexpr, sharpness: tl.constexpr) -> Any:
 
 @triton.jit
 def integrate_and_fire(
-    inputs: Any,
-    table: Any,
-    first_voltage: Any,
-    first_current: Any,
-    outputs: Any,
-    last_voltage: Any,
-    last_current: Any,
-    spike_counts: Any,
+    inputs: tl.tensor,
+    table: tl.tensor,
+    first_voltage: tl.tensor,
+    first_current: tl.tensor,
+    outputs: tl.tensor,
+    last_voltage: tl.tensor,
+    last_current: tl.tensor,
+    spike_counts: tl.tensor,
     steps: tl.constexpr,
     height: tl.constexpr,
     width: tl.constexpr,
@@ -141,7 +143,12 @@ def integrate_and_fire(
 
 @triton.jit
 def _store_sum(
-    sums: Any, row: tl.constexpr, values: Any, inside: Any, channel: Any, channels: Any
+    sums: tl.tensor,
+    row: tl.constexpr,
+    values: tl.tensor,
+    inside: tl.tensor,
+    channel: tl.tensor,
+    channels: tl.tensor,
 ) -> None:
     total = tl.sum(tl.sum(tl.where(inside, values, 0.0), 1, keep_dims=True), 0, keep_dims=True)
     tl.store(sums + row * channels + channel, total, channel < channels)
@@ -149,18 +156,18 @@ def _store_sum(
 
 @triton.jit
 def backpropagate(
-    inputs: Any,
-    table: Any,
-    first_voltage: Any,
-    first_current: Any,
-    by_outputs: Any,
-    by_last_voltage: Any,
-    by_last_current: Any,
-    by_spike: Any,
-    by_drives: Any,
-    by_first_voltage: Any,
-    by_first_current: Any,
-    by_table: Any,
+    inputs: tl.tensor,
+    table: tl.tensor,
+    first_voltage: tl.tensor,
+    first_current: tl.tensor,
+    by_outputs: tl.tensor,
+    by_last_voltage: tl.tensor,
+    by_last_current: tl.tensor,
+    by_spike: tl.tensor,
+    by_drives: tl.tensor,
+    by_first_voltage: tl.tensor,
+    by_first_current: tl.tensor,
+    by_table: tl.tensor,
     steps: tl.constexpr,
     height: tl.constexpr,
     width: tl.constexpr,

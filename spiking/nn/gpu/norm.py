@@ -1,7 +1,5 @@
 """The two passes over a batch that batch norm needs beside the neuron kernels."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -35,9 +33,9 @@ def add_line(gradient: Tensor, rows: Tensor, slope: Tensor, intercept: Tensor) -
 
 @triton.jit
 def _add_up_moments(
-    rows: Any,
-    sums: Any,
-    count: Any,
+    rows: tl.tensor,
+    sums: tl.tensor,
+    count: tl.tensor,
     channels: tl.constexpr,
     height: tl.constexpr,
     lanes: tl.constexpr,
@@ -62,11 +60,11 @@ def _add_up_moments(
 
 @triton.jit
 def _add_line(
-    gradient: Any,
-    rows: Any,
-    slope: Any,
-    intercept: Any,
-    count: Any,
+    gradient: tl.tensor,
+    rows: tl.tensor,
+    slope: tl.tensor,
+    intercept: tl.tensor,
+    count: tl.tensor,
     channels: tl.constexpr,
     height: tl.constexpr,
     lanes: tl.constexpr,
