@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spiking.data.recording import Recording
+from spiking.encoders import Encoder
 from spiking.errors import SpikingError, unknown
-from spiking.events import Clip, Events
+from spiking.events import Clip, common_sensor
+from spiking.io import as_clip
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -38,6 +41,10 @@ class Dataset:
         self.recordings = [
             clip if isinstance(clip, Recording) else _held(clip, held) for clip in recordings
         ]
+        if unsized := [r for _, r in held.values() if not r.sensor.declared]:
+            sensor = common_sensor(r for _, r in held.values())
+            for recording in unsized:
+                recording.share_sensor(sensor)
         self.name, self.simulated = name, simulated
         self.labels = self._column("labels", labels)
         self.subjects = None if subjects is None else self._column("subjects", subjects)
@@ -77,6 +84,12 @@ class Dataset:
             recordings, self.labels[rows], subjects, splits, tags, self.name, self.simulated
         )
 
+    def encoded(self, name: str, **settings: Any) -> "EncodedDataset":
+        """A view for a torch `DataLoader`. The arguments are those of `spiking.encode`."""
+        sensor = common_sensor(self.recordings)  # found now, and not once in every worker
+        targets = np.unique(self.labels, return_inverse=True)[1]
+        return EncodedDataset(self.recordings, targets, Encoder(name, size=sensor[:2], **settings))
+
     def __len__(self) -> int:
         return len(self.recordings)
 
@@ -88,13 +101,28 @@ class Dataset:
         return f"Dataset({self.name!r}, {len(self):,} {kind}, {len(self.classes)} classes)"
 
 
+@dataclass(frozen=True)
+class EncodedDataset:
+    """Item i is a clip's frames, encoded when asked for, and the index of its class."""
+
+    recordings: Sequence[Recording]
+    targets: np.ndarray
+    encoder: Encoder
+
+    def __len__(self) -> int:
+        return len(self.recordings)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+        return self.encoder(self.recordings[index]), int(self.targets[index])
+
+
 def _held(clip: Any, held: dict[int, tuple[Any, Recording]]) -> Recording:
     """Events in memory as a Recording. One object listed twice stays one source."""
     if id(clip) not in held:
-        if not isinstance(clip, Events | Clip):
-            raise SpikingError(f"A data set holds Recordings or Events, not {type(clip).__name__}.")
-        recording = Recording.generated(clip.events, name=f"clip {len(held)}", sensor=clip.sensor)
-        recording.source = f"{recording.name} in memory at {id(clip):x}"
+        events = as_clip(clip)
+        name = f"clip {len(held)}"
+        recording = Recording.generated(events.events, name=name, sensor=events.sensor)
+        recording.source = f"<in memory at {id(clip):x}>"
         held[id(clip)] = clip, recording
     return held[id(clip)][1]
 

@@ -2,26 +2,31 @@
 
 import os
 import re
-from collections import Counter
 
 from spiking.data.collection import split_of
-from spiking.data.listing import Entry, files_under
+from spiking.data.layouts import known_layout
+from spiking.data.listing import Entry, Found, files_under
 from spiking.errors import SpikingError
-from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES
+from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else
 
-Found = list[tuple[tuple[str, ...], str]]
-
-_NOTES = re.compile(r"(read_?me|licen[cs]e|copying|notes?|citation|changelog)\b", re.I)
+# Notes, and the label files of N-Caltech101 and DVS128 Gesture.
+_BESIDE = re.compile(
+    r"(read_?me|licen[cs]e|copying|citation|changelog)(?![a-z])|annotation_\d+\.bin|.*_labels\.csv",
+    re.I,
+)
 
 
 def folder_entries(folder: str) -> list[Entry]:
     """A folder per class, under a folder per split if there is one, at any depth of wrapping."""
-    found = _recordings_among(list(files_under(folder)))
+    files = list(files_under(folder))
+    found = _recordings_among(files)
     if not found:
         raise SpikingError(
             f"{folder} holds no recordings in class folders. Put each class's files "
             f"({', '.join(sorted(SUFFIXES))}) in a folder of its own, or give a manifest."
         )
+    if known := known_layout(folder, found, files):
+        return known
     shallowest = min(len(names) for names, _ in found)
     depth = 0  # archives unpack into wrappers, such as Caltech101/
     while depth + 2 < shallowest and _is_wrapper({names[depth] for names, _ in found}):
@@ -31,6 +36,7 @@ def folder_entries(folder: str) -> list[Entry]:
     # One such name among classes is a class: CIFAR-100 and N-ImageNet have pictures of a train.
     is_split = bool(tops) and (all(splits.values()) or len(set(splits.values()) - {None}) > 1)
     prefix, entries = os.path.join(folder, ""), []
+    class_of_subfolder: dict[str, str] = {}
     for names, path in found:
         name, below = prefix + os.sep.join(names), names[depth:]
         split = splits.get(below[0]) if is_split else None
@@ -42,6 +48,13 @@ def folder_entries(folder: str) -> list[Entry]:
             raise SpikingError(
                 f"{name} is in no class folder. Put each class's recordings in a folder of its "
                 "own, or list them in a manifest."
+            )
+        if len(below) > 2 and class_of_subfolder.setdefault(below[1], below[0]) != below[0]:
+            above = "".join(f"{name}/" for name in names[:depth]) + "{split}/" * is_split
+            raise SpikingError(
+                f"Several folders in {folder} hold one named {below[1]}, so either level could be "
+                f"the class. Say which with a pattern, such as '{prefix}{above}"
+                "{subject}/{label}/*' (with * for a level that means nothing)."
             )
         entries.append(Entry(name, path, below[0], split=split))
     return entries
@@ -56,17 +69,21 @@ def _suffix(name: str) -> str:
 
 
 def _recordings_among(files: Found) -> Found:
-    """Notes, label tables and scripts lie beside recordings, so tables count only if most are."""
-    found = [file for file in files if _suffix(file[0][-1]) in SUFFIXES]
-    counts = Counter(_suffix(names[-1]) in TEXT_SUFFIXES for names, _ in found)
-    if not counts[True]:
-        return found
-    return [
+    """Files with a recording's suffix. Any that is unusual here is opened, to tell it from notes."""
+    found = [
         (names, path)
-        for names, path in found
-        if _suffix(names[-1]) not in TEXT_SUFFIXES
-        or (len(names) > 1 and not _NOTES.match(names[-1]) and not counts[False])
+        for names, path in files
+        if _suffix(names[-1]) in SUFFIXES and not _BESIDE.match(names[-1])
     ]
+    deepest = max((len(names) for names, _ in found), default=0)
+    has_binaries = any(_suffix(names[-1]) not in TEXT_SUFFIXES for names, _ in found)
+
+    def is_unusual(names: tuple[str, ...]) -> bool:
+        if _suffix(names[-1]) in TEXT_SUFFIXES:
+            return has_binaries or len(names) < deepest or names[-1].lower().startswith("note")
+        return len(names) == 1 < deepest
+
+    return [(n, path) for n, path in found if not (is_unusual(n) and is_something_else(path))]
 
 
 def is_pattern(source: str) -> bool:

@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from spiking.data.collection import Dataset
 from spiking.data.origins import SharedSensor
 from spiking.data.recording import Recording
 from spiking.errors import SpikingError
 from spiking.io import EventFile, ReadOptions
+
+# Files: the names from a folder down to each, and its real path.
+Found = list[tuple[tuple[str, ...], str]]
 
 
 class Entry(NamedTuple):
@@ -25,6 +29,8 @@ class Entry(NamedTuple):
     tags: Mapping[str, str] = {}
     # Set where several files are takes of one thing, and so must not straddle a split.
     source: str | None = None
+    # Options for reading that the layout implies.
+    reading: Mapping[str, Any] = {}
 
 
 def is_stray(name: str) -> bool:
@@ -58,7 +64,8 @@ def listed_dataset(entries: Sequence[Entry], name: str, options: ReadOptions) ->
     files: dict[str, tuple[str, EventFile]] = {}
     for entry in entries:
         if entry.real_path not in files:
-            files[entry.real_path] = entry.name, EventFile(entry.real_path, options)
+            own = replace(options, **entry.reading) if entry.reading else options
+            files[entry.real_path] = entry.name, EventFile(entry.real_path, own)
     sensor = SharedSensor(list(files.values()))
     recordings = [
         Recording.of(

@@ -1,9 +1,10 @@
 """Manifests: a table with a row for each clip."""
 
 import csv
-import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,8 @@ from spiking.data.listing import Entry
 from spiking.data.pictures import MODALITIES
 from spiking.errors import SpikingError
 from spiking.events import MICROSECONDS_PER
+
+Row = dict[str, str]
 
 MAX_MANIFEST_BYTES = 2**28
 _HEADER_LINES = 50
@@ -36,14 +39,28 @@ def is_manifest(path: str) -> bool:
     return _find_header(lines, {"path"}) is not None or _find_header(lines, {"label"}) is not None
 
 
-def manifest_entries(path: str) -> list[Entry]:
-    try:
+def manifest_entries(path: str, strict: bool = True) -> list[Entry]:
+    """Unless `strict`, a row may name a file that is not there."""
+    with _named_errors(path):
         if Path(path).stat().st_size > MAX_MANIFEST_BYTES or not is_manifest(path):
             raise SpikingError(
                 "This is not a manifest: a UTF-8 table whose header names the columns path and "
                 "label. A data set may also be a folder with a folder per class."
             )
-        return _entries(path, Path(path).read_text(encoding="utf-8-sig"))
+        return _entries(path, strict)
+
+
+def labelled_spans(path: str) -> list[tuple[str, int | None, int | None]]:
+    """The label, start and end in each row of a table."""
+    with _named_errors(path):
+        rows, units = _rows(path, ("label", "start", "end"))
+        return [(row["label"], *_span(row, units)) for row in rows.values()]
+
+
+@contextmanager
+def _named_errors(path: str) -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError as error:
         raise SpikingError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
     except (SpikingError, csv.Error) as error:
@@ -74,10 +91,12 @@ def _find_header(lines: list[str], needed: set[str]) -> tuple[int, str] | None:
     return None
 
 
-def _entries(path: str, text: str) -> list[Entry]:
-    lines = list(io.StringIO(text))
-    if not (found := _find_header(lines, {"path", "label"})):
-        raise SpikingError("Its header must name the columns path and label.")
+def _rows(path: str, needed: tuple[str, ...]) -> tuple[dict[int, Row], dict[str, str | None]]:
+    """The filled rows by line number, and each column's unit of time, if it has one."""
+    with Path(path).open(encoding="utf-8-sig") as file:
+        lines = list(file)
+    if not (found := _find_header(lines, set(needed))):
+        raise SpikingError(f"Its header must name the columns {' and '.join(needed)}.")
     top, separator = found
     reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True)
     headings = next(reader)
@@ -97,16 +116,21 @@ def _entries(path: str, text: str) -> list[Entry]:
         rows[top + reader.line_num] = dict(zip(meanings, cells, strict=False))
     if not rows:
         raise SpikingError("It lists no recordings. Add a row for each.")
-    used = {name for name in meanings if name and any(row[name] for row in rows.values())}
+    return rows, units
+
+
+def _entries(path: str, strict: bool) -> list[Entry]:
+    rows, units = _rows(path, ("path", "label"))
+    used = {name for name in units if name and any(row[name] for row in rows.values())}
     required = {"path", "label"} | (used & {"subject", "split"})
-    tags = [name for name in meanings if name in used - {*_SPELLINGS, "start", "end"}]
+    tags = [name for name in units if name in used - {*_SPELLINGS, "start", "end"}]
     folder, real_folder = os.path.dirname(path), cache(os.path.realpath)
 
     def located(cell: str) -> tuple[str, str]:
         name = os.path.join(folder, os.path.expanduser(cell.replace("\\", "/")))
         parent, base = os.path.split(name)
         real = os.path.join(real_folder(parent), base)
-        if not os.path.exists(real):
+        if strict and not os.path.exists(real):
             raise SpikingError(f"There is no file {name}. Paths start at the manifest's folder.")
         return name, os.path.realpath(real) if os.path.islink(real) else real
 
@@ -115,15 +139,11 @@ def _entries(path: str, text: str) -> list[Entry]:
         try:
             if blank := sorted(name for name in required if not row[name]):
                 raise SpikingError(f"The {blank[0]} is blank. Fill it in, or remove the row.")
-            span = [_microseconds(row.get(side), units.get(side)) for side in ("start", "end")]
-            if span[0] is not None and span[1] is not None and span[1] <= span[0]:
-                raise SpikingError("The clip ends at or before its start.")
+            span = _span(row, units)
             frames = {name: located(row[name])[1] for name in MODALITIES if row.get(name)}
             known = row["label"], row.get("subject") or None, row.get("split") or None
             described = {tag: row[tag] for tag in tags}
-            entries.append(
-                Entry(*located(row["path"]), *known, span[0], span[1], frames, described)
-            )
+            entries.append(Entry(*located(row["path"]), *known, *span, frames, described))
         except SpikingError as error:
             raise SpikingError(f"Line {line}: {error}") from error
     for column in ("label", "subject"):
@@ -147,6 +167,13 @@ def _distinct_meanings(headings: list[str]) -> list[str]:
 def _unit(heading: str) -> str | None:
     time = _TIME.fullmatch(_word(heading))
     return time[2] if time else None
+
+
+def _span(row: Row, units: dict[str, str | None]) -> tuple[int | None, int | None]:
+    start_us, end_us = (_microseconds(row.get(side), units.get(side)) for side in ("start", "end"))
+    if start_us is not None and end_us is not None and end_us <= start_us:
+        raise SpikingError(f"The clip from {start_us} us ends at or before its start.")
+    return start_us, end_us
 
 
 def _microseconds(cell: str | None, unit: str | None) -> int | None:

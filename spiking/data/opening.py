@@ -13,6 +13,7 @@ from spiking.data.folders import folder_entries, is_pattern, pattern_entries
 from spiking.data.listing import listed_dataset
 from spiking.data.manifest import is_manifest, manifest_entries
 from spiking.data.recording import Recording
+from spiking.data.tonic_sets import named_tonic_dataset, tonic_dataset
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
 from spiking.files import PathLike
@@ -21,20 +22,21 @@ from spiking.parallel import parallel_map
 from spiking.progress import track
 
 BUILT_IN = ("digits", "gestures")
+_PREFIXES = ("simulate:", "tonic:")
 # A set of more files than this finds its sensor size when that is first needed, and not on opening.
 _FILES_CHECKED_ON_OPENING = 2000
 _HEADERS_SAMPLED = 200
 
 
 def dataset(
-    source: PathLike | Dataset,
+    source: PathLike | Dataset | Any,
     *,
     clip_us: int | None = None,
     stride_us: int | None = None,
     size: tuple[int, int] | None = None,
     **reading: Any,
 ) -> Dataset:
-    """Open a folder of class folders, a manifest, a path pattern or a built-in name.
+    """Open a folder of class folders, a manifest, a path pattern, a name or a tonic data set.
 
     `clip_us` and `stride_us` cut each recording as `Recording.clips` does. `size` and `reading`
     are the options of `spiking.read`.
@@ -52,27 +54,38 @@ def dataset(
     return _cut(data, clip_us, stride_us)
 
 
-def list_dataset(source: PathLike | Dataset, **reading: Any) -> Dataset:
+def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
     """The data set as it is listed, with no recording opened."""
     if isinstance(source, Dataset):
         return source
-    options, text = ReadOptions(**reading), os.fspath(source)
+    options = ReadOptions(**reading)
+    if not isinstance(source, str | os.PathLike):
+        if not (hasattr(source, "__getitem__") and hasattr(source, "__len__")):
+            raise SpikingError(
+                f"A data set is a path, a name or a tonic data set, not {type(source).__name__}."
+            )
+        return tonic_dataset([source], options.size)
+    text = os.fspath(source)
+    if text.startswith("tonic:"):
+        return named_tonic_dataset(text.partition(":")[2], options.size)
     if isinstance(source, str) and text in BUILT_IN and not os.path.isdir(text):
         return getattr(import_module(f"spiking.data.{text}"), text)()
+    if text.startswith("simulate:"):
+        return import_module("spiking.data.simulated").simulated(text.partition(":")[2])
     path = Path(text).resolve()
     if is_pattern(text):
         return listed_dataset(pattern_entries(text), text, options)
     if not path.exists():
         raise SpikingError(
             f"There is no {text}. Give a folder with a folder per class, a manifest, a path "
-            f"pattern, or one of: {', '.join(BUILT_IN)}."
+            f"pattern, tonic:NAME, or one of: {', '.join(BUILT_IN)}."
         )
     if path.is_dir() and (path / "manifest.csv").is_file():
         text, path = os.path.join(text, "manifest.csv"), path / "manifest.csv"
     if path.is_dir():
         return listed_dataset(folder_entries(text), path.name, options)
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
-    return listed_dataset(manifest_entries(text), name, options)
+    return listed_dataset(manifest_entries(text, strict), name, options)
 
 
 def is_dataset(source: PathLike) -> bool:
@@ -80,7 +93,7 @@ def is_dataset(source: PathLike) -> bool:
     text = os.fspath(source)
     if os.path.isfile(text):
         return os.access(text, os.R_OK) and is_manifest(text)
-    return os.path.isdir(text) or text in BUILT_IN or is_pattern(text)
+    return os.path.isdir(text) or text in BUILT_IN or text.startswith(_PREFIXES) or is_pattern(text)
 
 
 def _cut(data: Dataset, clip_us: int | None, stride_us: int | None) -> Dataset:

@@ -14,7 +14,7 @@ from spiking.errors import SpikingError, unknown
 from spiking.events import Events, Sensor
 from spiking.files import PathLike
 from spiking.io import EventFile, ReadOptions
-from spiking.io.file import Bookmark, Survey
+from spiking.io.file import Bookmark, Survey, file_stamp
 
 
 class Recording:
@@ -84,6 +84,24 @@ class Recording:
             self._sensor = self.origin.sensor()
         return self._sensor.find() if isinstance(self._sensor, SharedSensor) else self._sensor
 
+    def share_sensor(self, sensor: Sensor | SharedSensor) -> None:
+        self._sensor = sensor
+
+    @property
+    def identity(self) -> str | None:
+        """Text that changes whenever the clip's events or pictures would; None if it is generated."""
+        if not isinstance(self.origin, EventFile):
+            return None
+        files = [self.origin.path]
+        for path in map(str, self.frame_sources.values()):
+            files += (
+                sorted(item.path for item in os.scandir(path)) if os.path.isdir(path) else [path]
+            )
+        with self.origin.named_errors():
+            stamps = [(file, file_stamp(file)) for file in files]
+        span = self.start_us, self.end_us
+        return repr((stamps, dict(self.frame_sources), self.origin.options, span, self.sensor))
+
     @property
     def span(self) -> tuple[int, int]:
         """The half-open span in microseconds. Finding it may take a pass over the file."""
@@ -151,7 +169,7 @@ class Recording:
         return tuple(name for name in MODALITIES if name in names)
 
     def frames(self, modality: str, count: int | None = None) -> np.ndarray:
-        """The clip's pictures, or only `count` evenly chosen ones: `(time, channel, height, width)`.
+        """The clip's pictures, or `count` evenly chosen ones, as `(time, channel, y, x)`.
 
         "rgb" has three channels, and "grey", "infrared" and "depth" one. Depth is uint16, and the
         others uint8. Paired pictures are taken to cover the same time as the whole event file.

@@ -1,7 +1,7 @@
 """Events to frames or spikes."""
 
-from spiking.encoders.frames import ENCODERS, encode
+from spiking.encoders.frames import ENCODERS, Encoder, encode
 from spiking.encoders.lif import LIFState, lif_spikes
 from spiking.encoders.windows import evenly_chosen, sliding
 
-__all__ = ["ENCODERS", "LIFState", "encode", "evenly_chosen", "lif_spikes", "sliding"]
+__all__ = ["ENCODERS", "Encoder", "LIFState", "encode", "evenly_chosen", "lif_spikes", "sliding"]

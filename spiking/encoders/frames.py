@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import chain
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from spiking.encoders.windows import (
     window_count,
 )
 from spiking.errors import SpikingError, unknown
-from spiking.events import Clip, Events
+from spiking.events import Clip, Events, Sensor
+from spiking.io import ReadOptions, as_clip
 
 WINDOW_US = 50_000
 MAX_OUTPUT_BYTES = 2**34
@@ -39,9 +40,10 @@ ENCODERS = {
 
 
 def encode(
-    clip: Clip,
+    clip: Clip | Any,
     name: str,
     *,
+    size: tuple[int, int] | None = None,
     window_us: int | None = None,
     bins: int | None = None,
     stride_us: int | None = None,
@@ -56,6 +58,8 @@ def encode(
     Time is cut into windows of `window_us`, 50 ms by default, one every `stride_us`, or else into
     `bins` equal parts. `frames` keeps only that many of the windows, evenly chosen. `downsample`
     pools squares of that many pixels a side. `threshold` and `leak_per_ms` are for "lif".
+
+    The clip may be anything that `as_clip` takes. `size` is for one that has none of its own.
     """
     if name not in ENCODERS:
         raise unknown("encoder", name, ENCODERS)
@@ -70,7 +74,7 @@ def encode(
 
     # Plain windows can be laid as the chunks come. Any others depend on where the clip ends.
     grows = bins is None and frames is None and stride_us == window_us and name != "voxel"
-    chunks, (width, height), start_us, end_us = _opened(clip, find_end=not grows)
+    chunks, (width, height), start_us, end_us = _opened(clip, size, find_end=not grows)
     shape = encoding.channels, -(-height // downsample), -(-width // downsample)
     duration_us = end_us - start_us
     total = window_count(duration_us, window_us, stride_us)
@@ -118,10 +122,30 @@ def encode(
     return output
 
 
-def _opened(clip: Clip, find_end: bool) -> tuple[Iterator[Events], tuple[int, int], int, int]:
+class Encoder:
+    """`encode` with fixed settings, as a step of a tonic or torchvision pipeline.
+
+    `size` may be a tonic `sensor_size`, whose third number is left out.
+    """
+
+    def __init__(self, name: str, *, size: tuple[int, ...] | None = None, **settings: Any) -> None:
+        self.name, self.settings = name, {"size": size and tuple(size[:2]), **settings}
+        self(Events([], [], [], []))  # so that a wrong setting shows here, and not in a worker
+
+    def __call__(self, clip: Clip | Any) -> np.ndarray:
+        return encode(clip, self.name, **self.settings)
+
+    def __repr__(self) -> str:
+        return f"Encoder({self.name!r}, **{self.settings})"
+
+
+def _opened(
+    clip: Any, size: tuple[int, int] | None, find_end: bool
+) -> tuple[Iterator[Events], tuple[int, int], int, int]:
     """The chunks, their size, and their span, which without `find_end` may stop short."""
-    if type(clip) is Events:
+    if type(clip) is Events and size is None:
         return clip.chunks(), clip.sensor[:2], clip.start_us, clip.end_us
+    clip = as_clip(clip)
     chunks = clip.chunks()
     first, second = next(chunks), next(chunks, None)
     end_us = (first if second is None else second).end_us
@@ -130,8 +154,9 @@ def _opened(clip: Clip, find_end: bool) -> tuple[Iterator[Events], tuple[int, in
         end_us = span[1] if span else max(chunk.end_us for chunk in clip.chunks())
     opening = [first] if second is None else [first, second]
     # The kernels check no bounds, so a chunk from a larger sensor must not reach them.
-    sized = (chunk.on_sensor(first.sensor) for chunk in chain(opening, chunks))
-    return sized, first.sensor[:2], first.start_us, end_us
+    sensor = first.sensor if size is None else Sensor(*ReadOptions(size).size)  # type: ignore[misc]
+    sized = (chunk.on_sensor(sensor) for chunk in chain(opening, chunks))
+    return sized, sensor[:2], first.start_us, end_us
 
 
 def _check_size(count: int, shape: tuple[int, ...], encoding: Encoding, duration_us: int) -> None:

@@ -6,8 +6,19 @@ from spiking.events import Events
 from spiking.files import PathLike
 from spiking.io.decoder import DamagedFile, ReadOptions
 from spiking.io.file import EventFile, RecordingWarning
+from spiking.io.foreign import as_array, as_clip
+from spiking.io.writing import write
 
-__all__ = ["DamagedFile", "EventFile", "ReadOptions", "RecordingWarning", "read"]
+__all__ = [
+    "DamagedFile",
+    "EventFile",
+    "ReadOptions",
+    "RecordingWarning",
+    "as_array",
+    "as_clip",
+    "read",
+    "write",
+]
 
 
 def read(

@@ -2,12 +2,14 @@
 
 import mmap
 import re
+from collections.abc import Iterator
 
 import numpy as np
 from numba import njit
 
 from spiking.errors import SpikingError
 from spiking.events import Sensor
+from spiking.io import clock
 from spiking.io.decoder import (
     Columns,
     DamagedFile,
@@ -46,12 +48,12 @@ class Aedat2(RecordDecoder):
             self.span = int(span[1]), int(span[2])
         named = re.search(r"^# *AEChip: *(\S+)", header, re.M)
         self.chip = named[1].rpartition(".")[2] if named else ""
-        known = next((chip for chip in CHIPS if chip in self.chip.lower()), None)
+        known = chip_sensor(self.chip)
         if stated := re.search(r"^# Sensor size: (\d{1,9})x(\d{1,9})", header, re.M):
             self.sensor = checked_sensor(int(stated[1]), int(stated[2]))
-            self.is_davis = max(self.sensor[:2]) > DVS128.width
+            self.is_davis = self.sensor != DVS128
         elif known:
-            self.sensor, self.is_davis = CHIPS[known], CHIPS[known] is not DVS128
+            self.sensor, self.is_davis = known, known is not DVS128
         elif options.size not in (None, DVS128[:2]):
             self.sensor, self.is_davis = Sensor(*options.size), True
         elif self.chip and options.size is None:
@@ -75,6 +77,36 @@ class Aedat2(RecordDecoder):
                 "For a DAVIS, give its size (--size 346x260)."
             )
         return first_rows(columns, kept), sound
+
+    def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
+        """A pixel is read when reset and again when exposed, and its grey is the difference."""
+        if not self.is_davis:
+            return
+        assert self.sensor is not None
+        width, height, _ = self.sensor
+        reads, progress = np.zeros((2, height, width), np.int16), np.zeros(3, np.int64)
+        state = np.array(clock.FIRST_STATE)
+        for data, _ in self.records(self.data_start, 2**16):
+            words = data.view("<u4")
+            while len(words):
+                used, time_us = _read_picture(words, reads, progress)
+                words = words[used:]
+                if time_us >= 0:
+                    times = np.array([time_us])
+                    clock.mend_times(times, state, self.period_us, self.max_jitter_us, True)
+                    grey = (reads[0] - reads[1]).clip(0) >> 2
+                    yield int(times[0]), grey.astype(np.uint8)
+
+    def has_frames(self) -> bool:
+        """Whether the first records hold picture samples. A whole pass would be too slow."""
+        if not self.is_davis:
+            return False
+        addresses = np.fromfile(self.path, ">u4", 2**21, offset=self.data_start)[::2]
+        return bool((addresses & 0x80000C00 == 0x80000400).any())
+
+
+def chip_sensor(name: str) -> Sensor | None:
+    return next((sensor for chip, sensor in CHIPS.items() if chip in name.lower()), None)
 
 
 def _header_length(path: str) -> int:
@@ -147,3 +179,28 @@ def _decode_davis(
         t[kept], x[kept], y[kept], p[kept] = t[i], x[i], y[i], p[i]
         kept += np.uint64(from_big_endian(words[2 * i]) & others == 0)
     return np.int64(kept)
+
+
+@njit(cache=True, nogil=True)
+def _read_picture(words: np.ndarray, reads: np.ndarray, progress: np.ndarray) -> tuple[int, int]:
+    """Fill in reset and signal reads. Returns the words used, and a time if a picture is whole.
+
+    `progress` is the picture's count of reset reads and of signal reads, and when it began.
+    Unlike events, these samples are not mirrored in x.
+    """
+    _, height, width = reads.shape
+    for i in range(0, len(words), 2):
+        address = np.int64(from_big_endian(words[i]))
+        cycle, x, y = address >> 10 & 3, address >> 12 & 1023, height - 1 - (address >> 22 & 511)
+        if not address >> 31 or cycle > 1 or x >= width or y < 0:
+            continue
+        if cycle == 0 and (progress[0] == 0 or progress[0] == width * height):
+            progress[0], progress[1], progress[2] = 0, 0, from_big_endian(words[i + 1])
+        reads[cycle, y, x] = address & 1023
+        progress[cycle] += 1
+        if progress[1] > progress[0]:  # a picture whose start is missing
+            progress[0], progress[1] = 0, 0
+        if progress[1] == width * height:
+            progress[0], progress[1] = 0, 0
+            return i + 2, progress[2]
+    return len(words), -1

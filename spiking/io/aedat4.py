@@ -6,6 +6,7 @@ without unpacking them, and to name the place of any damage.
 
 import os
 import struct
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import BinaryIO
 from xml.etree import ElementTree
@@ -26,42 +27,12 @@ from spiking.io.decoder import (
     checked_sensor,
     empty_columns,
 )
+from spiking.io.flatbuffers import Table
 
 MAX_PACKET_BYTES = 2**28
 _MAGIC_BYTES = 14
 _EVENT_BYTES = 16
 _MALFORMED = (struct.error, ValueError, RuntimeError, zstandard.ZstdError, ElementTree.ParseError)
-
-
-class _Table:
-    """The root table of a size-prefixed FlatBuffer."""
-
-    def __init__(self, data: bytes) -> None:
-        size, root = struct.unpack_from("<II", data)
-        if size + 4 != len(data):
-            raise ValueError("wrong length")
-        self.data, self.start = data, 4 + root
-        self.slots = self.start - struct.unpack_from("<i", data, self.start)[0]
-
-    def _field(self, number: int) -> int:
-        slot = 4 + 2 * number
-        if self.slots < 0:
-            raise ValueError("no field list")
-        if slot >= struct.unpack_from("<H", self.data, self.slots)[0]:
-            return 0
-        offset = struct.unpack_from("<H", self.data, self.slots + slot)[0]
-        return offset and self.start + offset
-
-    def number(self, field: int, code: str, default: int = 0) -> int:
-        at = self._field(field)
-        return struct.unpack_from(code, self.data, at)[0] if at else default
-
-    def vector(self, field: int, item_bytes: int = 1) -> np.ndarray:
-        if not (at := self._field(field)):
-            return np.frombuffer(b"", np.uint8)
-        at += struct.unpack_from("<I", self.data, at)[0]
-        length = struct.unpack_from("<I", self.data, at)[0]
-        return np.frombuffer(self.data, np.uint8, length * item_bytes, at + 4)
 
 
 class Aedat4(Decoder):
@@ -73,7 +44,7 @@ class Aedat4(Decoder):
             length = 4 + struct.unpack_from("<I", head, _MAGIC_BYTES)[0]
             with open(path, "rb") as file:
                 file.seek(_MAGIC_BYTES)
-                header = _Table(file.read(min(length, 2**24)))
+                header = Table.root(file.read(min(length, 2**24)))
             self.compression, self.index_start = header.number(0, "<i"), header.number(1, "<q", -1)
             streams = _streams(header.vector(2).tobytes())
         except (*_MALFORMED, LookupError) as error:
@@ -109,6 +80,29 @@ class Aedat4(Decoder):
             raise
         yield Block(*_unpacked(waiting), None)
 
+    def seek(self, time_us: int) -> Position | None:
+        try:
+            with open(self.path, "rb") as file:
+                index = self._index(file)
+            places = index.table_places(0)
+
+            def packet_from(number: int) -> Table | None:
+                """The first packet of events at or after this entry."""
+                entries = (Table(index.data, int(place)) for place in places[number:])
+                return next((e for e in entries if e.number(1, "<i") == self.stream), None)
+
+            def last_time(number: int) -> int:
+                return packet.number(4, "<q") if (packet := packet_from(number)) else time_us
+
+            packet = packet_from(bisect_left(range(len(places)), time_us, key=last_time))
+            offset = packet.number(0, "<q") - 8 if packet else self.index_start
+        except _MALFORMED:
+            return None  # reading from the start finds the damage again, and reports it
+        return (offset,) if self.data_start <= offset <= self.index_start else None
+
+    def has_frames(self) -> bool:
+        return "FRME" in self.kinds.values() and super().has_frames()
+
     def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
         stream = min((n for n, kind in self.kinds.items() if kind == "FRME"), default=None)
         if stream is None:
@@ -122,7 +116,7 @@ class Aedat4(Decoder):
                 raise DamagedFile(f"The picture at byte {start:,} is damaged.") from error
             yield time_us, pixels[..., 2::-1] if pixels.shape[2] > 1 else pixels[..., 0]
 
-    def _packets(self, offset: int, stream: int) -> Iterator[tuple[int, _Table]]:
+    def _packets(self, offset: int, stream: int) -> Iterator[tuple[int, Table]]:
         with open(self.path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             end = size if self.index_start < 0 else self.index_start
@@ -138,12 +132,16 @@ class Aedat4(Decoder):
                 if number == stream:
                     yield offset, self._table(file, length, f"packet at byte {offset:,}")
                 offset += 8 + length
-            if self.index_start < 0:
-                raise DamagedFile(f"It was never closed, so events after byte {size:,} are lost.")
-            file.seek(end)
-            self._table(file, min(max(size - end, 0), MAX_PACKET_BYTES), f"index at byte {end:,}")
+            self._index(file)
 
-    def _table(self, file: BinaryIO, length: int, place: str) -> _Table:
+    def _index(self, file: BinaryIO) -> Table:
+        size = os.fstat(file.fileno()).st_size
+        if self.index_start < 0:
+            raise DamagedFile(f"It was never closed, so any events after byte {size:,} are lost.")
+        length = min(size - file.seek(min(self.index_start, size)), MAX_PACKET_BYTES)
+        return self._table(file, length, f"index at byte {self.index_start:,}")
+
+    def _table(self, file: BinaryIO, length: int, place: str) -> Table:
         data = file.read(length)
         try:
             if self.compression in (1, 2):
@@ -152,7 +150,7 @@ class Aedat4(Decoder):
                 reader = zstandard.ZstdDecompressor().stream_reader(data)
                 prefix = reader.read(4)
                 data = prefix + reader.read(_claimed_size(prefix) + 1)
-            return _Table(data)
+            return Table.root(data)
         except _MALFORMED as error:
             raise DamagedFile(f"The {place} is cut off or damaged.") from error
 

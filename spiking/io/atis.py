@@ -13,7 +13,7 @@ _OVERFLOW_ROW = 240
 class Atis(RecordDecoder):
     name = "ATIS .bin"
     # The format has no header, so time that runs backwards is the one sign of a foreign file.
-    from_camera = False
+    may_reset = False
     period_us = 2**23
     record_bytes = 5
     first_state = (0,)

@@ -46,8 +46,10 @@ def inspect_block(
 
 
 @njit(cache=True, nogil=True)
-def mend_times(t: np.ndarray, state: np.ndarray, period_us: int, from_camera: bool) -> int:
-    """Undo wraps and, for a camera, lateness and resets. Returns how many times were sound.
+def mend_times(
+    t: np.ndarray, state: np.ndarray, period_us: int, max_jitter_us: int, may_reset: bool
+) -> int:
+    """Undo wraps, lateness and resets as far as allowed. Returns how many times were sound.
 
     A late event takes the time of the one before it, and after a reset the line carries on from
     where it stood. One time far from both of its neighbours is damage.
@@ -60,12 +62,12 @@ def mend_times(t: np.ndarray, state: np.ndarray, period_us: int, from_camera: bo
         back = last - (stored + state[SHIFT])
         if period_us and back > period_us - period_us // 4:
             state[SHIFT] += period_us
-        elif period_us and last > _NEVER and 0 <= back + period_us <= MAX_JITTER_US:
+        elif period_us and last > _NEVER and 0 <= back + period_us <= max_jitter_us:
             stored -= period_us  # late across a wrap
         back = last - (stored + state[SHIFT])
-        if back > 0 and not from_camera:
+        if back > max_jitter_us and not may_reset:
             return i
-        if back > MAX_JITTER_US:
+        if back > max_jitter_us:
             if _NEVER < state[BEFORE_LAST] <= stored + state[SHIFT]:
                 return max(i - 1, 0)
             state[RESET_FROM] = last - state[SHIFT]

@@ -9,6 +9,7 @@ import numpy as np
 
 from spiking.errors import SpikingError, unknown
 from spiking.events import MAX_SENSOR_SIDE, MICROSECONDS_PER, Sensor
+from spiking.io.clock import MAX_JITTER_US
 
 # Where decoding can carry on: a byte or row number, then whatever state the format needs.
 Position = tuple[int, ...]
@@ -17,6 +18,10 @@ Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 class DamagedFile(SpikingError):
     """A file that is sound up to some place, which `salvage=True` reads as far as that."""
+
+
+class NotEvents(SpikingError):
+    """A file that holds something else, such as notes or labels."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,9 @@ class Decoder(ABC):
     """
 
     name: ClassVar[str]
-    # A camera's own output may step back in time or reset its clock; a table must be in order.
-    from_camera: ClassVar[bool] = True
+    # A camera's own output may be a little out of order or reset its clock; a table may not.
+    max_jitter_us: ClassVar[int] = MAX_JITTER_US
+    may_reset: ClassVar[bool] = True
     # The time at which the stored counter starts again from zero, or 0 if it never does.
     period_us: ClassVar[int] = 0
 
@@ -79,11 +85,14 @@ class Decoder(ABC):
         """The camera's own pictures, each with its time."""
         return iter(())
 
+    def has_frames(self) -> bool:
+        return next(self.grey_frames(), None) is not None
+
 
 def checked_sensor(width: int, height: int) -> Sensor:
     if not (1 <= width <= MAX_SENSOR_SIDE and 1 <= height <= MAX_SENSOR_SIDE):
         raise SpikingError(
-            f"A sensor of {width}x{height} is not possible: a side is 1 to {MAX_SENSOR_SIDE} pixels."
+            f"A sensor of {width}x{height} cannot be: a side is 1 to {MAX_SENSOR_SIDE} pixels."
         )
     return Sensor(width, height)
 

@@ -13,6 +13,7 @@ import numpy as np
 from spiking.errors import SpikingError
 from spiking.events import MAX_SENSOR_SIDE, Events, Sensor
 from spiking.io import clock
+from spiking.io.chunking import consecutive_chunks
 from spiking.io.decoder import Block, DamagedFile, Decoder, Position, ReadOptions, empty_columns
 from spiking.io.formats import open_decoder
 
@@ -31,7 +32,7 @@ class Bookmark(NamedTuple):
     after_us: int
     position: Position
     clock: tuple[int, ...]
-    stamp: tuple[int, int]
+    stamp: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class EventFile:
 
     def __init__(self, path: str, options: ReadOptions) -> None:
         self.path, self.options = path, options
-        self._stamp: tuple[int, int] | None = None
+        self._stamp: tuple[int, ...] | None = None
 
     @property
     def decoder(self) -> Decoder:
@@ -75,11 +76,11 @@ class EventFile:
             return sensor
 
     def span(self) -> tuple[int, int]:
-        return self.survey(CHUNK_EVENTS).span
+        return self.survey().span
 
     def has_frames(self) -> bool:
         with self.named_errors():
-            return next(self._current_decoder().grey_frames(), None) is not None
+            return self._current_decoder().has_frames()
 
     def read(
         self,
@@ -105,22 +106,24 @@ class EventFile:
         with self.named_errors():
             decoder = self._current_decoder()
             if bookmark is None or bookmark.stamp != self._stamp:
-                position = None if start_us is None else decoder.seek(start_us)
+                position = None if start_us is None or self.options.sort else decoder.seek(start_us)
                 bookmark = position and self._bookmark(position, np.array(clock.FIRST_STATE))
             blocks = self._checked_blocks(decoder, bookmark or None, size, bookmark is not None)
             stored_start, stored_end = decoder.span or (None, None)
-            yield from _consecutive(
+            yield from consecutive_chunks(
                 (block[:2] for block in blocks),
                 self._declared(decoder) or _NO_SENSOR,
                 (start_us, end_us),
                 (stored_start, stored_end),
             )
 
-    def survey(self, events_per_bookmark: int = 2**13) -> Survey:
+    def survey(self) -> Survey:
         """Decode the whole file, holding little of it at a time."""
         with self.named_errors():
             decoder = self._current_decoder()
             sensor = self._declared(decoder) or _NO_SENSOR
+            # Close bookmarks spare each clip some decoding, but would slow a large file's pass.
+            events_per_bookmark = min(max(os.path.getsize(self.path) >> 10, 2**13), CHUNK_EVENTS)
             span, count, bookmarks = decoder.span, 0, []
             for block, sensor, state in self._checked_blocks(decoder, None, events_per_bookmark):  # noqa: B007
                 if len(block.t):
@@ -149,8 +152,7 @@ class EventFile:
             ) from error
 
     def _current_decoder(self) -> Decoder:
-        status = os.stat(self.path)
-        stamp = status.st_size, status.st_mtime_ns
+        stamp = file_stamp(self.path)
         if stamp != self._stamp:
             self._decoder = open_decoder(self.path, self.options)
             self._stamp = stamp
@@ -176,12 +178,15 @@ class EventFile:
         state = np.array(bookmark.clock if bookmark else clock.FIRST_STATE)
         count = 0
         try:
-            for block in decoder.blocks(bookmark.position if bookmark else None, size):
+            blocks = decoder.blocks(bookmark.position if bookmark else None, size)
+            for block in _sorted(blocks) if self.options.sort and not decoder.period_us else blocks:
                 t, x, y, p, _ = block
                 in_order, right, bottom = clock.inspect_block(t, x, y, state)
                 sound, fault = len(t), None
                 if not in_order and len(t):
-                    sound = clock.mend_times(t, state, decoder.period_us, decoder.from_camera)
+                    sound = clock.mend_times(
+                        t, state, decoder.period_us, decoder.max_jitter_us, decoder.may_reset
+                    )
                     if sound < len(t):
                         fault = _time_fault(decoder, t[sound], state)
                 if right >= width or bottom >= height:
@@ -207,83 +212,34 @@ class EventFile:
         if (state[clock.RESETS] or state[clock.LATE_EVENTS]) and not quiet:
             self._warn(
                 f"Time was mended: {state[clock.RESETS]:,} clock resets, and "
-                f"{state[clock.LATE_EVENTS]:,} late events moved by {clock.MAX_JITTER_US} us at most."
+                f"{state[clock.LATE_EVENTS]:,} late events given the time before them."
             )
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self.path}: {message}", RecordingWarning, stacklevel=2)
 
 
+def file_stamp(path: str) -> tuple[int, ...]:
+    """Changes whenever the file does, even if a copy has kept its modification time."""
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def _time_fault(decoder: Decoder, stored: int, state: np.ndarray) -> str:
-    if decoder.from_camera or abs(int(stored)) >= clock.MAX_TIME_US:
+    if decoder.may_reset or abs(int(stored)) >= clock.MAX_TIME_US:
         return "has a time that fits neither of its neighbours."
+    advice = (
+        f"It may not be {decoder.name} at all."
+        if decoder.period_us
+        else "If the rows are in another order, pass --sort (sort=True)."
+    )
     return (
-        f"goes back in time, from {state[clock.LAST]} to {stored + state[clock.SHIFT]} us. "
-        f"If this is {decoder.name} in another order, pass --sort (sort=True)."
+        f"goes back in time, from {state[clock.LAST]} to {stored + state[clock.SHIFT]} us. {advice}"
     )
 
 
-def _consecutive(
-    blocks: Iterator[tuple[Block, Sensor]],
-    sensor: Sensor,
-    wanted: tuple[int | None, int | None],
-    stored: tuple[int | None, int | None],
-) -> Iterator[Events]:
-    """Cut blocks to the `wanted` span, and regroup them so that no time is in two chunks."""
-    start_us, end_us = wanted
-    cursor = start_us
-    held: list[list[np.ndarray]] = []  # the events of the latest time, which may not be all yet
-    last: list[np.ndarray] | None = None
-    for block, sensor in blocks:
-        columns, t = list(block[:4]), block.t
-        is_last = block.resume is None
-        if len(t) and end_us is not None and t[-1] >= end_us:
-            columns, is_last = _rows(columns, 0, t.searchsorted(end_us)), True
-        if len(t) and start_us is not None and t[0] < start_us:
-            columns = _rows(columns, t.searchsorted(start_us), None)
-        if not len(t := columns[0]):
-            if is_last and block.resume is not None:
-                break
-            continue
-        if cursor is None:
-            cursor = int(t[0]) if stored[0] is None else min(stored[0], int(t[0]))
-        if held:
-            held_us = int(held[0][0][0])
-            same = t.searchsorted(held_us, "right")
-            held.append(_rows(columns, 0, same))
-            columns = _rows(columns, same, None)
-            if len(columns[0]):
-                yield _chunk(_joined(held), sensor, cursor, held_us + 1)
-                cursor, held = held_us + 1, []
-        if not held and is_last:
-            last = columns
-        elif not held:
-            latest_us = int(t[-1])
-            first_latest = columns[0].searchsorted(latest_us)
-            if first_latest:
-                yield _chunk(_rows(columns, 0, first_latest), sensor, cursor, latest_us)
-                cursor = latest_us
-            held = [_rows(columns, first_latest, None)]
-        if is_last and block.resume is not None:
-            break
-    last = last or (_joined(held) if held else list(empty_columns(0)))
-    if cursor is None:
-        cursor = stored[0] or 0
-        cursor = cursor if end_us is None else min(cursor, end_us)
-    if end_us is None:
-        end_us = int(last[0][-1]) + 1 if len(last[0]) else cursor
-        end_us = end_us if stored[1] is None else max(stored[1], end_us)
-    yield _chunk(last, sensor, cursor, end_us)
-
-
-def _rows(columns: list[np.ndarray], first: int, end: int | None) -> list[np.ndarray]:
-    return [column[first:end] for column in columns]
-
-
-def _joined(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
-
-
-def _chunk(columns: list[np.ndarray], sensor: Sensor, start_us: int, end_us: int) -> Events:
-    t, x, y, p = columns
-    return Events.trusted(t, x, y, p, sensor, start_us, end_us)
+def _sorted(blocks: Iterator[Block]) -> Iterator[Block]:
+    columns = [np.concatenate(parts) for parts in zip(empty_columns(0), *blocks, strict=False)]
+    order = columns[0].argsort(kind="stable")
+    t, x, y, p = (column[order] for column in columns)
+    yield Block(t, x, y, p, None)

@@ -1,20 +1,34 @@
 """Choosing a file's decoder: by its content, and by its suffix where the format has no mark."""
 
 import os
+import re
 from functools import cache
 from importlib import import_module
 
 from spiking.errors import SpikingError
-from spiking.io.decoder import Decoder, ReadOptions
+from spiking.io.decoder import Decoder, NotEvents, ReadOptions
 
-HEAD_BYTES = 4096
+HEAD_BYTES = 8192
 _BY_CONTENT = {
     b"#!AER-DAT2": "aedat2.Aedat2",
+    b"#!AER-DAT3.1": "aedat3.Aedat3",
     b"#!AER-DAT4": "aedat4.Aedat4",
+    b"\x89HDF\r\n\x1a\n": "hdf5.Hdf5",
+    b"\x93NUMPY": "npy.Npy",
+    b"PK\x03\x04": "npy.Npz",
+    b"MATLAB ": "matlab.Mat",
 }
-_BY_SUFFIX = {".bin": "atis.Atis"}
+_BY_PROPHESEE_HEADER = {
+    re.compile(rb"^% (data file containing|version 2\b)", re.I | re.M): "prophesee.Dat",
+    re.compile(rb"^% (evt 3\.0|format evt3\b)", re.I | re.M): "prophesee.Evt3",
+    re.compile(rb"^% (evt 2\.0|format evt2\b(?!\.1))", re.I | re.M): "prophesee.Evt2",
+}
 TEXT_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
-SUFFIXES = frozenset({*_BY_SUFFIX, ".aedat", ".aedat2", ".aedat4"})
+_BY_SUFFIX = {".bin": "atis.Atis", **dict.fromkeys(TEXT_SUFFIXES, "text.Text")}
+SUFFIXES = frozenset(
+    {*_BY_SUFFIX, ".aedat", ".aedat2", ".aedat3", ".aedat4", ".raw", ".dat"}
+    | {".npy", ".npz", ".h5", ".hdf5", ".mat"}
+)
 
 
 def open_decoder(path: str, options: ReadOptions) -> Decoder:
@@ -23,12 +37,28 @@ def open_decoder(path: str, options: ReadOptions) -> Decoder:
     if not head:
         raise SpikingError("The file is empty. Remove it, or copy it again.")
     name = next((name for mark, name in _BY_CONTENT.items() if head.startswith(mark)), None)
+    if name is None and head.startswith(b"% "):
+        name = next(
+            (name for line, name in _BY_PROPHESEE_HEADER.items() if line.search(head)), None
+        )
+    if head.startswith(b"version https://git-lfs"):
+        raise SpikingError("This is only a Git LFS pointer. Fetch the file with `git lfs pull`.")
     name = name or _BY_SUFFIX.get(os.path.splitext(path)[1].lower())
     if name is None:
-        raise SpikingError(
-            "This is not an event recording in a known format: AEDAT 2.0 or 4, or ATIS .bin."
+        raise NotEvents(
+            "This is not an event recording in a known format: AEDAT 2.0, 3.1 or 4, EVT 2.0 or "
+            "3.0, DAT, HDF5, NumPy, MATLAB, or a file named .bin (ATIS), .csv, .tsv or .txt."
         )
     return _decoder_class(name)(path, head, options)
+
+
+def is_something_else(path: str) -> bool:
+    """Whether a file plainly holds no events. One that is only damaged or unclear may."""
+    try:
+        next(open_decoder(path, ReadOptions()).blocks(None, 1), None)
+    except (SpikingError, OSError) as error:
+        return isinstance(error, NotEvents) or os.path.getsize(path) == 0
+    return False
 
 
 @cache

@@ -1,0 +1,36 @@
+"""`spiking convert`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spiking.cli.options import reads_files
+from spiking.errors import SpikingError
+
+
+@reads_files
+def convert(
+    source: Annotated[Path, typer.Argument(help="A recording in any format.")],
+    target: Annotated[Path, typer.Argument(help="The new file: .h5, .csv, .aedat4 or .aedat.")],
+    start_us: Annotated[
+        int | None, typer.Option(help="Leave out events before this time on the file's clock.")
+    ] = None,
+    end_us: Annotated[int | None, typer.Option(help="Leave out events from this time on.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    **reading: Any,
+) -> None:
+    """Write a recording's events in another format."""
+    from spiking.data import Recording
+    from spiking.io.writing import write
+
+    if target.exists() and source.exists() and target.samefile(source):
+        raise SpikingError(f"{target} is the recording itself. Give the new file another name.")
+    if target.exists() and not force:
+        raise SpikingError(f"{target} exists. Give another name, or replace it with --force.")
+    recording = Recording(source, start_us=start_us, end_us=end_us, **reading)
+    typer.echo(f"Wrote {write(target, recording):,} events to {target}.")
+    if target.suffix.lower() == ".csv" and recording.sensor.declared:
+        typer.echo(f"CSV stores no sensor size: read it with --size {recording.sensor}.")
+    if recording.modalities:
+        typer.echo(f"The camera's frames are only in {source}.")

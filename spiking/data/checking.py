@@ -1,0 +1,174 @@
+"""Finding everything that is wrong with a data set, before a long run meets the first of it."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spiking.data.collection import Dataset
+from spiking.data.opening import list_dataset
+from spiking.data.recording import Recording
+from spiking.errors import SpikingError
+from spiking.events import Sensor
+from spiking.io import RecordingWarning
+from spiking.parallel import parallel_map
+from spiking.progress import track
+
+# The largest class is this many times the smallest.
+_IMBALANCE = 2
+
+
+@dataclass
+class Findings:
+    """Sentences that each name a file or class. The first three kinds stop a run or spoil it."""
+
+    damaged: list[str] = field(default_factory=list)
+    sensor_sizes: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    duplicates: list[str] = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
+    imbalance: list[str] = field(default_factory=list)
+
+    @property
+    def readable(self) -> bool:
+        return not (self.damaged or self.sensor_sizes)
+
+    @property
+    def faults(self) -> int:
+        return len(self.damaged + self.sensor_sizes + self.leaks)
+
+    def lines(self) -> list[str]:
+        lines = []
+        for kind in fields(self):
+            if found := getattr(self, kind.name):
+                title = kind.name.replace("_", " ").capitalize()
+                lines += [f"{title} ({len(found):,}):", *(f"  {one}" for one in found)]
+        return lines or ["No damaged, empty or duplicated recordings, and no class imbalance."]
+
+
+class _Reading(NamedTuple):
+    sensor: Sensor
+    events: int
+    digest: bytes
+
+
+def check(source: Any, **reading: Any) -> Findings:
+    """Read every event of whatever `spiking.dataset` opens, and list all that is amiss."""
+    data = list_dataset(source, strict=False, **reading)
+    rows_of = defaultdict(list)
+    for row, recording in enumerate(data.recordings):
+        rows_of[id(recording.origin)].append(row)
+    findings, readings = Findings(), {}
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", RecordingWarning)
+        results = parallel_map(lambda rows: _read_file(data, rows), rows_of.values())
+        for found, faults in track(results, "Checking", len(rows_of)):
+            readings.update(found)
+            findings.damaged += faults
+    findings.mended = sorted({str(w.message) for w in warned if w.category is RecordingWarning})
+    findings.empty = [f"{data.recordings[row]}" for row, one in readings.items() if not one.events]
+    findings.sensor_sizes = _odd_sizes(data, readings)
+    _find_copies(data, readings, findings)
+    findings.leaks += _straddling(data)
+    counts = Counter(data.labels.tolist()).most_common()
+    if counts and counts[0][1] >= _IMBALANCE * counts[-1][1]:
+        (most, high), (least, low) = counts[0], counts[-1]
+        findings.imbalance = [
+            f"{most} has {high:,} clips and {least} has {low:,}. Always answering {most} scores "
+            f"{high / len(data):.0%}, so judge by balanced accuracy."
+        ]
+    return findings
+
+
+def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _Reading], list[str]]:
+    recordings = [data.recordings[row] for row in rows]
+    faults = []
+    for recording, modality in {
+        (r, name): 0 for r in recordings for name in r.frame_sources if r.path
+    }:
+        try:
+            recording.frames(modality, 1)
+        except SpikingError as error:
+            faults.append(str(error))
+    try:
+        # Only a whole pass finds damage outside the clips, and it gives each a place to seek to.
+        is_cut = any((r.start_us, r.end_us) != (None, None) for r in recordings)
+        survey = recordings[0].origin.survey() if is_cut else None
+        readings = [_read(r, survey and survey.bookmark_for(r.start_us or 0)) for r in recordings]
+    except SpikingError as error:
+        return {}, [str(error) if recordings[0].path else f"{recordings[0]}: {error}"]
+    return dict(zip(rows, readings, strict=True)), list(dict.fromkeys(faults))
+
+
+def _read(recording: Recording, bookmark: Any) -> _Reading:
+    """The digest is of the events, so a copy in another format or on another clock matches."""
+    digests, count, first_us = [sha256() for _ in "txyp"], 0, None
+    for chunk in recording.origin.chunks(recording.start_us, recording.end_us, bookmark):
+        if len(chunk):
+            first_us = chunk.t[0] if first_us is None else first_us
+            columns = (
+                chunk.t - first_us,
+                chunk.x.astype(np.int16),
+                chunk.y.astype(np.int16),
+                chunk.p,
+            )
+            for digest, column in zip(digests, columns, strict=True):
+                digest.update(column.data)
+            count += len(chunk)
+    return _Reading(chunk.sensor, count, b"".join(digest.digest() for digest in digests))
+
+
+def _odd_sizes(data: Dataset, readings: dict[int, _Reading]) -> list[str]:
+    declared = Counter(one.sensor for one in readings.values() if one.sensor.declared)
+    if not declared:
+        return []
+    usual = declared.most_common(1)[0][0]
+    odd = (
+        f"{data.recordings[row].name} is {size}, but most are {usual}."
+        for row, (size, _, _) in readings.items()
+        if (size != usual and size.declared)
+        or size.width > usual.width
+        or size.height > usual.height
+    )
+    return list(dict.fromkeys(odd))
+
+
+def _find_copies(data: Dataset, readings: dict[int, _Reading], findings: Findings) -> None:
+    rows_of = defaultdict(list)
+    for row, one in readings.items():
+        if one.events:
+            rows_of[one.digest].append(row)
+    for rows in rows_of.values():
+        if len(rows) > 1:
+            names = " and ".join(str(data.recordings[row]) for row in rows)
+            splits = set() if data.splits is None else set(data.splits[rows].tolist())
+            if len(splits) > 1:
+                findings.leaks.append(f"{names} are duplicates, in {_listed(splits)}.")
+            else:
+                labels = set(data.labels[rows].tolist())
+                labelled = f", labelled {_listed(labels)}" * (len(labels) > 1)
+                findings.duplicates.append(f"{names} hold the same events{labelled}.")
+
+
+def _straddling(data: Dataset) -> list[str]:
+    found = []
+    for kind, values in (("subject", data.subjects), ("recording", data.sources)):
+        if values is not None and data.splits is not None:
+            splits_of = defaultdict(set)
+            for value, split in zip(values.tolist(), data.splits.tolist(), strict=True):
+                splits_of[value].add(split)
+            found += [
+                f"The {kind} {value} is in {_listed(splits)}."
+                for value, splits in splits_of.items()
+                if len(splits) > 1
+            ]
+    return found
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(sorted(names))

@@ -1,0 +1,82 @@
+"""Writing AEDAT 4 with one event stream.
+
+dv-processing takes events from Python one at a time, so the three FlatBuffers of the format, whose
+layouts are fixed, are filled in here.
+"""
+
+import struct
+from pathlib import Path
+
+import lz4.frame
+import numpy as np
+
+from spiking.errors import SpikingError
+from spiking.events import Clip, Sensor
+
+_EVENTS_PER_PACKET = 10_000
+_LZ4 = 1
+_EVENT = np.dtype({"names": [*"txyp"], "formats": ["<i8", "<i2", "<i2", "i1"], "itemsize": 16})
+# A field list, the distance back to it, then stream, bytes, offset, events, first and last time.
+_INDEX_ENTRY = struct.Struct("<6x7Hiii4q")
+_INDEX_FIELDS = (14, 44, 12, 4, 20, 28, 36, 14)
+_DESCRIPTION = """<dv version="2.0">
+<node name="outInfo" path="/outInfo/"><node name="0" path="/outInfo/0/">
+<attr key="compression" type="string">LZ4</attr>
+<attr key="originalModuleName" type="string">spiking</attr>
+<attr key="originalOutputName" type="string">events</attr>
+<attr key="typeDescription" type="string">Array of events (polarity ON/OFF).</attr>
+<attr key="typeIdentifier" type="string">EVTS</attr>
+<node name="info" path="/outInfo/0/info/">
+<attr key="sizeX" type="int">{width}</attr>
+<attr key="sizeY" type="int">{height}</attr>
+<attr key="source" type="string">{source}</attr>
+</node></node></node></dv>
+"""
+
+
+def write_aedat4(path: Path, clip: Clip, simulated: bool) -> int:
+    count, entries, sensor = 0, [], clip.sensor
+    with path.open("wb") as file:
+        file.write(_header(sensor, simulated, index_start=-1))
+        for chunk in clip.chunks():
+            if len(chunk) and chunk.t[0] < 0:
+                raise SpikingError("AEDAT 4 has no negative times. Write HDF5 or CSV instead.")
+            for at in range(0, len(chunk), _EVENTS_PER_PACKET):
+                t = chunk.t[at : at + _EVENTS_PER_PACKET]
+                records = np.zeros(len(t), _EVENT)
+                for name in "txyp":
+                    records[name] = getattr(chunk, name)[at : at + len(t)]
+                packet = _compressed_vector(b"EVTS", len(t), records.tobytes())
+                file.write(struct.pack("<ii", 0, len(packet)))
+                facts = 0, len(packet), file.tell(), len(t), t[0], t[-1]
+                entries.append(_INDEX_ENTRY.pack(*_INDEX_FIELDS, *facts))
+                file.write(packet)
+            count += len(chunk)
+        index_start = file.tell()
+        file.write(_index(entries))
+        file.seek(0)
+        file.write(_header(sensor, simulated, index_start))
+    return count
+
+
+def _header(sensor: Sensor, simulated: bool, index_start: int) -> bytes:
+    source = "simulated" if simulated else "camera"
+    text = _DESCRIPTION.format(width=sensor.width, height=sensor.height, source=source).encode()
+    fields = struct.pack("<I4s6x5Hi", 24, b"IOHE", 10, 24, 4, 12, 8, 10)
+    table = fields + struct.pack("<iIq4xI", _LZ4, 16, index_start, len(text))
+    table += text + bytes(4 - len(text) % 4)
+    return b"#!AER-DAT4.0\r\n" + struct.pack("<I", len(table)) + table
+
+
+def _compressed_vector(identifier: bytes, length: int, items: bytes) -> bytes:
+    """A size-prefixed table whose one field is a vector. The checksum lets damage be seen."""
+    table = struct.pack("<II4s2x3HiII", 28 + len(items), 16, identifier, 6, 8, 4, 6, 4, length)
+    return lz4.frame.compress(table + items, content_checksum=True)
+
+
+def _index(entries: list[bytes]) -> bytes:
+    count = len(entries)
+    offsets = np.zeros(count + count % 2, "<u4")  # an even number, to align what follows
+    places = np.arange(count)
+    offsets[:count] = offsets.nbytes + places * _INDEX_ENTRY.size + 20 - 4 * places
+    return _compressed_vector(b"FTAB", count, offsets.tobytes() + b"".join(entries))

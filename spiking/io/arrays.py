@@ -1,0 +1,184 @@
+"""What NumPy, HDF5 and MATLAB files share: events as columns, records or a matrix."""
+
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from spiking.errors import SpikingError
+from spiking.events import MICROSECONDS_PER
+from spiking.io.clock import MAX_TIME_US
+from spiking.io.columns import (
+    ASK_FOR_UNIT,
+    Layout,
+    check_whole_times,
+    find_layout,
+    named_layout,
+    polarities,
+)
+from spiking.io.decoder import Block, Columns, DamagedFile, Decoder, NotEvents, Position
+
+_SAMPLE_ROWS = 1000
+_LARGEST_BLOCK_ROWS = 2**25
+_MOST_COLUMNS = 16
+
+
+class Table(NamedTuple):
+    """`rows(first, end)` gives each column of those rows."""
+
+    names: list[str] | None
+    length: int
+    rows: Callable[[int, int], list[np.ndarray]]
+
+
+def table_among(arrays: Mapping[str, Any]) -> Table | None:
+    """The events among named arrays, which need only a shape, a dtype and slicing."""
+    vectors = {name: array for name, array in arrays.items() if _is_vector(array)}
+    if layout := named_layout(list(vectors)):
+        names = [list(vectors)[place] for place in layout.places]
+        lengths = {name: max(vectors[name].shape) * all(vectors[name].shape) for name in names}
+        if len(set(lengths.values())) > 1:
+            raise SpikingError(f"Its columns differ in length, so it is damaged: {lengths}.")
+        return Table(
+            names,
+            lengths[names[0]],
+            lambda first, end: [_vector_rows(vectors[name], first, end) for name in names],
+        )
+    tables = {name: table for name, array in arrays.items() if (table := _table_of(array))}
+    if len(tables) > 1 and "events" not in tables:
+        raise SpikingError(
+            f"Any of {', '.join(tables)} may be its events. Name one of them events."
+        )
+    return tables.get("events") or next(iter(tables.values()), None)
+
+
+def _is_vector(array: Any) -> bool:
+    return not array.dtype.names and (
+        len(array.shape) == 1 or (len(array.shape) == 2 and 1 in array.shape)
+    )
+
+
+def _vector_rows(array: Any, first: int, end: int) -> np.ndarray:
+    is_lying = len(array.shape) == 2 and array.shape[0] == 1
+    return array[0, first:end] if is_lying else array[first:end].reshape(-1)
+
+
+def _table_of(array: Any) -> Table | None:
+    shape, names = array.shape, array.dtype.names
+    if names and len(shape) == 1:
+
+        def fields(first: int, end: int) -> list[np.ndarray]:
+            records = array[first:end]
+            return [records[name] for name in names]
+
+        return Table(list(names), shape[0], fields)
+    if len(shape) != 2 or names:
+        return None
+    if shape[0] in (4, 6) and shape[1] not in (4, 6):
+        return Table(None, shape[1], lambda a, b: [array[row, a:b] for row in range(shape[0])])
+    if 4 <= shape[1] <= _MOST_COLUMNS:
+        return Table(None, shape[0], lambda first, end: list(array[first:end].T))
+    return None
+
+
+class ArrayDecoder(Decoder):
+    """A container of arrays, of which any rows can be read."""
+
+    max_jitter_us = 0
+    may_reset = False
+    # What the container's library raises for a damaged file.
+    faults: ClassVar[tuple[type[Exception], ...]]
+
+    layout: Layout | None = None
+    offset_us = 0
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[Table | None]: ...
+
+    def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
+        first = position[0] if position else 0
+        try:
+            with self.opened() as table:
+                table = self._with_events(table)
+                while first < table.length:
+                    end = min(first + min(events, _LARGEST_BLOCK_ROWS), table.length)
+                    columns = self.columns(table, first, end)
+                    yield Block(*columns, None if end == table.length else (end,))
+                    first = end
+        except SpikingError:
+            raise
+        except self.faults as error:
+            raise DamagedFile(
+                f"It is cut off or damaged from row {first:,} on ({error})."
+            ) from error
+
+    def seek(self, time_us: int) -> Position | None:
+        try:
+            with self.opened() as table:
+                table = self._with_events(table)
+                rows = range(table.length)
+                return (
+                    bisect_left(rows, time_us, key=lambda r: self.columns(table, r, r + 1)[0][0]),
+                )
+        except self.faults:
+            return None  # reading from the start finds the damage again, and reports it
+
+    def _with_events(self, table: Table | None) -> Table:
+        if table is None:
+            raise NotEvents(
+                "It holds no events: arrays or fields named t, x, y and p, or four columns."
+            )
+        if self.layout is None and table.length:
+            sample = (
+                table.rows(0, min(_SAMPLE_ROWS, table.length))
+                if not table.names or self.options.columns
+                else []
+            )
+            self.layout = find_layout(table.names, _numeric(sample), self.options)
+        return table
+
+    def columns(self, table: Table, first: int, end: int) -> Columns:
+        assert self.layout is not None
+        every = table.rows(first, end)
+        t, x, y, p = _numeric([every[place] for place in self.layout.places])
+        times = _microseconds(t, self.layout.unit)
+        if self.offset_us:
+            times += self.offset_us
+        return times, _pixels(x, "x"), _pixels(y, "y"), polarities(p)
+
+
+def _numeric(columns: list[np.ndarray]) -> list[np.ndarray]:
+    for column in columns:
+        if column.dtype.kind not in "biuf" or column.ndim != 1:
+            raise SpikingError(f"Its columns must be plain numbers, not {column.dtype}.")
+    return columns
+
+
+def _microseconds(t: np.ndarray, unit: str | None) -> np.ndarray:
+    if unit is None:
+        check_whole_times(t)
+    scale = MICROSECONDS_PER[unit or "us"]
+    if t.dtype.kind != "f" and scale == 1:
+        return np.require(t, np.int64, "CWA")
+    if not abs(t.astype(float)).max() * scale < MAX_TIME_US:
+        raise SpikingError("Some times are not numbers, or are too large. Check their unit.")
+    if t.dtype.kind != "f":
+        return t.astype(np.int64) * int(scale) if scale > 1 else (t.astype(np.int64) + 500) // 1000
+    times = np.rint(scaled := t.astype(float) * scale)
+    if unit is None and (times != scaled).any():
+        raise SpikingError(f"Its times have fractions, so their unit is in doubt. {ASK_FOR_UNIT}")
+    return times.astype(np.int64)
+
+
+def _pixels(column: np.ndarray, name: str) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        pixels = np.require(column, np.int32, "CWA")
+    if not np.can_cast(column.dtype, np.int32) and (pixels != column).any():
+        raise SpikingError(
+            f"{name} = {column[pixels != column][0]} is not a pixel. Round the coordinates, or "
+            "check the order of the columns (--columns)."
+        )
+    return pixels

@@ -1,0 +1,74 @@
+"""Regrouping a decoder's blocks as chunks whose spans follow on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spiking.events import Events, Sensor
+from spiking.io.decoder import Block, empty_columns
+
+
+def consecutive_chunks(
+    blocks: Iterator[tuple[Block, Sensor]],
+    sensor: Sensor,
+    wanted: tuple[int | None, int | None],
+    stored: tuple[int | None, int | None],
+) -> Iterator[Events]:
+    """Cut blocks to the `wanted` span, and regroup them so that no time is in two chunks."""
+    start_us, end_us = wanted
+    cursor = start_us
+    held: list[list[np.ndarray]] = []  # the events of the latest time, which may not be all yet
+    last: list[np.ndarray] | None = None
+    for block, sensor in blocks:
+        columns, t = list(block[:4]), block.t
+        is_last = block.resume is None
+        if len(t) and end_us is not None and t[-1] >= end_us:
+            columns, is_last = _rows(columns, 0, t.searchsorted(end_us)), True
+        if len(t) and start_us is not None and t[0] < start_us:
+            columns = _rows(columns, t.searchsorted(start_us), None)
+        if not len(t := columns[0]):
+            if is_last and block.resume is not None:
+                break
+            continue
+        if cursor is None:
+            cursor = int(t[0]) if stored[0] is None else min(stored[0], int(t[0]))
+        if held:
+            held_us = int(held[0][0][0])
+            same = t.searchsorted(held_us, "right")
+            held.append(_rows(columns, 0, same))
+            columns = _rows(columns, same, None)
+            if len(columns[0]):
+                yield _chunk(_joined(held), sensor, cursor, held_us + 1)
+                cursor, held = held_us + 1, []
+        if not held and is_last:
+            last = columns
+        elif not held:
+            latest_us = int(t[-1])
+            first_latest = columns[0].searchsorted(latest_us)
+            if first_latest:
+                yield _chunk(_rows(columns, 0, first_latest), sensor, cursor, latest_us)
+                cursor = latest_us
+            held = [_rows(columns, first_latest, None)]
+        if is_last and block.resume is not None:
+            break
+    last = last or (_joined(held) if held else list(empty_columns(0)))
+    if cursor is None:
+        cursor = stored[0] or 0
+        cursor = cursor if end_us is None else min(cursor, end_us)
+    if end_us is None:
+        end_us = int(last[0][-1]) + 1 if len(last[0]) else cursor
+        end_us = end_us if stored[1] is None else max(stored[1], end_us)
+    yield _chunk(last, sensor, cursor, end_us)
+
+
+def _rows(columns: list[np.ndarray], first: int, end: int | None) -> list[np.ndarray]:
+    return [column[first:end] for column in columns]
+
+
+def _joined(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def _chunk(columns: list[np.ndarray], sensor: Sensor, start_us: int, end_us: int) -> Events:
+    t, x, y, p = columns
+    return Events.trusted(t, x, y, p, sensor, start_us, end_us)

@@ -1,0 +1,121 @@
+"""Telling which column of a table is which, and the unit of its times."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spiking.errors import SpikingError
+from spiking.events import MAX_SENSOR_SIDE
+from spiking.io.decoder import ReadOptions
+
+# Without names, only these orders are in use. In all of them x comes before y.
+_USUAL_ORDERS = ("txyp", "xypt", "xytp", "tpxy")
+_UNITS = {
+    "s": "s|secs?|seconds?",
+    "ms": "ms|msecs?|millis|milliseconds?",
+    "us": "us|usecs?|micros|microseconds?",
+    "ns": "ns|nsecs?|nanos|nanoseconds?",
+}
+_NAMES = {
+    # "ts" is a timestamp, and not t in seconds.
+    "t": re.compile(rf"(?:timestamps?|times?|ts|t)(?:in)?({'|'.join(_UNITS.values())})?"),
+    "x": re.compile(
+        r"(?:addr|pos|pixel|coord)?xs?(?:addr|pos|position|coord|coordinate|px)?|col|column"
+    ),
+    "y": re.compile(r"(?:addr|pos|pixel|coord)?ys?(?:addr|pos|position|coord|coordinate|px)?|row"),
+    "p": re.compile(r"ps?|pol|polarity|polarities|on|sign"),
+}
+ASK_FOR_UNIT = "Give it with --time-unit s, ms, us or ns (time_unit=)."
+ASK_FOR_ORDER = "Give it with --columns, such as t,x,y,p (columns=), with _ for any other column."
+
+
+class Layout(NamedTuple):
+    """The places of t, x, y and p among the columns, and the unit of t if anything states it."""
+
+    places: tuple[int, ...]
+    unit: str | None = None
+
+
+def named_layout(names: Sequence[str]) -> Layout | None:
+    """The layout that these headings give, if they name each of the four columns once."""
+    found: dict[str, list[int]] = {role: [] for role in _NAMES}
+    unit = None
+    for place, name in enumerate(names):
+        spelled = re.sub("[µμ]", "u", name.lower()).partition("@")[0]
+        spelled = re.sub(r"^t(?=[\W_]+s\W*$)", "time", spelled.strip())
+        for role, pattern in _NAMES.items():
+            if match := pattern.fullmatch(re.sub(r"[\W_]", "", spelled)):
+                found[role].append(place)
+                if role == "t" and match[1]:
+                    unit = next(u for u, words in _UNITS.items() if re.fullmatch(words, match[1]))
+    if any(len(places) != 1 for places in found.values()):
+        return None
+    return Layout(tuple(places[0] for places in found.values()), unit)
+
+
+def find_layout(
+    names: Sequence[str] | None, sample: Sequence[np.ndarray], options: ReadOptions
+) -> Layout:
+    """From the options, else the headings, else the one usual order that the first rows fit."""
+    named = None if names is None else named_layout(names)
+    if options.columns is not None:
+        given = re.split(r"[,\s]+", options.columns.strip())
+        given = list(given[0]) if len(given) == 1 else given
+        layout = named_layout(given)
+        if layout is None or len(given) != len(sample):
+            raise SpikingError(
+                f"{options.columns!r} is not the order of its {len(sample)} columns. {ASK_FOR_ORDER}"
+            )
+        unit = layout.unit or (named.unit if named else None)
+        return Layout(layout.places, options.time_unit or unit)
+    if named:
+        return Layout(named.places, options.time_unit or named.unit)
+    if names is not None:
+        listed = ", ".join(names)[:200]
+        raise SpikingError(
+            f"Its columns ({listed}) do not say which are t, x, y and p. {ASK_FOR_ORDER}"
+        )
+    orders = [order for order in _USUAL_ORDERS if _fits(order, sample, options.sort)]
+    if len(orders) != 1:
+        reason = (
+            f"they fit {' and '.join(','.join(order) for order in orders)} alike"
+            if orders
+            else "they fit no usual order (times must ascend, or pass --sort)"
+        )
+        raise SpikingError(
+            f"The order of its {len(sample)} columns is unknown: they have no names, and {reason}. "
+            + ASK_FOR_ORDER
+        )
+    return Layout(tuple(map(orders[0].index, "txyp")), options.time_unit)
+
+
+def _fits(order: str, sample: Sequence[np.ndarray], any_time_order: bool) -> bool:
+    if len(sample) != len(order):
+        return False
+    t, x, y, p = (sample[order.index(role)].astype(float) for role in "txyp")
+    pixels = np.concatenate([x, y])
+    return bool(
+        (any_time_order or (np.diff(t) >= 0).all())
+        and np.isin(p, (-1, 0, 1)).all()
+        and ((pixels >= 0) & (pixels < MAX_SENSOR_SIDE) & (pixels == np.rint(pixels))).all()
+    )
+
+
+def polarities(p: np.ndarray) -> np.ndarray:
+    """0/1, -1/+1 or booleans as a fresh 0/1 column."""
+    on = p == 1
+    off = len(p) - np.count_nonzero(on)
+    if off != np.count_nonzero(p == 0) and off != np.count_nonzero(p == -1):
+        raise SpikingError(
+            f"Polarity must be 0/1, -1/+1 or true/false, not {np.unique(p)[:5].tolist()}. "
+            "Check the order of the columns (--columns)."
+        )
+    return on.view(np.int8)
+
+
+def check_whole_times(t: np.ndarray) -> None:
+    """Whole numbers with no unit are microseconds, unless they plainly are not."""
+    if len(t) and abs(float(t[0])) > 1e17:
+        raise SpikingError(f"The time {t[0]} is too large for microseconds. {ASK_FOR_UNIT}")

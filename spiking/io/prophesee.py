@@ -1,0 +1,179 @@
+"""Prophesee's EVT 2.0 and EVT 3.0 (`.raw`) and DAT (`.dat`): `%` header lines, then words."""
+
+import re
+
+import numpy as np
+from numba import njit, uint64
+
+from spiking.errors import SpikingError
+from spiking.events import Sensor
+from spiking.io.decoder import Columns, ReadOptions, checked_sensor, empty_columns, first_rows
+from spiking.io.records import RecordDecoder
+
+_PLUGIN_SENSORS = {
+    "genx320": Sensor(320, 320),
+    "gen1": Sensor(304, 240),
+    "gen3": Sensor(640, 480),
+    "gen4": Sensor(1280, 720),
+    "imx636": Sensor(1280, 720),
+}
+# The data may begin with the byte "%", so a header line must be text throughout.
+_HEADER = re.compile(rb"(?:% (?!end\r?\n)[^\x00-\x08\n]*\n)*(?:% end\r?\n)?")
+_DAT_EVENT_TYPES = (0, 12)
+
+_EVT2_TIME_HIGH = 8
+_EVT2_OTHERS = 1 << 10 | 1 << 14 | 1 << 15  # triggers and monitoring
+_ROW, _EVENT, _VECTOR_BASE, _VECTOR_12, _VECTOR_8, _TIME_LOW, _TIME_HIGH = 0, 2, 3, 4, 5, 6, 8
+_EVT3_UNDEFINED = 1 << 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 13
+_NO_TIME = -1
+
+_WORD = np.arange(2**16)
+_VECTOR_BITS = np.select([_WORD >> 12 == _VECTOR_12, _WORD >> 12 == _VECTOR_8], [0xFFF, 0xFF])
+_EVENTS_IN_WORD = np.bitwise_count(_WORD & _VECTOR_BITS) + (_WORD >> 12 == _EVENT)
+_LOWEST_BIT = np.bitwise_count((_WORD[:4096] & -_WORD[:4096]) - 1)
+
+
+class _Prophesee(RecordDecoder):
+    def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
+        super().__init__(path, head, options)
+        match = _HEADER.match(head)
+        assert match is not None
+        self.data_start, header = match.end(), match[0].decode("latin-1").lower()
+        if re.fullmatch(rb"%( [ -~]*)?", head[self.data_start :]):
+            raise SpikingError("It is cut off inside its header. Copy the file again.")
+        width, height = (
+            re.search(rf"\b{side}[ =](\d{{1,18}})", header) for side in ("width", "height")
+        )
+        if geometry := re.search(r"geometry (\d{1,18})x(\d{1,18})", header):
+            self.sensor = checked_sensor(int(geometry[1]), int(geometry[2]))
+        elif width and height:
+            self.sensor = checked_sensor(int(width[1]), int(height[1]))
+        elif (plugin := re.search(r"plugin_name (\S+)", header)) and not options.size:
+            known = (sensor for name, sensor in _PLUGIN_SENSORS.items() if name in plugin[1])
+            self.sensor = next(known, None)
+
+
+class Dat(_Prophesee):
+    name = "Prophesee DAT"
+    period_us = 2**32
+    record_bytes = 8
+
+    def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
+        super().__init__(path, head, options)
+        kind = head[self.data_start : self.data_start + 2]
+        if len(kind) < 2 or kind[0] not in _DAT_EVENT_TYPES or kind[1] != self.record_bytes:
+            raise SpikingError("This DAT file is cut off, or holds something other than events.")
+        self.data_start += 2
+
+    def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
+        columns = empty_columns(len(data) // self.record_bytes)
+        sound = _decode_dat(data.view("<u4"), *columns)
+        return first_rows(columns, sound), sound
+
+
+class Evt2(_Prophesee):
+    name = "EVT 2.0"
+    period_us = 2**34
+    record_bytes = 4
+    first_state = (_NO_TIME,)
+
+    def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
+        columns = empty_columns(len(data) // self.record_bytes)
+        count, sound = _decode_evt2(data.view("<u4"), state, *columns)
+        return first_rows(columns, count), sound
+
+
+class Evt3(_Prophesee):
+    name = "EVT 3.0"
+    record_bytes = 2
+    first_state = (_NO_TIME, 0, 0, 0, 0)
+
+    def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
+        words = data.view("<u2")
+        most, sound = _count_evt3(words, _EVENTS_IN_WORD)
+        columns = empty_columns(most + 1)  # the kernel writes ahead, to save a branch
+        return first_rows(columns, _decode_evt3(words[:sound], state, *columns)), sound
+
+
+@njit(cache=True, nogil=True)
+def _decode_dat(
+    words: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
+) -> int:
+    all_bits = np.uint32(0)
+    for i in range(len(t)):
+        address = words[2 * i + 1]
+        all_bits = np.uint32(all_bits | address)
+        t[i], x[i], y[i], p[i] = (
+            words[2 * i],
+            address & 0x3FFF,
+            address >> 14 & 0x3FFF,
+            address >> 28,
+        )
+    if all_bits >> 29:
+        for i in range(len(t)):
+            if p[i] > 1:
+                return i
+    return len(t)
+
+
+@njit(cache=True, nogil=True)
+def _decode_evt2(
+    words: np.ndarray, state: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
+) -> tuple[int, int]:
+    """Events before the first time word have no time, and are not part of the recording."""
+    high, count = state[0], uint64(0)
+    for i in range(len(words)):
+        word = np.int64(words[i])
+        kind = word >> 28
+        if not (3 | 1 << _EVT2_TIME_HIGH | _EVT2_OTHERS) >> kind & 1:
+            return np.int64(count), i
+        high = (word & 0x0FFFFFFF) << 6 if kind == _EVT2_TIME_HIGH else high
+        t[count], p[count] = high | word >> 22 & 63, kind
+        x[count], y[count] = word >> 11 & 0x7FF, word & 0x7FF
+        count += uint64((kind <= 1) & (high != _NO_TIME))
+    state[0] = high
+    return np.int64(count), len(words)
+
+
+@njit(cache=True, nogil=True)
+def _count_evt3(words: np.ndarray, events_in_word: np.ndarray) -> tuple[int, int]:
+    """The events in the words before the first undefined one, and how many those words are."""
+    count = 0
+    for i in range(len(words)):
+        if _EVT3_UNDEFINED >> (words[i] >> 12) & 1:
+            return count, i
+        count += events_in_word[words[i]]
+    return count, len(words)
+
+
+@njit(cache=True, nogil=True)
+def _decode_evt3(
+    words: np.ndarray, state: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
+) -> int:
+    high, low, row, column, polarity = state[0], state[1], state[2], state[3], state[4]
+    count = uint64(0)
+    for i in range(len(words)):
+        kind, value = np.int64(words[i] >> 12), np.int64(words[i] & 0xFFF)
+        t[count], x[count], y[count], p[count] = high + low, value & 0x7FF, row, value >> 11
+        count += uint64((kind == _EVENT) & (high != _NO_TIME))
+        row = value & 0x7FF if kind == _ROW else row
+        low = value if kind == _TIME_LOW else low
+        if not (1 << _VECTOR_BASE | 1 << _VECTOR_12 | 1 << _VECTOR_8 | 1 << _TIME_HIGH) >> kind & 1:
+            continue
+        if kind == _VECTOR_BASE:
+            column, polarity = value & 0x7FF, value >> 11
+        elif kind == _TIME_HIGH:
+            step = value if high == _NO_TIME else value - (high >> 12 & 0xFFF)
+            if step < -1024:  # the 24-bit clock wrapped; a shorter step back is a reset
+                step += 4096
+            high, low = max(high, 0) + (step << 12), 0 if step else low
+        else:
+            bits = 0 if high == _NO_TIME else value if kind == _VECTOR_12 else value & 0xFF
+            while bits:
+                t[count], y[count], p[count] = high + low, row, polarity
+                x[count] = column + _LOWEST_BIT[uint64(bits)]
+                count += uint64(1)
+                bits &= bits - 1
+            column += 12 if kind == _VECTOR_12 else 8
+    state[0], state[1], state[2], state[3], state[4] = high, low, row, column, polarity
+    return np.int64(count)
