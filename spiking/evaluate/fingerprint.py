@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import json
+import os
 import pickle
 import sys
 from collections.abc import Iterable
@@ -37,13 +38,20 @@ def versions() -> dict[str, str]:
 
 
 def model_digest(model: Classifier) -> str:
-    """Of the model's settings and code: an edit to either, with no new version, changes it.
+    """Of the model's settings, the files that they name, and its code, even between versions.
 
     A model that holds an object, or whose source is in no file, gets one that matches nothing.
     """
+    settings = model.get_params(deep=False)
+    # Such as pretrained weights. A checkpoint is written by training, so it is no input.
+    files = [
+        _stamp(value)
+        for name, value in settings.items()
+        if isinstance(value, str) and name != "checkpoint" and os.path.exists(value)  # noqa: PTH110
+    ]
     try:
         code = [hashlib.sha256(path.read_bytes()).hexdigest() for path in _sources(type(model))]
-        return digest(type(model).__qualname__, model.get_params(deep=False), code, versions())
+        return digest(type(model).__qualname__, settings, files, code, versions())
     except (TypeError, OSError):
         return token_hex(12)
 

@@ -39,6 +39,8 @@ def seeded_model(name: str, seed: int) -> Classifier:
 
 def named_models(models: Models, seed: int) -> dict[str, Classifier]:
     """The models by name, checked. One that is given as a name takes `seed`."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise SpikingError(f"The seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
     if isinstance(models, str):
         models = [name.strip() for name in models.split(",") if name.strip()]
     if not isinstance(models, Mapping):

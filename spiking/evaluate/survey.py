@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from spiking.data import Dataset
 
 SAMPLE_US = 100_000
+_MOST_EVENTS_TO_RETIME = 4_000_000
 _SAMPLES_PER_CLASS = 12
 _SAMPLES_IN_ALL = 120
 _SAMPLE_SIDE = 128
@@ -95,7 +96,14 @@ class Refresh:
 
     @classmethod
     def of(cls, clip: Clip, name: str) -> "Refresh":
-        recorded = Events.join(excerpt(clip, SPECTRUM_US))
+        chunks, room = [], _MOST_EVENTS_TO_RETIME
+        for chunk in excerpt(clip, SPECTRUM_US):
+            if len(chunk) > room:
+                chunks.append(chunk.between(chunk.start_us, int(chunk.t[room])))
+                break
+            chunks.append(chunk)
+            room -= len(chunk)
+        recorded = Events.join(chunks)
         retimed = remove_refresh(recorded)
         # Half a second is short enough for the bins to resolve a screen's rhythm.
         before, after = (

@@ -2,7 +2,7 @@
 
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from itertools import cycle, product
@@ -84,15 +84,19 @@ def lines(
     shares: bool = False,
     log_y: bool = False,
     dashed: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
+    among: Iterable[str] = (),
 ) -> Figure:
     """A line for each name's (x, y). `dashed` gives names a second line, such as a paper's.
 
-    With `shares`, y runs from 0 to 1 and is shown in per cent.
+    With `shares`, y runs from 0 to 1 and is shown in per cent. `among` lists all the names of a
+    page, so that each keeps its colour on a chart that lacks some of them.
     """
 
     def draw(canvas: figure.Figure) -> None:
         axes = labelled_axes(canvas, x_label, y_label)
-        for (name, (x, y)), (colour, marker) in zip(series.items(), styles(), strict=False):
+        style_of = styles([*among, *series])
+        for name, (x, y) in series.items():
+            colour, marker = style_of[name]
             is_short = np.size(x) <= 30
             axes.plot(x, y, color=colour, marker=marker if is_short else "", lw=1 + is_short / 2)
             if dashed and name in dashed:
@@ -159,9 +163,10 @@ def log_scale(axes: Axes, side: str, unit: str = "") -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def styles() -> Iterator[tuple[str, str]]:
-    """A colour and a marker for each series, in the same order on every chart."""
-    return cycle((colour, marker) for marker, colour in product("os^Dv", COLOURS))
+def styles(names: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """A colour and a marker for each name."""
+    choices = cycle((colour, marker) for marker, colour in product("os^Dv", COLOURS))
+    return dict(zip(dict.fromkeys(names), choices, strict=False))
 
 
 def legend(canvas: figure.Figure, handles: Sequence[Any], names: Sequence[str]) -> None:

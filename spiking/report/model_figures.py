@@ -1,6 +1,7 @@
 """The figures of a comparison."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib import figure
@@ -41,7 +42,8 @@ def time_figure(results: Results) -> Figure | None:
         "The models were trained on whole clips."
     )
     curves = {name: (times_ms, model.accuracy_by_time) for name, model in measured.items()}
-    return charts.lines(curves, "Time since the clip began (ms)", "Accuracy", caption, shares=True)
+    labels = "Time since the clip began (ms)", "Accuracy"
+    return charts.lines(curves, *labels, caption, shares=True, among=results.models)
 
 
 def learning_figures(results: Results) -> list[Figure]:
@@ -50,15 +52,15 @@ def learning_figures(results: Results) -> list[Figure]:
         for key in ("loss", "accuracy", "validation_accuracy")
     )
     over = ", as a mean over folds" if len(results.protocol.fold_sizes) > 1 else ""
-    figures = []
+    figures, lines = [], partial(charts.lines, among=results.models)
     if training:
         caption = f"Accuracy on the training clips{over}."
         caption += " Dashed: on the validation clips." * bool(validation)
         figures.append(
-            charts.lines(training, "Epoch", "Accuracy", caption, shares=True, dashed=validation)
+            lines(training, "Epoch", "Accuracy", caption, shares=True, dashed=validation)
         )
     if loss:
-        figures.append(charts.lines(loss, "Epoch", "Loss", f"Each model's own loss{over}."))
+        figures.append(lines(loss, "Epoch", "Loss", f"Each model's own loss{over}."))
     return figures
 
 
@@ -123,7 +125,7 @@ def raster_figure(name: str, model: ModelResult) -> Figure | None:
         for axes, (layer, spikes) in zip(panels, run.raster.items(), strict=True):
             times_ms = np.array(spikes["times_us"]) / 1000
             if 1 < len(steps_ms) <= _MOST_STEPS_AS_DASHES:
-                ends_ms = times_ms + 0.8 * np.diff(steps_ms).min()
+                ends_ms = times_ms + 0.8 * min(np.diff(steps_ms).min(), steps_ms[-1] / 7)
                 axes.hlines(spikes["neurons"], times_ms, ends_ms, lw=0.4, rasterized=True)
             else:
                 size = 20 if len(set(spikes["neurons"])) < 20 else 3
@@ -155,14 +157,12 @@ def _against_cost(results: Results, cost: str) -> Figure:
 
     def draw(canvas: figure.Figure) -> None:
         axes = charts.per_cent(charts.labelled_axes(canvas, label, "Accuracy"))
-        points = []
-        for (name, model), (colour, marker) in zip(
-            results.models.items(), charts.styles(), strict=False
-        ):
-            if name in names:
-                value = getattr(model, cost)
-                axes.plot([value, value], model.accuracy_interval, color=colour, lw=1)
-                points += axes.plot(value, model.accuracy, marker, color=colour, ms=6)
+        points, style_of = [], charts.styles(results.models)
+        for name in names:
+            model, (colour, marker) = results.models[name], style_of[name]
+            value = getattr(model, cost)
+            axes.plot([value, value], model.accuracy_interval, color=colour, lw=1)
+            points += axes.plot(value, model.accuracy, marker, color=colour, ms=6)
         charts.log_scale(axes, "x", unit)
         decades = np.log10([getattr(results.models[name], cost) for name in names])
         axes.set_xlim(10 ** np.floor(decades.min() - 0.05), 10 ** np.ceil(decades.max() + 0.05))

@@ -133,3 +133,10 @@ def test_quick_commands_import_nothing_heavy(class_folders, line, unwanted):
     assert done.returncode == 0
     assert "typer" in imported
     assert not imported & unwanted
+
+
+def test_info_agrees_with_what_is_known_of_real_files(spiking, real_data):
+    facts = json.loads(spiking(f"info {real_data}/mnist_dvs/mnist_0_scale04_0001.aedat --json").out)
+    assert (facts["width"], facts["height"], round(facts["refresh_hz"])) == (128, 128, 75)
+    empty = f"{real_data}/formats/davis346_header_only.aedat"
+    assert json.loads(spiking(f"info {empty} --json --out empty.html").out)["events"] == 0

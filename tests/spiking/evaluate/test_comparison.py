@@ -154,6 +154,14 @@ def test_editing_a_models_code_changes_its_digest(tmp_path, monkeypatch):
     assert model_digest(own(trouble=object)) != model_digest(own(trouble=object))
 
 
+def test_changing_a_file_that_a_setting_names_changes_the_digest(tmp_path):
+    weights = tmp_path / "weights"
+    weights.write_text("old")
+    before = model_digest(Tiny(trouble=str(weights)))
+    weights.write_text("newer")
+    assert model_digest(Tiny(trouble=str(weights))) != before
+
+
 def test_the_users_own_files_survive(class_folders, out):
     (out / "models").mkdir(parents=True)
     (out / "models" / "mine.py").write_text("code")
@@ -168,6 +176,8 @@ def test_bad_input_is_refused_before_any_training(class_folders, out, fits):
         compare(class_folders, ["tiny"], out=out)
     with pytest.raises(SpikingError, match="Cannot write"):
         compare(class_folders, ["tiny"], out=class_folders / "left" / "0.bin")
+    with pytest.raises(SpikingError, match="seed"):
+        compare(class_folders, {"a": Tiny()}, seed=-1)
     for models in ([], ["tiny", "tiny"], ["tiny", "nope"], [Tiny()], {"a": 3}, {"a": Tiny(0)}):
         with pytest.raises(SpikingError):
             compare(class_folders, models)
