@@ -1,0 +1,112 @@
+"""Running a network in Lava's fixed-point simulator, in a child process that leaves nothing behind.
+
+lava-dl's loader builds the Lava processes from the netx file, so a match vouches for that file too.
+"""
+
+import math
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hw.loihi.chip import ChipNetwork
+from hw.loihi.environment import lava_python
+from hw.loihi.netx import write_netx
+from spiking.errors import SpikingError
+from spiking.files import PathLike
+
+SCRIPTS = Path(__file__).with_name("scripts")
+TIME_LIMIT_S = 900.0
+
+# Lava holds all the input of a run as 32-bit integers.
+_VALUES_PER_RUN = 2**26
+_GRACE_S = 10
+
+
+class LavaRun(NamedTuple):
+    """Each recorded layer's `(window, time, *shape)` spikes, and the time without start-up."""
+
+    spikes: list[np.ndarray]
+    seconds: float
+
+
+def windows_per_run(network: ChipNetwork) -> int:
+    """Lava is started again after this many windows, to bound its memory."""
+    widest = max(math.prod(network.input_shape), *(layer.neurons for layer in network.layers))
+    return max(_VALUES_PER_RUN // (widest * network.reset_interval), 1)
+
+
+def run_lava(
+    network: ChipNetwork,
+    windows: ArrayLike,
+    *,
+    hidden: bool = True,
+    python: PathLike | None = None,
+    time_limit_s: float = TIME_LIMIT_S,
+) -> LavaRun:
+    """What `Simulator(network).run(windows)` does. Without `hidden`, only the output is kept."""
+    given, interpreter = network.checked(windows), lava_python(python)
+    layers = network.layers if hidden else network.layers[-1:]
+    spikes = [np.zeros((*given.shape[:2], *layer.shape), bool) for layer in layers]
+    seconds, deadline, size = 0.0, monotonic() + time_limit_s, windows_per_run(network)
+    with TemporaryDirectory(prefix="spiking-lava-") as name:
+        folder = Path(name)
+        write_netx(network, folder / "network.net")
+        script = SCRIPTS / "record_layers.py"
+        command = list(map(str, (interpreter, "-E", script, folder, len(layers))))
+        for start in range(0, len(given), size):
+            np.save(folder / "inputs.npy", given[start : start + size])
+            try:
+                _run_child(command, deadline - monotonic())
+            except subprocess.TimeoutExpired:
+                raise SpikingError(
+                    f"Lava was stopped after {time_limit_s:g} s. Give it fewer clips with "
+                    "--lava-clips, or more time with --lava-time."
+                ) from None
+            with np.load(folder / "spikes.npz") as stored:
+                seconds += float(stored["seconds"])
+                for index, recorded in enumerate(spikes):
+                    recorded[start : start + size] = stored[f"arr_{index}"]
+    return LavaRun(spikes, seconds)
+
+
+def _run_child(command: list[str], time_limit_s: float) -> None:
+    """All of Lava's processes share the child's output, so its end shows that all have gone."""
+    lifeline, held = os.pipe()
+    try:
+        child = subprocess.Popen(
+            command,
+            stdin=lifeline,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            output = child.communicate(timeout=time_limit_s)[0]
+        except BaseException:
+            _end_group(child)
+            raise
+    finally:
+        os.close(lifeline)
+        os.close(held)
+    if child.returncode:
+        lines = output.decode(errors="replace").splitlines()
+        said = "\n".join([line for line in lines if "resource_tracker" not in line][-8:])
+        raise SpikingError(f"Lava failed. Its last lines were:\n{said}")
+
+
+def _end_group(child: "subprocess.Popen[bytes]") -> None:
+    """SIGTERM first, which spares Python's resource tracker until it has freed the memory."""
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, ending)
+        with suppress(subprocess.TimeoutExpired):
+            child.communicate(timeout=_GRACE_S)
+            return

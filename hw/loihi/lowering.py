@@ -1,0 +1,184 @@
+"""A Network as the chip has it: pairs of synapses and neurons, still in floating point."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hw.loihi.chip import DECAY_UNIT, Synapses, output_shape
+from spiking.errors import SpikingError
+from spiking.nn.network import Convolution, Dense, Flatten, Network, Part, Pooling, Population
+
+_ADAPT = "or pass --adapt with training data, which makes that change and fine-tunes"
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Synapses, and neurons that fire above 1 and reset to zero.
+
+    The weights were divided by each channel's threshold, the least of which was `unit`.
+    """
+
+    name: str
+    synapses: Synapses
+    shape: tuple[int, ...]
+    decay: float
+    current_decay: float
+    unit: float
+
+
+def lower(network: Network) -> list[Block]:
+    """A block for each population, with the same spikes. What the chip lacks is refused."""
+    blocks: list[Block] = []
+    waiting: dict[str, Part] = {}
+    source = network.input_shape
+    for name, part in network.layers.items():
+        if not isinstance(part, Population):
+            waiting[name] = part
+            continue
+        synapses = _joined(waiting, source)
+        names = [name for name, part in waiting.items() if not isinstance(part, Flatten)]
+        blocks.append(_block("+".join([*names, name]), synapses, part, source))
+        waiting, source = {}, blocks[-1].shape
+    if unfired := [name for name, part in waiting.items() if not isinstance(part, Flatten)]:
+        raise _never_fires(unfired[-1])
+    if not blocks:
+        raise SpikingError("This network has no neurons, so there is nothing to run on Loihi.")
+    return blocks
+
+
+def adapted(network: Network) -> tuple[Network, list[str]]:
+    """The nearest network whose neurons the chip has, and what was changed. It needs training."""
+    layers, changes = dict(network.layers), []
+    last_name, last = next(reversed(layers.items()))
+    if isinstance(last, Dense):
+        layers[f"{last_name}_neurons"] = Population(np.full(1, 0.5, np.float32))
+    for name, part in layers.items():
+        if not isinstance(part, Population):
+            continue
+        if part.threshold is None:
+            part = replace(part, threshold=np.ones(1, np.float32))
+            changes.append(f"{name} now fires")
+        if part.reset_drop is not None:
+            part = replace(part, reset_drop=None)
+            changes.append(f"{name} now resets to zero")
+        if _varies(part.decay) or _varies(part.current_decay):
+            current = None if part.current_decay is None else part.current_decay.mean(keepdims=True)
+            part = replace(part, decay=part.decay.mean(keepdims=True), current_decay=current)
+            changes.append(f"{name} now has one decay")
+        layers[name] = part
+    return replace(network, layers=layers), changes
+
+
+def _never_fires(name: str) -> SpikingError:
+    return SpikingError(
+        f"The layer {name!r} gives out numbers, and Loihi's layers give only spikes. "
+        f"Train it with LIF neurons, {_ADAPT}."
+    )
+
+
+def _varies(decay: np.ndarray | None) -> bool:
+    return decay is not None and bool(np.ptp(decay) > 1 / DECAY_UNIT)
+
+
+def _block(name: str, synapses: Synapses, neurons: Population, source: tuple[int, ...]) -> Block:
+    if neurons.threshold is None:
+        raise _never_fires(name)
+    if neurons.reset_drop is not None:
+        raise SpikingError(
+            f"The layer {name!r} resets by subtraction, and Lava's LIF resets only to zero. Train "
+            f"it with reset to zero (in snnTorch, reset_mechanism='zero'), {_ADAPT}."
+        )
+    if _varies(neurons.decay) or _varies(neurons.current_decay):
+        raise SpikingError(
+            f"The neurons of the layer {name!r} decay at different rates, and Loihi has one rate "
+            f"for a layer. Train it with one decay, {_ADAPT}."
+        )
+    shape = output_shape(synapses, source)
+    if shape is None:
+        raise SpikingError(
+            f"The layer {name!r} cannot take its input, of shape {source}, on Loihi. "
+            "Flatten the input of a dense layer."
+        )
+    threshold = neurons.threshold if np.ptp(neurons.threshold) else neurons.threshold[:1]
+    if len(threshold) not in (1, shape[0]) or not (threshold > 0).all():
+        raise SpikingError(
+            f"On Loihi, the layer {name!r} needs a threshold above zero, and at most one for each "
+            "channel. Train it with such thresholds."
+        )
+    weight = (synapses.weight.T / threshold).T
+    bias = None if synapses.bias is None else synapses.bias / threshold
+    if not (np.isfinite(weight).all() and (bias is None or np.isfinite(bias).all())):
+        raise SpikingError(f"The layer {name!r} holds NaN or infinity. Train the network again.")
+    current_decay = 0 if neurons.current_decay is None else neurons.current_decay.mean()
+    constants = map(float, (neurons.decay.mean(), current_decay, threshold.min()))
+    return Block(name, replace(synapses, weight=weight, bias=bias), shape, *constants)
+
+
+def _joined(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
+    """All that lies between two populations as one set of synapses, as netx has no pooling."""
+    synapses: Synapses | None = None
+    side, scale = 1, 1.0  # the pooling that waits for synapses
+    for name, part in parts.items():
+        if isinstance(part, Pooling) and isinstance(synapses, Convolution):
+            synapses = _then_pooled(synapses, part)
+        elif isinstance(part, Pooling):
+            side, scale = side * part.side, scale * part.scale
+        elif isinstance(part, Convolution | Dense) and synapses is None:
+            synapses = part if side == 1 else _after_pooling(name, part, side, scale, source)
+        elif not isinstance(part, Flatten):
+            raise SpikingError(
+                f"The layer {name!r} follows other synapses, and Loihi needs neurons between "
+                "them. Put LIF neurons there, or merge the two layers."
+            )
+    if synapses is not None:
+        return synapses
+    if len(source) != 3:
+        return Dense(np.eye(math.prod(source), dtype=np.float32))
+    weight = np.full((source[0], 1, side, side), scale, np.float32)
+    return Convolution(weight, stride=(side, side), groups=source[0])
+
+
+def _spread(conv: Convolution) -> np.ndarray:
+    """The kernel with its dilation written out as zeros."""
+    height, width = (np.array(conv.weight.shape[2:]) - 1) * conv.dilation + 1
+    kernel = np.zeros((*conv.weight.shape[:2], height, width), np.float32)
+    kernel[..., :: conv.dilation[0], :: conv.dilation[1]] = conv.weight
+    return kernel
+
+
+def _times(pair: tuple[int, int], factor: int) -> tuple[int, int]:
+    return pair[0] * factor, pair[1] * factor
+
+
+def _then_pooled(conv: Convolution, pooling: Pooling) -> Convolution:
+    side, single = pooling.side, _spread(conv) * pooling.scale
+    height, width = single.shape[2:]
+    down, across = _times(conv.stride, side - 1)
+    kernel = np.zeros((*single.shape[:2], height + down, width + across), np.float32)
+    for top in range(0, down + 1, conv.stride[0]):
+        for left in range(0, across + 1, conv.stride[1]):
+            kernel[..., top : top + height, left : left + width] += single
+    bias = None if conv.bias is None else conv.bias * (pooling.scale * side * side)
+    return Convolution(kernel, bias, _times(conv.stride, side), conv.padding, groups=conv.groups)
+
+
+def _after_pooling(
+    name: str, synapses: Synapses, side: int, scale: float, source: tuple[int, ...]
+) -> Synapses:
+    channels, height, width = source
+    block = np.full((side, side), scale, np.float32)
+    if isinstance(synapses, Dense):
+        pooled = synapses.weight.reshape(-1, channels, height // side, width // side)
+        edges = (0, 0), (0, 0), (0, height % side), (0, width % side)
+        weight = np.pad(np.kron(pooled, block), edges).reshape(len(pooled), -1)
+        return Dense(weight, synapses.bias)
+    if (synapses.padding[0] and height % side) or (synapses.padding[1] and width % side):
+        raise SpikingError(
+            f"The layer {name!r} pads a pooled {width}x{height} map whose edge the pooling left "
+            "out, which no one convolution can do. Use strides instead of pooling, or sizes "
+            f"that {side} divides."
+        )
+    stride, padding = _times(synapses.stride, side), _times(synapses.padding, side)
+    kernel = np.kron(_spread(synapses), block)
+    return Convolution(kernel, synapses.bias, stride, padding, groups=synapses.groups)

@@ -1,0 +1,94 @@
+"""Run the network.net beside this script: on Loihi 2 if Intel's extension is there, else in Lava.
+
+    python run_network.py [INPUT.npy]
+
+INPUT is one clip as integer `(window, time, ...)` input. Without it, example.npz is run and checked
+against its expected spikes. This needs Python 3.10, lava-nc 0.10, lava-dl 0.6 and h5py.
+The lines for the chip follow lava-dl's tutorials, and have never been run on one.
+"""
+
+import json
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from unittest.mock import Mock
+
+import h5py
+import numpy as np
+
+if find_spec("torch") is None:  # lava-dl imports these, but does not use them to load LIF layers
+    sys.modules.update({"torch": Mock(), "lava.lib.dl.slayer.neuron.rf": Mock()})
+
+from lava.lib.dl.netx.hdf5 import Network
+from lava.magma.core.run_conditions import RunSteps
+from lava.magma.core.run_configs import Loihi2HwCfg, Loihi2SimCfg
+from lava.proc.io import sink, source
+from lava.utils.system import Loihi2
+
+INPUT_BITS = 16  # without this, Lava counts any number of events on a pixel as one
+
+
+def load(path: Path, windows: np.ndarray) -> tuple[Any, Any]:
+    """The network, and a source that plays the windows one after another."""
+    with h5py.File(path) as file:
+        interval = int(file.attrs["reset_interval"])
+    net = Network(str(path), input_message_bits=INPUT_BITS, reset_interval=interval, reset_offset=1)
+    shape = net.inp.shape[::-1]
+    # Each layer answers a step late, so the last window needs that many more steps to come out.
+    steps = np.zeros((len(windows) * interval + len(net), *shape), np.int32)
+    slots = steps[: -len(net)].reshape(len(windows), interval, *shape)
+    slots[:, : windows.shape[1]] = windows.reshape(*windows.shape[:2], *shape)
+    return net, source.RingBuffer(data=steps.T)
+
+
+def as_windows(steps: np.ndarray, delay: int, net: Any, windows: np.ndarray) -> np.ndarray:
+    """`(time, ...)` spikes of the layer behind `delay` synapses, lined up with the input."""
+    count, length = windows.shape[:2]
+    answers = steps[delay : delay + count * net.reset_interval]
+    return answers.reshape(count, net.reset_interval, *steps.shape[1:])[:, :length]
+
+
+def run(path: Path, windows: np.ndarray) -> np.ndarray:
+    """The last layer's `(window, time, neuron)` spikes."""
+    net, player = load(path, windows)
+    steps = player.data.shape[-1]
+    recorder = sink.RingBuffer(shape=net.out.shape, buffer=steps)
+    sent, received = player.s_out, net.out
+    config = Loihi2SimCfg(select_tag="fixed_pt")
+    if Loihi2.is_loihi2_available:
+        from lava.proc.embedded_io.spike import NxToPyAdapter, PyToNxAdapter
+
+        to_chip = PyToNxAdapter(shape=net.inp.shape, num_message_bits=INPUT_BITS)
+        from_chip = NxToPyAdapter(shape=net.out.shape)
+        sent.connect(to_chip.inp)
+        received.connect(from_chip.inp)
+        sent, received, config = to_chip.out, from_chip.out, Loihi2HwCfg(select_tag="fixed_pt")
+    sent.connect(net.inp)
+    received.connect(recorder.a_in)
+    print("Running on", "Loihi 2" if Loihi2.is_loihi2_available else "Lava's simulator")
+    net.run(RunSteps(steps), config)
+    spikes = as_windows(recorder.data.get().T, len(net), net, windows)
+    net.stop()
+    return spikes.reshape(*windows.shape[:2], -1) != 0
+
+
+def main() -> None:
+    folder = Path(__file__).parent
+    example = np.load(folder / "example.npz")
+    windows = np.load(sys.argv[1]) if sys.argv[1:] else example["inputs"]
+    if windows.shape[1:] != example["inputs"].shape[1:] or windows.dtype.kind not in "biu":
+        sys.exit(f"The input must be integer windows of shape {example['inputs'].shape[1:]}.")
+    spikes = run(folder / "network.net", windows)
+    with h5py.File(folder / "network.net") as file:
+        classes = json.loads(file.attrs["classes"])
+    votes = spikes.sum(axis=(0, 1)).reshape(len(classes), -1).sum(axis=1)
+    print("Label:", classes[votes.argmax()] if votes.any() else "none, as nothing fired")
+    if not sys.argv[1:]:
+        differing = np.count_nonzero(spikes != example["spikes"])
+        print(f"Spikes that differ from those expected: {differing}")
+        sys.exit(bool(differing))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,172 @@
+"""Loihi 2's arithmetic, bit for bit as in Lava's fixed-point simulator, but driven by events.
+
+The chip delays each layer by a step, which changes no spike but its time. Here there is no delay.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import int32, int64, njit, uint64
+from numpy.typing import ArrayLike
+
+from hw.loihi.chip import DECAY_UNIT, FRACTION_BITS, MAX_DRIVE, MAX_STATE, ChipLayer, ChipNetwork
+from spiking.nn.network import Convolution, Dense
+
+
+class Activity(NamedTuple):
+    """What one layer did. `spikes` is boolean, `(window, time, *shape)`.
+
+    `operations` counts the non-zero weights that a message reached. `overflows` counts the neuron
+    steps whose summed input passed 16 bits or whose current wrapped, and `saturations` those whose
+    voltage stopped at its limit.
+    """
+
+    spikes: np.ndarray
+    operations: int
+    overflows: int
+    saturations: int
+
+
+class _Wiring(NamedTuple):
+    """Input pixel `p` reaches output pixel `targets[i]` through `weights[taps[i]]`, for `i` from
+    `starts[p]` to `starts[p + 1]`. A dense layer has one pixel and one tap."""
+
+    starts: np.ndarray
+    targets: np.ndarray
+    taps: np.ndarray
+    weights: np.ndarray  # (tap, input channel, output channel within the group)
+    first_outputs: np.ndarray  # for each input channel, where its group's outputs start
+    fan_outs: np.ndarray  # (tap, input channel) counts of non-zero weights
+
+
+class Simulator:
+    """Runs `network` on windows of input, each from rest. Threads can share one."""
+
+    def __init__(self, network: ChipNetwork) -> None:
+        self.network = network
+        pairs = zip(network.layers, network.input_shapes, strict=True)
+        self._wirings = [_wire(layer, source) for layer, source in pairs]
+
+    def run(self, windows: ArrayLike) -> list[Activity]:
+        """Every layer's activity on `(window, time, *input_shape)` integers."""
+        found: list[Activity] = []
+        given = self.network.checked(windows)
+        for index in range(len(self.network.layers)):
+            found.append(self.run_layer(index, found[-1].spikes if found else given))
+        return found
+
+    def run_layer(self, index: int, inputs: np.ndarray) -> Activity:
+        """One layer alone, on checked windows or on spikes of the layer before."""
+        layer = self.network.layers[index]
+        count, steps = inputs.shape[:2]
+        source = inputs.reshape(count, steps, *self.network.input_shapes[index])
+        # Channels go last, so that a message adds to neighbouring neurons.
+        messages = np.ascontiguousarray(np.moveaxis(source, 2, -1)).ravel()
+        places = np.flatnonzero(messages.astype(bool, copy=False))
+        spikes = np.empty((count, steps, layer.neurons), bool)
+        bias = np.tile(layer.bias.astype(np.int32), layer.neurons // layer.shape[0])
+        totals = _run_layer(
+            places,
+            messages[places].astype(np.int32),
+            math.prod(source.shape[2:]),
+            *self._wirings[index],
+            isinstance(layer.synapses, Convolution),
+            bias << FRACTION_BITS,
+            DECAY_UNIT - int(layer.du) - 1,
+            DECAY_UNIT - int(layer.dv),
+            int(layer.vth) << FRACTION_BITS,
+            spikes,
+        )
+        channels_last = spikes.reshape(count, steps, *layer.shape[1:], layer.shape[0])
+        return Activity(np.moveaxis(channels_last, -1, 2), *totals)
+
+
+def _wire(layer: ChipLayer, source: tuple[int, ...]) -> _Wiring:
+    conv = layer.synapses
+    if isinstance(conv, Dense):
+        columns = np.moveaxis(conv.weight.reshape(-1, *source), 1, -1)
+        conv, source = Convolution(columns.reshape(len(columns), -1, 1, 1)), (0, 1, 1)
+    outputs, group_inputs, height, width = conv.weight.shape
+    group_outputs = outputs // conv.groups
+    rows, columns = layer.shape[1:] or (1, 1)
+    row, column, tap_row, tap_column = np.indices((rows, columns, height, width)).reshape(4, -1)
+    y = row * conv.stride[0] - conv.padding[0] + tap_row * conv.dilation[0]
+    x = column * conv.stride[1] - conv.padding[1] + tap_column * conv.dilation[1]
+    inside = np.flatnonzero((y >= 0) & (y < source[1]) & (x >= 0) & (x < source[2]))
+    pixels = y * source[2] + x
+    order = inside[np.argsort(pixels[inside], kind="stable")]
+    grouped = conv.weight.reshape(conv.groups, group_outputs, group_inputs, height * width)
+    weights = grouped.transpose(3, 0, 2, 1).reshape(height * width, -1, group_outputs)
+    return _Wiring(
+        pixels[order].searchsorted(np.arange(source[1] * source[2] + 1)),
+        (row * columns + column)[order] * outputs,
+        (tap_row * width + tap_column)[order],
+        np.ascontiguousarray(weights, np.int16),
+        np.repeat(np.arange(conv.groups) * group_outputs, group_inputs),
+        np.ascontiguousarray(np.count_nonzero(weights, axis=2)),
+    )
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _run_layer(
+    places: np.ndarray,
+    values: np.ndarray,
+    step_size: int,
+    starts: np.ndarray,
+    targets: np.ndarray,
+    taps: np.ndarray,
+    weights: np.ndarray,
+    first_outputs: np.ndarray,
+    fan_outs: np.ndarray,
+    sum_wraps: bool,
+    bias: np.ndarray,
+    current_kept: int,
+    voltage_kept: int,
+    threshold: int,
+    spikes: np.ndarray,
+) -> tuple[int, int, int]:
+    """`places` are the ascending flat indices of the non-zero inputs, which hold `values`."""
+    count, steps, neurons = spikes.shape
+    _, channels, fan = weights.shape
+    flat_weights = weights.ravel()
+    drive = np.zeros(neurons, np.int32)
+    current, voltage = np.empty(neurons, np.int32), np.empty(neurons, np.int32)
+    event = operations = overflows = saturations = 0
+    for window in range(count):
+        current[:] = voltage[:] = 0
+        for step in range(steps):
+            start = (window * steps + step) * step_size
+            while event < len(places) and places[event] < start + step_size:
+                pixel, channel = divmod(places[event] - start, channels)
+                value = values[event]
+                for link in range(starts[pixel], starts[pixel + 1]):
+                    # Unsigned indices cannot wrap around, which lets the loop be vectorised.
+                    first = uint64(targets[link] + first_outputs[channel])
+                    row = uint64((taps[link] * channels + channel) * fan)
+                    for output in range(uint64(fan)):
+                        drive[first + output] += value * flat_weights[row + output]
+                    operations += fan_outs[taps[link], channel]
+                event += 1
+            for neuron in range(neurons):
+                given, drive[neuron] = int64(drive[neuron]), 0
+                overflowed = abs(given) > MAX_DRIVE
+                if sum_wraps:  # only Lava's convolution limits its sum, to 24 bits
+                    given = given << 40 >> 40
+                raw = int32(_decayed(current[neuron], current_kept) + (given << FRACTION_BITS))
+                wraps = int64(raw <= -MAX_STATE - 1) - int64(raw > MAX_STATE + 1)
+                current[neuron] = u = raw + wraps * 2 * (MAX_STATE + 1)
+                v = int32(_decayed(voltage[neuron], voltage_kept) + u + bias[neuron])
+                limited = min(max(v, -MAX_STATE), MAX_STATE)
+                spikes[window, step, neuron] = fires = limited > threshold
+                voltage[neuron] = 0 if fires else limited
+                overflows += overflowed | (wraps != 0)
+                saturations += limited != v
+    return operations, overflows, saturations
+
+
+@njit(inline="always")
+def _decayed(state: int, kept: int) -> int:
+    """`state * kept / 4096`, rounded toward zero."""
+    product = int64(state) * int32(kept)
+    return (product + (product >> 63 & DECAY_UNIT - 1)) >> 12
