@@ -35,8 +35,10 @@ _TIME = re.compile(r"(start|end)(?:time)?(?:(ns|us|ms|s)(?:ec)?)?")
 def is_manifest(path: str) -> bool:
     """Whether a file is a table of clips and not of events."""
     with Path(path).open("rb") as file:
-        lines = file.read(2**14).decode("utf-8-sig", "replace").splitlines()
-    return _find_header(lines, {"path"}) is not None or _find_header(lines, {"label"}) is not None
+        head = file.read(2**14)
+    is_text = b"\0" not in head and not head.startswith(b"#!AER-DAT")
+    lines = head.decode("utf-8-sig", "replace").splitlines()
+    return is_text and _find_header(lines, {"path", "label"}) is not None
 
 
 def manifest_entries(path: str, strict: bool = True) -> list[Entry]:

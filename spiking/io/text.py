@@ -94,7 +94,10 @@ class Text(Decoder):
                     elif re.match(r"[\d.]+[ \t,;|]+[\d.]+[ \t,;|]", title):
                         raise SpikingError(f"Line {lines.index(title) + 1} is not a whole event.")
                 return number, separator, None
-        raise NotEvents("It holds no table of events: rows of time, x, y and polarity.")
+        raise NotEvents(
+            "It holds neither events (rows of time, x, y and polarity) nor a manifest (a header "
+            "that names the columns path and label)."
+        )
 
     def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
         offset, line = position or self.start
