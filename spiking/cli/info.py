@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from spiking.data import Dataset, Recording
     from spiking.evaluate.survey import Survey
     from spiking.evaluate.tables import Table
+    from spiking.evaluate.timing import Spectrum
+    from spiking.events import Sensor
 
 # The same facts for a script and for a reader.
 Description = tuple[dict[str, Any], list["str | Table"]]
@@ -51,12 +53,13 @@ def info(
             surveyed = survey(opened, seed=seed)
             facts, parts = _dataset(opened, surveyed)
         else:
-            name = Path(source).name
-            surveyed = survey(Dataset([opened], [name], name=name, simulated=opened.simulated))
-            facts, parts = _recording(opened, surveyed)
+            facts, parts = _recording(opened)
         if out:
             from spiking.report.data_figures import data_page
 
+            if not isinstance(opened, Dataset):
+                name = Path(source).name
+                surveyed = survey(Dataset([opened], [""], name=name, simulated=opened.simulated))
             parts.append(f"Page: {data_page(surveyed).write(out)}")
     if as_json:
         typer.echo(json.dumps(facts, indent=1))
@@ -64,23 +67,24 @@ def info(
         say(Console(), *parts)
 
 
-def _recording(recording: "Recording", surveyed: "Survey") -> Description:
+def _recording(recording: "Recording") -> Description:
     from spiking.evaluate import summary
-    from spiking.evaluate.statistics import Statistics
+    from spiking.evaluate.statistics import statistics
     from spiking.evaluate.tables import quantity
+    from spiking.evaluate.timing import spectrum
 
-    kinds, mean = Statistics.__annotations__, surveyed.overall.mean
+    values, rhythm, sensor = statistics(recording)._asdict(), spectrum(recording), recording.sensor
     start_us = next(recording.chunks()).start_us
-    facts = {"path": str(recording), **_shared_facts(surveyed), "start_us": start_us}
-    facts |= {name: kinds[name](value) for name, value in mean.items()}
-    size = f"{surveyed.sensor} pixels"
-    size += "" if surveyed.sensor.declared else " (from the events: the file stores no size)"
-    rate = quantity(mean["events"] / max(mean["duration_us"], 1) * 1e6)
-    return facts, [
-        f"{recording}{' (simulated)' * surveyed.simulated}",
+    facts = {"path": str(recording), **_shared_facts(sensor, recording.simulated, rhythm)}
+    size = f"{sensor} pixels" + " (from the events: the file stores no size)" * (
+        not sensor.declared
+    )
+    rate = quantity(values["events"] / max(values["duration_us"], 1) * 1e6)
+    return facts | {"start_us": start_us} | values, [
+        f"{recording}{' (simulated)' * recording.simulated}",
         f"{size}, {rate} events a second, from {start_us:,} µs",
-        summary.statistics_table(surveyed.overall),
-        f"Spectrum: {summary.refresh_line(surveyed.refresh.spectra[0])}.",
+        summary.clip_table(values),
+        f"Spectrum: {summary.refresh_line(rhythm)}.",
     ]
 
 
@@ -93,7 +97,7 @@ def _dataset(data: "Dataset", surveyed: "Survey") -> Description:
     splits = {} if data.splits is None else dict(Counter(map(str, data.splits)))
     facts = {
         "name": data.name,
-        **_shared_facts(surveyed),
+        **_shared_facts(surveyed.sensor, surveyed.simulated, refresh.spectra[0]),
         "clips": overall.clips,
         "classes": {name: one.clips for name, one in surveyed.classes.items()},
         "subjects": surveyed.subjects,
@@ -111,14 +115,10 @@ def _dataset(data: "Dataset", surveyed: "Survey") -> Description:
     ]
 
 
-def _shared_facts(surveyed: "Survey") -> dict[str, Any]:
-    line = surveyed.refresh.spectra[0].line()
-    return {
-        "width": surveyed.sensor.width,
-        "height": surveyed.sensor.height,
-        "simulated": surveyed.simulated,
-        "refresh_hz": line and line[0],
-    }
+def _shared_facts(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") -> dict[str, Any]:
+    line = spectrum.line()
+    size = {"width": sensor.width, "height": sensor.height}
+    return size | {"simulated": simulated, "refresh_hz": line and line[0]}
 
 
 def _model(path: str) -> Description:

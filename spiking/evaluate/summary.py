@@ -1,5 +1,6 @@
 """Results and surveys as tables and sentences, shared by the terminal, the page and the exports."""
 
+from collections.abc import Mapping
 from io import StringIO
 from typing import TYPE_CHECKING
 
@@ -161,19 +162,20 @@ def headline(data: "Survey") -> str:
 def contents(data: "Survey") -> str:
     clips = counted(data.overall.clips, "simulated clip" if data.simulated else "clip")
     subjects = f" from {counted(data.subjects, 'subject')}" if data.subjects else ""
-    return f"{clips} in {counted(len(data.classes), 'class')}{subjects}, {data.sensor} pixels"
+    classes = f" in {counted(len(data.classes), 'class')}" * (data.overall.clips > 1)
+    return f"{clips}{classes}{subjects}, {data.sensor} pixels"
 
 
 def statistics_table(summary: "Summary") -> Table:
     """The CIFAR10-DVS paper's Table 3, for any clips."""
-    columns = (summary.mean, summary.deviation) if summary.clips > 1 else (summary.mean,)
-    rows = [["Duration", *(duration(column["duration_us"] / 1e6) for column in columns)]]
-    for name, title in STATISTIC_TITLES.items():
-        digits = 0 if name.endswith("events") else 2
-        rows.append([title, *(f"{column[name]:,.{digits}f}" for column in columns)])
     if summary.clips == 1:
-        return Table(["Statistic", "Value"], rows)
+        return clip_table(summary.mean)
+    rows = _statistic_rows(summary.mean, summary.deviation)
     return Table(["Per clip", "Mean", "SD"], rows, "A range is the largest less the smallest.")
+
+
+def clip_table(values: Mapping[str, float]) -> Table:
+    return Table(["Statistic", "Value"], _statistic_rows(values))
 
 
 def class_table(data: "Survey") -> Table:
@@ -193,6 +195,14 @@ def refresh_line(spectrum: Spectrum) -> str:
     if (line := spectrum.line()) is None:
         return "no line from a screen or lamp stands out"
     return f"a line at {line[0]:.0f} Hz has {line[1]:,.0f} times the power around it"
+
+
+def _statistic_rows(*columns: Mapping[str, float]) -> list[list[str]]:
+    rows = [["Duration", *(duration(column["duration_us"] / 1e6) for column in columns)]]
+    for name, title in STATISTIC_TITLES.items():
+        is_whole = name.endswith("events") or (name.endswith("range") and len(columns) == 1)
+        rows.append([title, *(f"{column[name]:,.{0 if is_whole else 2}f}" for column in columns)])
+    return rows
 
 
 def _scope(results: "Results") -> str:

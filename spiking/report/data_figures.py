@@ -10,6 +10,8 @@ from spiking.evaluate.timing import RateCurve
 from spiking.report import charts
 from spiking.report.page import Block, Figure, Folded, Mosaic, Page
 
+Curve = tuple[np.ndarray, np.ndarray]
+
 _TIME = "Time since the clip began (ms)"
 _RATE = "Events per second"
 _VERSIONS = ("As recorded", "Refresh removed")
@@ -53,6 +55,8 @@ def rate_figures(data: Survey) -> list[Figure]:
 
     clips = counted(data.overall.clips, "clip")
     caption = f"The mean firing rate of {clips}, with a band of one standard deviation."
+    if data.overall.clips == 1:
+        caption = "The clip's firing rate."
     figures = [charts.chart(draw, caption, height=3.1)]
     if len(data.classes) > 1:
         by_rate = sorted(
@@ -73,29 +77,38 @@ def refresh_figures(refresh: Refresh) -> list[Figure]:
     before, after = refresh.spectra
     if not any(before.power):
         return []
-    spectra = {
-        name: (one.frequencies_hz, np.maximum(one.power, 0.1))
-        for name, one in zip(_VERSIONS, refresh.spectra, strict=True)
-    }
+    spectra = [(one.frequencies_hz, np.maximum(one.power, 0.1)) for one in refresh.spectra]
     labels = "Frequency (Hz)", "Power (random events = 1)"
-    caption = (
-        f"The spectrum of the timestamps of {refresh.clip}. As recorded, "
-        f"{summary.refresh_line(before)}"
-    )
+    caption = f"The spectrum of the timestamps of {refresh.clip}: {summary.refresh_line(before)}."
     if before.line() is None:
-        del spectra[_VERSIONS[1]]
-        return [charts.lines(spectra, *labels, f"{caption}.", log_y=True)]
-    caption += f"; after removal, {summary.refresh_line(after)}."
-    rates = dict(zip(_VERSIONS, map(_points, refresh.rates), strict=True))
+        return [_before_and_after(spectra[:1], labels, caption, log_y=True)]
+    caption += f" After refresh removal, {summary.refresh_line(after)}."
     flattening = (
         "The start of the same clip. Refresh removal flattens every change of rate, so it is shown "
         "here only, and the data is left as it is."
     )
     return [
-        charts.lines(spectra, *labels, caption, log_y=True),
-        charts.lines(rates, _TIME, _RATE, flattening),
+        _before_and_after(spectra, labels, caption, log_y=True),
+        _before_and_after(list(map(_points, refresh.rates)), (_TIME, _RATE), flattening),
     ]
 
 
-def _points(rate: RateCurve) -> tuple[np.ndarray, np.ndarray]:
+def _before_and_after(
+    curves: list[Curve], labels: tuple[str, str], caption: str, log_y: bool = False
+) -> Figure:
+    def draw(canvas: figure.Figure) -> None:
+        panels = canvas.subplots(len(curves), sharex=True, sharey=True, squeeze=False)[:, 0]
+        for axes, curve, title in zip(panels, curves, _VERSIONS, strict=False):
+            axes.plot(*curve, lw=0.8)
+            axes.set_title(title, loc="left", size=9)
+            axes.yaxis.set_major_formatter(lambda value, _: quantity(value))
+            if log_y:
+                charts.log_scale(axes, "y")
+        panels[-1].set_xlabel(labels[0])
+        canvas.supylabel(labels[1], size=9)
+
+    return charts.chart(draw, caption, height=2.2 + 0.6 * len(curves))
+
+
+def _points(rate: RateCurve) -> Curve:
     return (np.arange(len(rate.mean_hz)) + 0.5) * rate.bin_us / 1000, np.array(rate.mean_hz)
