@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from hw.loihi.lowering import with_pooling_neurons
 from spiking.nn import Neurons
 from spiking.nn.network import Network
 
@@ -28,29 +29,31 @@ class FloatNetwork:
     """A Network that shows each population's input and output."""
 
     def __init__(self, network: Network) -> None:
-        self._module = network.to_module().eval()
+        self._module = with_pooling_neurons(network).to_module().eval()
         widest = max(map(math.prod, [network.input_shape, *network.shapes().values()]))
         self.batch_size = max(_VALUES_PER_BATCH // (widest * network.steps), 1)
 
-    def run(self, windows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each population's drive and spikes."""
+    def run(self, windows: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Each population's name, drive and spikes."""
         x = torch.from_numpy(np.array(windows, np.float32, order="C"))
-        for layer in self._module:
+        for name, layer in self._module.named_children():
             with torch.no_grad():
                 drive, (x, _) = x, layer(x)
             if isinstance(layer, Neurons):
-                yield drive.numpy(), x.numpy()
+                yield name, drive.numpy(), x.numpy()
 
 
-def calibrate(network: Network, windows: Sequence[np.ndarray] | np.ndarray) -> list[Calibration]:
+def calibrate(
+    network: Network, windows: Sequence[np.ndarray] | np.ndarray
+) -> dict[str, Calibration]:
     """Each population's ranges on training windows, each `(time, *input_shape)`."""
     floating = FloatNetwork(network)
-    peaks: dict[int, float] = {}
-    powers: dict[int, np.ndarray] = {}
+    peaks: dict[str, float] = {}
+    powers: dict[str, np.ndarray] = {}
     for start in range(0, len(windows), floating.batch_size):
         source = np.stack(list(windows[start : start + floating.batch_size]))
-        for index, (drive, spikes) in enumerate(floating.run(source)):
-            peaks[index] = max(peaks.get(index, 0), float(drive.max()), -float(drive.min()))
+        for name, drive, spikes in floating.run(source):
+            peaks[name] = max(peaks.get(name, 0), float(drive.max()), -float(drive.min()))
             power = np.square(source, dtype=np.float32).mean(axis=1).sum(axis=0) / len(windows)
-            powers[index], source = powers.get(index, 0) + power, spikes
-    return [Calibration(peaks[index], powers[index]) for index in peaks]
+            powers[name], source = powers.get(name, 0) + power, spikes
+    return {name: Calibration(peaks[name], powers[name]) for name in peaks}

@@ -27,6 +27,7 @@ TIME_LIMIT_S = 900.0
 
 # Lava holds all the input of a run as 32-bit integers.
 _VALUES_PER_RUN = 2**26
+_SECONDS_PER_PRODUCT, _SECONDS_PER_LAYER = 4e-9, 1e-3
 _GRACE_S = 10
 
 
@@ -37,7 +38,17 @@ class LavaRun(NamedTuple):
     seconds: float
 
 
-def windows_per_run(network: ChipNetwork) -> int:
+def estimated_seconds(network: ChipNetwork) -> float:
+    """Roughly what Lava takes for a window. It convolves at every pixel, whatever the stride."""
+    products = sum(
+        layer.synapses.weight.size * math.prod(source[1:] if layer.shape[1:] else ())
+        for layer, source in zip(network.layers, network.input_shapes, strict=True)
+    )
+    step = _SECONDS_PER_PRODUCT * products + _SECONDS_PER_LAYER * len(network.layers)
+    return step * network.reset_interval
+
+
+def _windows_per_run(network: ChipNetwork) -> int:
     """Lava is started again after this many windows, to bound its memory."""
     widest = max(math.prod(network.input_shape), *(layer.neurons for layer in network.layers))
     return max(_VALUES_PER_RUN // (widest * network.reset_interval), 1)
@@ -55,7 +66,7 @@ def run_lava(
     given, interpreter = network.checked(windows), lava_python(python)
     layers = network.layers if hidden else network.layers[-1:]
     spikes = [np.zeros((*given.shape[:2], *layer.shape), bool) for layer in layers]
-    seconds, deadline, size = 0.0, monotonic() + time_limit_s, windows_per_run(network)
+    seconds, deadline, size = 0.0, monotonic() + time_limit_s, _windows_per_run(network)
     with TemporaryDirectory(prefix="spiking-lava-") as name:
         folder = Path(name)
         write_netx(network, folder / "network.net")

@@ -7,7 +7,16 @@ import numpy as np
 
 from hw.loihi.chip import DECAY_UNIT, Synapses, output_shape
 from spiking.errors import SpikingError
-from spiking.nn.network import Convolution, Dense, Flatten, Network, Part, Pooling, Population
+from spiking.nn.network import (
+    Convolution,
+    Dense,
+    Flatten,
+    MaxPooling,
+    Network,
+    Part,
+    Pooling,
+    Population,
+)
 
 _ADAPT = "or pass --adapt with training data, which makes that change and fine-tunes"
 
@@ -16,10 +25,12 @@ _ADAPT = "or pass --adapt with training data, which makes that change and fine-t
 class Block:
     """Synapses, and neurons that fire above 1 and reset to zero.
 
-    The weights were divided by each channel's threshold, the least of which was `unit`.
+    `name` joins those of its layers in the network, the last of which is `population`. The weights
+    were divided by each channel's threshold, the least of which was `unit`.
     """
 
     name: str
+    population: str
     synapses: Synapses
     shape: tuple[int, ...]
     decay: float
@@ -32,13 +43,13 @@ def lower(network: Network) -> list[Block]:
     blocks: list[Block] = []
     waiting: dict[str, Part] = {}
     source = network.input_shape
-    for name, part in network.layers.items():
+    for name, part in with_pooling_neurons(network).layers.items():
         if not isinstance(part, Population):
             waiting[name] = part
             continue
         synapses = _joined(waiting, source)
         names = [name for name, part in waiting.items() if not isinstance(part, Flatten)]
-        blocks.append(_block("+".join([*names, name]), synapses, part, source))
+        blocks.append(_block([*names, name], synapses, part, source))
         waiting, source = {}, blocks[-1].shape
     if unfired := [name for name, part in waiting.items() if not isinstance(part, Flatten)]:
         raise _never_fires(unfired[-1])
@@ -47,13 +58,28 @@ def lower(network: Network) -> list[Block]:
     return blocks
 
 
+def with_pooling_neurons(network: Network) -> Network:
+    """The maximum of a block of spikes is a neuron that fires for any, and keeps nothing."""
+    layers: dict[str, Part] = {}
+    before: Part | None = None
+    for name, part in network.layers.items():
+        if isinstance(part, MaxPooling) and isinstance(before, Population):
+            layers[name] = Pooling(part.side, 1.0)
+            name, part = f"{name}_any", Population(np.zeros(1), threshold=np.full(1, 0.5))
+        layers[name] = before = part
+    return replace(network, layers=layers)
+
+
 def adapted(network: Network) -> tuple[Network, list[str]]:
-    """The nearest network whose neurons the chip has, and what was changed. It needs training."""
-    layers, changes = dict(network.layers), []
+    """The nearest network that the chip can run, and what was changed. It needs training."""
+    layers, changes = dict(with_pooling_neurons(network).layers), []
     last_name, last = next(reversed(layers.items()))
     if isinstance(last, Dense):
         layers[f"{last_name}_neurons"] = Population(np.full(1, 0.5, np.float32))
     for name, part in layers.items():
+        if isinstance(part, MaxPooling):
+            layers[name] = Pooling(part.side, 1 / part.side**2)
+            changes.append(f"{name} now averages")
         if not isinstance(part, Population):
             continue
         if part.threshold is None:
@@ -81,7 +107,10 @@ def _varies(decay: np.ndarray | None) -> bool:
     return decay is not None and bool(np.ptp(decay) > 1 / DECAY_UNIT)
 
 
-def _block(name: str, synapses: Synapses, neurons: Population, source: tuple[int, ...]) -> Block:
+def _block(
+    names: list[str], synapses: Synapses, neurons: Population, source: tuple[int, ...]
+) -> Block:
+    name = "+".join(names)
     if neurons.threshold is None:
         raise _never_fires(name)
     if neurons.reset_drop is not None:
@@ -112,7 +141,7 @@ def _block(name: str, synapses: Synapses, neurons: Population, source: tuple[int
         raise SpikingError(f"The layer {name!r} holds NaN or infinity. Train the network again.")
     current_decay = 0 if neurons.current_decay is None else neurons.current_decay.mean()
     constants = map(float, (neurons.decay.mean(), current_decay, threshold.min()))
-    return Block(name, replace(synapses, weight=weight, bias=bias), shape, *constants)
+    return Block(name, names[-1], replace(synapses, weight=weight, bias=bias), shape, *constants)
 
 
 def _joined(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
@@ -126,6 +155,11 @@ def _joined(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
             side, scale = side * part.side, scale * part.scale
         elif isinstance(part, Convolution | Dense) and synapses is None:
             synapses = part if side == 1 else _after_pooling(name, part, side, scale, source)
+        elif isinstance(part, MaxPooling):
+            raise SpikingError(
+                f"The layer {name!r} takes the maximum of numbers, and Loihi can take it only of "
+                f"spikes. Train it with that layer after the neurons or with an average, {_ADAPT}."
+            )
         elif not isinstance(part, Flatten):
             raise SpikingError(
                 f"The layer {name!r} follows other synapses, and Loihi needs neurons between "

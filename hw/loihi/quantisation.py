@@ -4,7 +4,7 @@ A layer has one free number, its integer threshold, and its weights and biases a
 The one chosen loses least to rounding and clipping, among those that overflow nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -24,15 +24,14 @@ _NEIGHBOURS = np.arange(-6, 2)
 _SILENT_POWER = 0.05
 
 
-def quantise(network: Network, calibration: Sequence[Calibration] | None = None) -> ChipNetwork:
+def quantise(network: Network, calibration: Mapping[str, Calibration] | None = None) -> ChipNetwork:
     """`network` in integers. Without `calibration`, the weights alone set the scales."""
-    blocks = lower(network)
-    seen = calibration or [None] * len(blocks)
+    seen, steps = calibration or {}, network.steps
     layers = (
-        rounded(block, _best_threshold(block, known, network.steps), network.steps)
-        for block, known in zip(blocks, seen, strict=True)
+        rounded(block, _best_threshold(block, seen.get(block.population), steps), steps)
+        for block in lower(network)
     )
-    return ChipNetwork(tuple(layers), network.input_shape, network.steps)
+    return ChipNetwork(tuple(layers), network.input_shape, steps)
 
 
 def rounded(block: Block, threshold: int, steps: int) -> ChipLayer:

@@ -1,0 +1,52 @@
+"""The folder that is handed to someone with a chip."""
+
+import json
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from hw.loihi.conversion import ChipModel
+from hw.loihi.lava import SCRIPTS
+from hw.loihi.netx import write_netx
+from hw.loihi.report import page
+from spiking.errors import SpikingError
+from spiking.evaluate.results import json_text
+from spiking.files import replacing
+
+FORMAT_VERSION = 1
+FILES = ("deploy.json", "network.net", "run_network.py", "example.npz", "report.html")
+
+
+def check_folder(folder: Path) -> None:
+    """An earlier deployment may be replaced, but nothing else, such as a comparison's report."""
+    if folder.exists() and not folder.is_dir():
+        raise SpikingError(f"{folder} is a file. Name a folder to write to.")
+    with suppress(OSError, ValueError, TypeError):
+        if {"format_version", "host_stages"} <= set(json.loads((folder / FILES[0]).read_bytes())):
+            return
+    if taken := [name for name in FILES if (folder / name).exists()]:
+        raise SpikingError(
+            f"{folder} holds a {taken[0]} that is not from a deployment. Choose another folder."
+        )
+
+
+def write_folder(
+    folder: Path, converted: ChipModel, summary: dict[str, Any], example: np.ndarray
+) -> None:
+    """Every file is made before any is replaced, so a failure does not mix two deployments."""
+    spikes = converted.simulator.run(example)[-1].spikes
+    flat = spikes.reshape(*spikes.shape[:2], converted.network.layers[-1].neurons)
+    with TemporaryDirectory() as name:
+        made = Path(name)
+        (made / "deploy.json").write_text(json_text(summary))
+        write_netx(converted.network, made / "network.net", summary["classes"])
+        shutil.copyfile(SCRIPTS / "run_network.py", made / "run_network.py")
+        np.savez_compressed(made / "example.npz", inputs=example, spikes=flat)
+        page(summary).write(made / "report.html")
+        for file in FILES:
+            with replacing(folder / file) as draft:
+                shutil.copyfile(made / file, draft)

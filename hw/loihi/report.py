@@ -1,0 +1,191 @@
+"""A deployment's summary, as tables for the terminal and as a page."""
+
+from typing import Any
+
+from hw.loihi import fit
+from spiking.evaluate.summary import SIMULATED
+from spiking.evaluate.tables import MISSING, Table, counted, percent, quantity
+from spiking.report import Facts, Page, charts
+
+Summary = dict[str, Any]
+
+_NOTABLE_LOSS = 0.02
+_NO_CHIP = (
+    "Nothing here ran on a chip. The quantised figures are in the arithmetic of Lava's fixed-point "
+    "simulator, and cores and energy are estimates."
+)
+
+
+def warnings(summary: Summary) -> list[str]:
+    """What a reader must not miss."""
+    accuracy, layers = summary["accuracy"], summary["layers"]
+    found = [SIMULATED] if summary["data"]["simulated"] else []
+    if summary.get("lava_spike_mismatches"):
+        first = next(layer["name"] for layer in layers if layer["lava_mismatches"])
+        found.append(f"Lava gave other spikes than expected, from {first} on. Do not rely on it.")
+    loss = accuracy["float"] - accuracy["quantized"]
+    if loss > max(_NOTABLE_LOSS, 1.5 / summary["data"]["clips"]):
+        worst = max(layers, key=lambda layer: layer["differing_alone"])["name"]
+        found.append(
+            f"The chip's network is {100 * loss:.1f} points less accurate, and {worst} changes "
+            "most. Fine-tuning may recover that: it needs --train, and runs for --epochs."
+        )
+    if overflowing := [layer["name"] for layer in layers if layer["overflows"]]:
+        found.append(
+            f"This data overflows {', '.join(overflowing)}, where the chip may differ from Lava. "
+            "Calibrate on similar data with --train."
+        )
+    return found
+
+
+def accuracy_table(summary: Summary) -> Table:
+    accuracy, clips = summary["accuracy"], f"{summary['data']['clips']:,}"
+    rows = [
+        ["Float", clips, percent(accuracy["float"])],
+        ["Quantised", clips, percent(accuracy["quantized"])],
+    ]
+    if lava := summary.get("lava"):
+        if lava["clips"] < summary["data"]["clips"]:
+            same = percent(lava["quantized_accuracy"])
+            rows.append(["Quantised, on Lava's clips", f"{lava['clips']:,}", same])
+        rows.append(["Lava", f"{lava['clips']:,}", percent(accuracy["lava"])])
+    changed = counted(summary["changed_answers"], "clip")
+    caption = f"Quantising changed the answer for {changed}."
+    if summary["unanswered"]:
+        caption += f" No output fired for {counted(summary['unanswered'], 'clip')}: that is wrong."
+    return Table(["Network", "Clips", "Accuracy"], rows, caption)
+
+
+def lava_verdict(summary: Summary) -> str:
+    if "lava" not in summary:
+        return "Lava was not run. Add --lava to check every spike against it."
+    return (
+        f"Lava fired {counted(summary['lava']['spikes'], 'spike')} in all layers, with "
+        f"{summary['lava_spike_mismatches']:,} that differ from the quantised network's."
+    )
+
+
+def fit_verdict(summary: Summary) -> str:
+    totals = summary["fit"]
+    return (
+        f"Estimated fit: {counted(totals['cores'], 'core')} on {counted(totals['chips'], 'chip')}. "
+        f"A clip takes {quantity(totals['synaptic_operations'])} synaptic operations, and about "
+        f"{quantity(totals['joules'], 'J')} at Loihi 1's costs."
+    )
+
+
+def page(summary: Summary) -> Page:
+    data, layers = summary["data"], summary["layers"]
+    clips = counted(data["clips"], "simulated clip" if data["simulated"] else "clip")
+    subtitle = f"{summary['model']}, measured on {clips} of {data['name']}"
+    differing = {
+        "with the layers before it": [layer["differing"] for layer in layers],
+        "alone": [layer["differing_alone"] for layer in layers],
+    }
+    names = [layer["name"] for layer in layers]
+    caption = "Spikes that differ between the float and the quantised network."
+    return (
+        Page("Deployment to Loihi 2", subtitle, [*warnings(summary), _NO_CHIP])
+        .section("Accuracy", accuracy_table(summary), lava_verdict(summary))
+        .section(
+            "Layer by layer",
+            _divergence_table(layers),
+            charts.bars(names, differing, "Spikes that differ", caption, shares=True),
+        )
+        .section("Quantisation", *summary["conversion"], _integer_table(layers))
+        .section("Fit", fit_verdict(summary), _fit_table(summary), _work_table(summary))
+        .section("Host and chip", Facts(_hand_over(summary)))
+    )
+
+
+def _divergence_table(layers: list[Summary]) -> Table:
+    header = ["Layer", "Float rate", "Quantised rate", "Differ", "Differ alone", "Differ in Lava"]
+    shares = "float_rate", "quantized_rate", "differing", "differing_alone"
+    rows = [
+        [
+            layer["name"],
+            *(f"{layer[share]:.2%}" for share in shares),
+            f"{layer['lava_mismatches']:,} of {layer['lava_spikes']:,}"
+            if "lava_spikes" in layer
+            else MISSING,
+        ]
+        for layer in layers
+    ]
+    caption = (
+        f"On {counted(layers[0]['compared_clips'], 'clip')}. A rate is spikes per neuron and step. "
+        "A spike differs if the other network lacks it at that step. Alone, a layer gets the float "
+        "network's input, so that column shows where differences start."
+    )
+    return Table(header, rows, caption)
+
+
+def _integer_table(layers: list[Summary]) -> Table:
+    columns = {
+        "du": "du",
+        "dv": "dv",
+        "vth": "vth",
+        "Weights": "weights",
+        "Clipped": "clipped_weights",
+        "Overflows": "overflows",
+        "Saturations": "saturations",
+    }
+    rows = [[layer["name"], *(f"{layer[key]:,}" for key in columns.values())] for layer in layers]
+    caption = (
+        "du, dv and vth are the parameters of Lava's LIF. Weights were multiplied by vth over the "
+        "float threshold, and rounded to even numbers within ±254. Overflows and saturations "
+        "count neuron steps in all clips."
+    )
+    return Table(["Layer", *columns], rows, caption)
+
+
+def _fit_table(summary: Summary) -> Table:
+    limits = {
+        "neurons_per_core": fit.NEURONS_PER_CORE,
+        "words_per_core": fit.WORDS_PER_CORE,
+        "axons_per_core": fit.AXONS_PER_CORE,
+    }
+    rows = [
+        [
+            layer["name"],
+            "×".join(map(str, layer["shape"])),
+            f"{layer['cores']:,}",
+            f"{layer['cores'] / fit.CORES_PER_CHIP:.2f}",
+            *(percent(layer[key] and layer[key] / limit) for key, limit in limits.items()),
+        ]
+        for layer in summary["layers"]
+    ]
+    caption = (
+        f"A chip has {fit.CORES_PER_CHIP} cores. The shares are those of a layer's fullest core, "
+        f"which holds {fit.NEURONS_PER_CORE:,} neurons, {fit.WORDS_PER_CORE:,} words of synapse "
+        f"memory and {fit.AXONS_PER_CORE:,} input axons."
+    )
+    return Table(["Layer", "Shape", "Cores", "Chips", "Neurons", "Memory", "Axons"], rows, caption)
+
+
+def _work_table(summary: Summary) -> Table:
+    counts = "synaptic_operations", "neuron_updates", "spikes"
+    rows = [
+        [row["name"], *(quantity(row[key]) for key in counts), quantity(row["joules"], "J")]
+        for row in (*summary["layers"], summary["fit"] | {"name": "All"})
+    ]
+    prices = ", ".join(
+        f"{quantity(price, 'J')} for a {name.replace('_', ' ')}"
+        for name, price in summary["fit"]["joules_per"].items()
+    )
+    caption = (
+        f"Means for a clip. The energy is at {prices}: Loihi 1's pre-silicon figures (Davies et "
+        "al. 2018), as we know of none for Loihi 2. It leaves out static power and the host."
+    )
+    header = ["Layer", "Synaptic operations", "Neuron updates", "Spikes", "Energy"]
+    return Table(header, rows, caption)
+
+
+def _hand_over(summary: Summary) -> dict[str, str]:
+    shape = "×".join(map(str, summary["input_shape"]))
+    return {
+        "On the host": "; ".join(summary["host_stages"]),
+        "On the chip": ", ".join(layer["name"] for layer in summary["layers"]),
+        "Input": f"windows of {summary['steps']} steps of {shape} integers",
+        "Reset": f"every {summary['reset_interval']} steps",
+        "To run it": "python run_network.py, beside network.net",
+    }

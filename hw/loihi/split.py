@@ -1,0 +1,70 @@
+"""Dividing a model between the host, which prepares input, and the chip."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hw.loihi.calibration import Calibration
+from hw.loihi.tempotron import THRESHOLD, SteppedTempotrons
+from spiking.errors import SpikingError
+from spiking.events import Clip
+from spiking.models import Classifier
+from spiking.models.sfnn import SFNN
+from spiking.nn import Network
+
+_VOTE = "counting each class's output spikes over the clip: most wins, and none is no label"
+
+
+@dataclass(frozen=True)
+class Split:
+    """`network` is for the chip, and `inputs` gives a clip's `(window, time, ...)` input to it.
+
+    `calibration` is what the model kept of its training data.
+    """
+
+    network: Network
+    inputs: Callable[[Clip], np.ndarray]
+    host_stages: list[str]
+    calibration: dict[str, Calibration] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def split_model(model: Classifier) -> Split:
+    if isinstance(model, SFNN):
+        return _split_sfnn(model)
+    if not (model.is_spiking and hasattr(model, "network")):
+        raise SpikingError(
+            f"A {type(model).__name__} model cannot run on Loihi. Deploy an snn, an sfnn, or a "
+            "spiking network imported from snnTorch, Norse or NIR."
+        )
+    spiking: Any = model
+    network = spiking.network()
+    peaks = spiking.peak_drives() if hasattr(spiking, "peak_drives") else {}
+    stages = [f"counting events in {network.steps} steps of {network.step_us:,} µs", _VOTE]
+    calibration = {name: Calibration(peak) for name, peak in peaks.items()}
+    return Split(network, spiking.inputs, stages, calibration)
+
+
+def _split_sfnn(model: SFNN) -> Split:
+    stepped = SteppedTempotrons(model.tempotrons_)
+    stages = [
+        "the motion detector, which chooses the slices",
+        "S1, whose linear leak the chip's LIF lacks",
+        "C1, which compares analogue responses",
+        f"coding each slice's responses as spike times, in {stepped.steps} steps",
+        _VOTE,
+    ]
+    notes = [
+        "sfnn decides by peak voltages where firing neurons tie, and the chip gives only spikes. "
+        f"So there the tempotrons fire at {THRESHOLD:g} of their threshold, and spikes are counted."
+    ]
+    if (kept := len(stepped.addresses)) < (inputs := model.tempotrons_.inputs):
+        notes.append(
+            f"C1 has {inputs:,} outputs, more than a core takes. The {kept:,} with the largest "
+            "weights are kept."
+        )
+    return Split(
+        stepped.network(), lambda clip: stepped.windows(model.patterns(clip)), stages, notes=notes
+    )

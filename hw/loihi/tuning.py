@@ -1,0 +1,82 @@
+"""Quantisation-aware fine-tuning: the forward pass uses the chip's weights, and gradients pass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from hw.loihi.chip import MAX_WEIGHT, ChipNetwork
+from hw.loihi.lowering import Block, lower
+from hw.loihi.quantisation import rounded
+from spiking.nn.network import Dense, Flatten, Network, Part, Population
+from spiking.training import Recipe, train
+
+_BATCH_SIZE = 32
+_LEARNING_RATE = 0.03  # as a share of a layer's typical weight
+_LOGIT_SPREAD = 2.0
+_SMOOTHING = 0.1
+
+
+class _OnChip(nn.Module):
+    """From trained values of about 1 to weights, rounded as at the integer `threshold`."""
+
+    def __init__(self, typical: float, threshold: int) -> None:
+        super().__init__()
+        self.typical, self.step = typical, 2 / threshold
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight / self.typical
+
+    def forward(self, trained: Tensor) -> Tensor:
+        steps = trained * (self.typical / self.step)
+        whole = steps.round().clamp(-MAX_WEIGHT // 2, MAX_WEIGHT // 2)
+        return (steps + (whole - steps).detach()) * self.step
+
+
+def fine_tune(
+    network: Network,
+    chip: ChipNetwork,
+    windows: Sequence[np.ndarray],
+    targets: np.ndarray,
+    classes: int,
+    epochs: int,
+    seed: int = 0,
+) -> ChipNetwork:
+    """`chip`, the quantised `network`, with weights trained further. Its scales stay."""
+    blocks = lower(network)
+    module = _trainable(blocks, network).to_module()
+    synapses = [layer for layer in module if isinstance(layer, nn.Conv2d | nn.Linear)]
+    for layer, on_chip in zip(synapses, chip.layers, strict=True):
+        typical = max(float(layer.weight.detach().square().mean().sqrt()), 1 / on_chip.vth)
+        parametrize.register_parametrization(layer, "weight", _OnChip(typical, on_chip.vth))
+        if layer.bias is not None:
+            layer.bias.requires_grad_(False)
+
+    def objective(batch: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+        votes = module(batch)[0].flatten(2).unflatten(2, (classes, -1)).mean((1, 3))
+        # Networks fire at very different rates, so the batch sets the scale.
+        logits = votes * (_LOGIT_SPREAD / votes.detach().std().clamp(min=1e-3))
+        return nn.functional.cross_entropy(logits, shares, label_smoothing=_SMOOTHING), logits
+
+    recipe = Recipe(epochs, _BATCH_SIZE, _LEARNING_RATE, seed=seed)
+    with torch.random.fork_rng([]):
+        train(module, objective, windows, targets, classes, recipe)
+    layers = []
+    for block, layer, on_chip in zip(blocks, synapses, chip.layers, strict=True):
+        trained = replace(block.synapses, weight=layer.weight.detach().numpy())
+        layers.append(rounded(replace(block, synapses=trained), on_chip.vth, network.steps))
+    return replace(chip, layers=tuple(layers))
+
+
+def _trainable(blocks: Sequence[Block], network: Network) -> Network:
+    layers: dict[str, Part] = {}
+    for index, block in enumerate(blocks):
+        if isinstance(block.synapses, Dense):
+            layers[f"flatten{index}"] = Flatten()
+        layers[f"synapses{index}"] = block.synapses
+        current_decay = np.full(1, block.current_decay) if block.current_decay else None
+        layers[f"neurons{index}"] = Population(np.full(1, block.decay), current_decay, np.ones(1))
+    return replace(network, layers=layers)
