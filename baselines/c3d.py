@@ -50,6 +50,7 @@ class C3DNetwork(nn.Module):
 class C3D(VideoClassifier):
     """Eight 3-D convolutions, five poolings and three dense layers, trained from scratch."""
 
+    name = "c3d"
     _full_width_rate = 1e-4
 
     def _network(self, size: Size, classes: int) -> nn.Module:

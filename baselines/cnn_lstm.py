@@ -60,6 +60,7 @@ class CNNLSTM(VideoClassifier):
     weights: str = _WEIGHTS
     side: Annotated[int, Range(75, 1024)] | None = None
 
+    name = "cnn-lstm"
     _paper_side = 299
     _smallest_usual_side = 75
     _full_width_rate = 2e-4

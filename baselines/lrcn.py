@@ -42,6 +42,7 @@ class LRCNNetwork(nn.Module):
 class LRCN(VideoClassifier):
     """Ten VGG-like convolutions shared by all frames, and an LSTM of 256 cells."""
 
+    name = "lrcn"
     _full_width_rate = 5e-4
 
     def _network(self, size: Size, classes: int) -> nn.Module:

@@ -92,6 +92,7 @@ class MiCT(VideoClassifier):
 
     weights: str = _WEIGHTS
 
+    name = "mict"
     _full_width_rate = 5e-4
 
     def notes(self) -> list[str]:

@@ -58,6 +58,7 @@ class VideoClassifier(TorchClassifier):
     batch_size: Annotated[int, Range(2)] = 16  # batch norm needs two clips
     learning_rate: Positive | None = None  # type: ignore[assignment]
 
+    name: ClassVar[str]
     _paper_side: ClassVar[int] = 80
     _smallest_usual_side: ClassVar[int] = 32
     _full_width_rate: ClassVar[float]
@@ -102,7 +103,7 @@ class VideoClassifier(TorchClassifier):
         frames = self.frames or int(np.clip(typical, 1, PAPER_FRAMES[0]))
         usual_side = max(round(self._paper_side * math.sqrt(self.width)), self._smallest_usual_side)
         size = Size(frames, self.side or usual_side, self.width)
-        name, device = type(self).__name__, self._device.type
+        name, device = self.name, self._device.type
         check_memory(name, self._footprint, size, self.batch_size, len(clips), device)
         if device == "cpu" and self.width > 0.5:
             console.print(

@@ -8,15 +8,21 @@ from PIL import Image
 from spiking.data import Recording
 from spiking.errors import SpikingError
 from spiking.events import Clip
+from spiking.models.base import SizedClip
 
 Modality = Literal["events", "grey", "rgb", "depth", "infrared"]
 
 _WHITE_PERCENTILE = 99.5
 
 
+def unwrapped(clip: Clip) -> Clip:
+    """The clip as the user gave it."""
+    return unwrapped(clip.original) if isinstance(clip, SizedClip) else clip
+
+
 def recording_with(clip: Clip, modality: str) -> Recording:
     """The Recording behind a clip, which must have frames of `modality`."""
-    recording = getattr(clip, "original", clip)
+    recording = unwrapped(clip)
     if not isinstance(recording, Recording) or modality not in recording.modalities:
         raise SpikingError(
             f"{recording} has no {modality} frames. Give a data set whose manifest has a column "

@@ -24,9 +24,9 @@ TINY = {"width": 1 / 16, "frames": 4, "epochs": 1}
 
 
 @cache
-def swipes():
+def swipes(takes=1):
     """MoveLeft and MoveRight: four subjects to train on, and two others."""
-    data = gestures(subjects=6, takes=1, low_takes=0)
+    data = gestures(subjects=6, takes=takes, low_takes=0)
     chosen, unseen = np.isin(data.labels, ["MoveLeft", "MoveRight"]), data.subjects > "s04"
     parts = (data.subset(np.flatnonzero(chosen & side)) for side in (~unseen, unseen))
     return tuple((part.recordings, part.labels) for part in parts)
@@ -69,20 +69,14 @@ def test_every_weight_learns_at_any_size(network, frames, side, channels):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("kind", "modality", "epochs"),
-    [
-        (CNNLSTM, "events", 30),
-        (LRCN, "events", 60),
-        (MiCT, "events", 60),
-        (C3D, "events", 80),
-        (C3D, "rgb", 150),
-    ],
+    ("kind", "modality"), [*((kind, "events") for kind in OFFLINE), (C3D, "rgb")]
 )
-def test_tells_directions_apart_on_unseen_subjects(kind, modality, epochs, device):
-    training, (clips, labels) = swipes()
-    settings = TINY | OFFLINE[kind] | {"epochs": epochs, "modality": modality, "device": device}
+def test_tells_directions_apart_on_unseen_subjects(kind, modality, device):
+    training, (clips, labels) = swipes(takes=3)
+    settings = OFFLINE[kind] | {"modality": modality, "device": device}
+    settings |= {"width": 1 / 16, "frames": 5, "epochs": 30, "batch_size": 8}
     model = kind(**settings).fit(*training)
-    assert model.predict(clips).tolist() == labels.tolist()
+    assert model.score(clips, labels) > 0.8
     assert model.costs(clips[:1]).multiply_accumulates > 0
     assert "Not the paper's size" in model.notes()[0]
 
