@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spiking.data import Dataset, Recording, dataset
-    from spiking.encoders import encode
+    from spiking.encoders import Encoder, encode
     from spiking.errors import SpikingError
     from spiking.evaluate import Results, compare, sweep
     from spiking.events import Events
-    from spiking.io import read
+    from spiking.io import read, write
     from spiking.models import load, model
     from spiking.report import write_report
 
 __all__ = [
     "Dataset",
+    "Encoder",
     "Events",
     "Recording",
     "Results",
@@ -26,12 +27,14 @@ __all__ = [
     "model",
     "read",
     "sweep",
+    "write",
     "write_report",
 ]
 
 # Names are imported on first use, so that reading a file never pays for torch or scikit-learn.
 _HOMES = {
     "Dataset": "data",
+    "Encoder": "encoders",
     "Events": "events",
     "Recording": "data",
     "Results": "evaluate",
@@ -43,6 +46,7 @@ _HOMES = {
     "model": "models",
     "read": "io",
     "sweep": "evaluate",
+    "write": "io",
     "write_report": "report",
 }
 

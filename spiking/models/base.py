@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.files import PathLike
+from spiking.io import as_clip
 from spiking.models.file import Stored, write_model
 from spiking.models.parameters import check_parameters
 
@@ -51,6 +52,12 @@ class SizedClip:
     def span(self) -> tuple[int, int] | None:
         """The start and the end, where a recording knows them without being read through."""
         return getattr(self.original, "span", None)
+
+    @property
+    def identity(self) -> str | None:
+        """What the cache knows a recording by."""
+        identity = getattr(self.original, "identity", None)
+        return identity and f"{identity} {self.sensor}"
 
     def events(self) -> Events:
         return self._resized(self.original.events())
@@ -220,14 +227,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 def _clip_list(clips: Iterable[Clip]) -> list[Clip]:
     if not isinstance(clips, Iterable):
         raise SpikingError("A model takes a list of Recordings or Events. For one, pass [clip].")
-    listed = list(clips)
-    for kind in set(map(type, listed)):
-        if not hasattr(kind, "chunks"):
-            raise SpikingError(
-                f"A model takes Recordings or Events, not {kind.__name__}. "
-                "Open files with spiking.read or spiking.dataset."
-            )
-    return listed
+    return [as_clip(clip) for clip in clips]
 
 
 def _paired(clips: Iterable[Clip], values: ArrayLike) -> tuple[list[Clip], np.ndarray]:

@@ -1,7 +1,9 @@
 """What the spiking networks share: votes from an output layer, and the losses on them."""
 
 from abc import abstractmethod
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,12 +53,29 @@ class SpikingClassifier(CountClassifier):
         layers: Any = self.network_.layers
         return nn.Network.from_module(layers, shape, self.adapted_["step_us"], self.steps)
 
+    def peak_drives(self) -> dict[str, float]:
+        """The largest input that each layer of neurons got in a step, on a batch of training clips."""
+        check_is_fitted(self)
+        return dict(self.adapted_["peak_drives"])
+
     @abstractmethod
     def _layers(self) -> nn.Layer:
         """Untrained layers from counts to the same number of outputs for each class."""
 
     def _build(self) -> torch.nn.Module:
         return Voting(self._layers(), len(self.classes_))
+
+    def _after_training(self, batch: Tensor) -> None:
+        peaks = self.adapted_["peak_drives"] = {}
+
+        def record(name: str, _: torch.nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            peaks[short_name(name).replace(".", "_")] = inputs[0].abs().max().item()
+
+        with torch.inference_mode(), ExitStack() as hooks:
+            for name, layer in self.network_.named_modules():
+                if isinstance(layer, nn.Neurons):
+                    hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+            self.network_(batch)
 
     def _objective(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         votes, state = self.network_(batch)

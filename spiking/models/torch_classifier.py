@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spiking.data import cached
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import Classifier, Costs, Labelled, SizedClip
@@ -79,6 +80,9 @@ class TorchClassifier(Classifier):
         """What the training runs within, given a typical batch."""
         return nullcontext()
 
+    def _after_training(self, batch: Tensor) -> None:
+        """Add to `adapted_` what can only be measured on the trained network."""
+
     def _objective(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.network_(batch)
         return self._cross_entropy(logits, targets), logits
@@ -101,13 +105,13 @@ class TorchClassifier(Classifier):
         self.adapted_ = self._adapt(training.clips)
         samples, targets = [], []
         for windows, target in zip(
-            self._all_windows(training.clips), training.targets, strict=True
+            self._kept_windows(training.clips), training.targets, strict=True
         ):
             # A clip's last sliver is mostly padding, and would only teach noise.
             kept = max(sum(share >= 0.5 for share in windows.shares), 1)
             samples += list(windows.samples[:kept])
             targets += [target] * kept
-        watched = [] if validation is None else list(self._all_windows(validation.clips))
+        watched = [] if validation is None else self._kept_windows(validation.clips)
 
         def validate() -> float:
             assert validation is not None
@@ -129,6 +133,7 @@ class TorchClassifier(Classifier):
                     recipe,
                     validate if watched else None,
                 )
+            self._after_training(self._as_batch(typical))
 
     def _recipe(self, sample_count: int, data_mark: bytes) -> Recipe:
         usual_epochs = min(max(round(_SAMPLES_SEEN / sample_count), _FEWEST_EPOCHS), _MOST_EPOCHS)
@@ -159,6 +164,13 @@ class TorchClassifier(Classifier):
     def _all_windows(self, clips: Sequence[Clip]) -> Iterable[Windows]:
         encoded = parallel_map(self._windows, clips)
         return track(encoded, "Encoding", len(clips)) if len(clips) > self.batch_size else encoded
+
+    def _kept_windows(self, clips: Sequence[Clip]) -> list[Windows]:
+        """Windows for many passes. The cache holds them on disk if they are large or slow to make."""
+        of_training = {field.name for field in fields(TorchClassifier)}
+        own = {k: v for k, v in self.get_params(deep=False).items() if k not in of_training}
+        settings = f"{type(self).__qualname__} {own} {self.adapted_}"
+        return [Windows(*item) for item in cached(clips, settings, self._windows)]
 
     def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
         return self._evidence_of(self._all_windows(clips))

@@ -33,7 +33,7 @@ class _DirectionAndGain(nn.Module):
 
 @contextmanager
 def normalised_weights(
-    network: nn.Module, x: Tensor, drive: float, centres=True, norm=1.0
+    network: nn.Module, x: Tensor, drive: float = 0.7, centres=True, norm=1.0
 ) -> Iterator[None]:
     """Train within this. On the batch `x`, each layer's drive starts with the spread `drive`."""
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
