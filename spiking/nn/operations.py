@@ -1,5 +1,6 @@
 """Counting a network's effective operations and spikes, as NeuroBench defines them."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,12 +10,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from spiking.nn.containers import Recurrent
-from spiking.nn.layers import Layer
 from spiking.nn.neurons import LIF
 
-_CONVOLUTIONS = {3: torch.conv1d, 4: torch.conv2d, 5: torch.conv3d}
+_PRODUCTS = (nn.functional.linear, torch.conv1d, torch.conv2d, torch.conv3d)
+_ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 
 
 @dataclass
@@ -30,17 +32,23 @@ class Tally:
     spikes: Counter[str] = field(default_factory=Counter)
     neuron_steps: Counter[str] = field(default_factory=Counter)
 
-    def add_synapses(self, layer: Any, inputs: tuple[Tensor, ...], _: Any) -> None:
-        x = inputs[0].flatten(0, 1) if isinstance(layer, Layer) else inputs[0]
-        x = x[None] if x.ndim == 1 else x
+    def add_synapses(self, product: Callable[..., Tensor], arguments: dict[str, Any]) -> None:
+        """One call of a dense or a convolution function."""
+        x, weight = arguments.pop("input"), arguments.pop("weight")
+        if x.is_sparse:
+            x = x.to_dense()
+        x = x.reshape(-1, *x.shape[1 - weight.ndim :])
+        groups = arguments.get("groups", 1)
+        fan_out = (weight != 0).unflatten(0, (groups, -1)).sum(1, dtype=torch.float32)
         with torch.autocast(x.device.type, enabled=False):
-            products = _effective_products(layer, (x != 0).float())
+            met = product((x != 0).float(), fan_out, **arguments | {"bias": None})
+        products = met.round().flatten(1).sum(1, dtype=torch.float64)
         is_spikes = ((x == 0) | (x.abs() == 1)).flatten(1).all(1)
         self.accumulates += products[is_spikes].sum().item()
         self.multiply_accumulates += products[~is_spikes].sum().item()
 
-    def add_recurrence(self, layer: nn.RNNBase, inputs: tuple[Tensor, ...], _: Any) -> None:
-        """The cells of an LSTM or GRU cannot be watched, so every weight counts at every step."""
+    def add_recurrence(self, layer: nn.Module, inputs: tuple[Tensor, ...], _: Any) -> None:
+        """The gates of an LSTM or GRU cannot be watched, so every weight counts at every step."""
         weights = sum(p.count_nonzero().item() for p in layer.parameters() if p.ndim == 2)
         self.multiply_accumulates += weights * inputs[0].shape[:-1].numel()
 
@@ -49,44 +57,65 @@ class Tally:
         self.neuron_steps[name] += spikes.numel()
 
 
+class _CountingProducts(TorchFunctionMode):
+    """Watches torch's functions, as layers from other libraries may hold bare weights."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+        self._thread = threading.local()
+
+    def enter_layer(self, *_: Any) -> None:
+        self._thread.depth = getattr(self._thread, "depth", 0) + 1
+        if self._thread.depth == 1:
+            self.__enter__()
+
+    def leave_layer(self, *_: Any) -> None:
+        self._thread.depth -= 1
+        if not self._thread.depth:
+            self.__exit__(None, None, None)
+
+    def __torch_function__(
+        self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        result = function(*args, **kwargs)
+        if function in _PRODUCTS:
+            self.tally.add_synapses(function, dict(zip(_ARGUMENTS, args, strict=False)) | kwargs)
+        return result
+
+
 @contextmanager
 def counting(network: nn.Module) -> Iterator[Tally]:
     """Count all that `network` does within the block."""
     tally = Tally()
+    products = _CountingProducts(tally)
     with watching_spikes(network, tally.add_spikes), ExitStack() as hooks:
         for layer in network.modules():
-            if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
-                hooks.enter_context(layer.register_forward_hook(tally.add_synapses))
-            elif isinstance(layer, nn.RNNBase):
+            # Layers with hooks are also not fused, so that every product stays in sight.
+            hooks.enter_context(layer.register_forward_pre_hook(products.enter_layer, prepend=True))
+            hooks.enter_context(layer.register_forward_hook(products.leave_layer, always_call=True))
+            if isinstance(layer, nn.RNNBase | nn.RNNCellBase):
                 hooks.enter_context(layer.register_forward_hook(tally.add_recurrence))
         yield tally
 
 
 @contextmanager
 def watching_spikes(network: nn.Module, watch: Callable[[str, Tensor], None]) -> Iterator[None]:
-    """Within the block, `watch` gets each spiking layer's name and output."""
+    """Within the block, `watch` gets each spiking layer's name and output.
+
+    A layer from elsewhere is a spiking one if its `gives_spikes` attribute is true.
+    """
 
     def report(name: str, _layer: nn.Module, _inputs: Any, output: Any) -> None:
         watch(name, output[0] if isinstance(output, tuple) else output)
 
     with ExitStack() as hooks:
         for name, layer in network.named_modules():
-            if _fires(layer):
+            if fires(layer):
                 hooks.enter_context(layer.register_forward_hook(partial(report, name)))
         yield
 
 
-def _fires(layer: nn.Module) -> bool:
-    return isinstance(layer.neurons if isinstance(layer, Recurrent) else layer, LIF)
-
-
-def _effective_products(layer: Any, active: Tensor) -> Tensor:
-    """For each sample, the non-zero weights that its `active` inputs meet."""
-    groups = getattr(layer, "groups", 1)
-    fan_out = (layer.weight != 0).unflatten(0, (groups, -1)).sum(1, dtype=torch.float32)
-    if isinstance(layer, nn.Linear):
-        met = active * fan_out[0]
-    else:
-        convolve: Any = _CONVOLUTIONS[fan_out.ndim]
-        met = convolve(active, fan_out, None, layer.stride, layer.padding, layer.dilation, groups)
-    return met.round().flatten(1).sum(1, dtype=torch.float64)
+def fires(layer: nn.Module) -> bool:
+    is_ours = isinstance(layer.neurons if isinstance(layer, Recurrent) else layer, LIF)
+    return is_ours or getattr(layer, "gives_spikes", False)

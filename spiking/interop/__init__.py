@@ -1,0 +1,20 @@
+"""Networks to and from snnTorch, Norse and NIR, and other people's networks as models."""
+
+from spiking.interop.imported import ImportedNetwork, as_model
+from spiking.interop.nir import from_nir, to_nir, write_nir
+from spiking.interop.norse import from_norse, to_norse
+from spiking.interop.snntorch import from_snntorch, to_snntorch
+from spiking.interop.wrapped import WrappedModule
+
+__all__ = [
+    "ImportedNetwork",
+    "WrappedModule",
+    "as_model",
+    "from_nir",
+    "from_norse",
+    "from_snntorch",
+    "to_nir",
+    "to_norse",
+    "to_snntorch",
+    "write_nir",
+]

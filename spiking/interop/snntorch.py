@@ -1,0 +1,141 @@
+"""Networks to and from snnTorch, whose neurons reset one step late."""
+
+import inspect
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spiking.errors import import_optional
+from spiking.interop.converting import VANISHING, Converter, over_pixels, refusal
+from spiking.nn.network import Network, Population, build_layer, leaves
+from spiking.nn.surrogates import Surrogate
+
+# The surrogates that both libraries have, with snnTorch's name for the sharpness.
+_SHARPNESS_NAMES = {"atan": "alpha", "fast_sigmoid": "slope", "sigmoid": "slope"}
+_WRAP_IT = "It can still be trained and compared as the 'torch' model"
+
+
+@dataclass(frozen=True)
+class OurSpike:
+    """A `spike_grad` with one of our surrogates, firing `offset` above snnTorch's threshold.
+
+    snnTorch subtracts its threshold, so this is how it can fire at one level and subtract another.
+    """
+
+    surrogate: Surrogate
+    offset: Tensor
+
+    def __call__(self, excess: Tensor) -> Tensor:
+        return self.surrogate.spike(excess - self.offset.to(excess))
+
+
+def from_snntorch(
+    module: nn.Module, input_shape: tuple[int, ...], step_us: int, steps: int
+) -> Network:
+    """A Sequential of torch layers and `Leaky` or `Synaptic` neurons, as it is when evaluating.
+
+    Neurons that come last and never reset become a readout, which gives out its voltage.
+    """
+    snntorch = import_optional("snntorch", "snntorch")
+    converter, layers = Converter(input_shape), list(leaves(module))
+    for place, (name, layer) in enumerate(layers, 1):
+        if type(layer).forward in (snntorch.Leaky.forward, snntorch.Synaptic.forward):
+            _add_neurons(converter, name, layer, is_last=place == len(layers))
+        else:
+            converter.add_module(name, layer)
+    return converter.network(step_us, steps)
+
+
+def to_snntorch(network: Network) -> nn.Sequential:
+    """A Sequential that takes one step a call, and keeps its state until `snntorch.utils.reset`.
+
+    If it ends in neurons it returns their tuple: spikes first, and the voltage last.
+    """
+    shapes, last = network.shapes(), next(reversed(network.layers))
+    layers = OrderedDict(
+        (name, _neurons(name, part, shapes[name], is_last=name == last))
+        if isinstance(part, Population)
+        else (name, build_layer(part, nn))
+        for name, part in network.layers.items()
+    )
+    return nn.Sequential(layers)
+
+
+def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> None:
+    def constant(values: Any) -> np.ndarray:
+        return converter.by_channel(name, values)
+
+    decay = constant(layer.beta).clip(0, 1)
+    current_decay = constant(layer.alpha).clip(0, 1) if hasattr(layer, "syn") else None
+    if layer.state_quant or layer.inhibition or (layer.graded_spikes_factor != 1).any():
+        raise refusal(name, f"it uses state_quant, inhibition or graded spikes. {_WRAP_IT}")
+    if is_last and layer.reset_mechanism == "none":
+        converter.add_neurons(name, decay, current_decay)
+        return
+    subtracted, drop = constant(layer.threshold), None
+    surrogate, offset = _spike_function(name, layer.spike_grad)
+    threshold = subtracted + constant(offset)
+    if (threshold < 0).any():
+        raise refusal(name, "with a threshold below zero, snnTorch resets before the first step")
+    match layer.reset_mechanism, bool(layer.reset_delay):
+        case "none", _:
+            drop = np.zeros(1)
+        case "subtract", True:
+            # snnTorch subtracts after the next step's decay, and we do before it.
+            decay = np.maximum(decay, VANISHING)
+            drop = subtracted / decay
+        case "subtract", False:
+            cause = "with reset_delay=False, snnTorch holds back the next spike of a neuron that "
+            raise refusal(name, f"{cause}stays above threshold. {_WRAP_IT}")
+        case "zero", True if current_decay is not None:
+            cause = "a Synaptic with a delayed reset to zero also drops the next step's input"
+            raise refusal(name, f"{cause}. Train it with reset_delay=False")
+    converter.add_neurons(name, decay, current_decay, threshold, drop, surrogate)
+
+
+def _spike_function(name: str, spike_grad: Any) -> tuple[Surrogate, Any]:
+    """The surrogate, and how far above the threshold the neurons fire."""
+    if isinstance(spike_grad, OurSpike):
+        return spike_grad.surrogate, spike_grad.offset
+    shape = getattr(spike_grad, "__qualname__", "").removesuffix(".<locals>.inner")
+    if shape in _SHARPNESS_NAMES and spike_grad.__module__ == "snntorch.surrogate":
+        sharpness = inspect.getclosurevars(spike_grad).nonlocals[_SHARPNESS_NAMES[shape]]
+        return Surrogate(shape, float(sharpness)), 0.0
+    if spike_grad(torch.tensor([-1, 0, 1e-6, 2])).tolist() != [0, 0, 1, 1]:
+        raise refusal(name, "its spike_grad does not give 1 above the threshold and 0 elsewhere")
+    return Surrogate(), 0.0
+
+
+def _neurons(name: str, part: Population, shape: tuple[int, ...], is_last: bool) -> nn.Module:
+    snntorch = import_optional("snntorch", "snntorch")
+
+    def tensor(constant: np.ndarray) -> Tensor:
+        return torch.tensor(over_pixels(constant, shape), dtype=torch.float32)
+
+    options: dict[str, Any] = {"beta": tensor(part.decay), "init_hidden": True, "output": is_last}
+    if part.threshold is None:
+        if not is_last:
+            raise refusal(name, "snnTorch passes on spikes, so a readout must come last")
+        options["reset_mechanism"] = "none"
+    else:
+        level, surrogate = part.threshold, part.surrogate
+        if (level < 0).any():
+            raise refusal(
+                name, "with a threshold below zero, snnTorch resets before the first step"
+            )
+        if part.reset_drop is None:
+            # Only this way round does each of the two neurons reset as ours does.
+            options |= {"reset_mechanism": "zero", "reset_delay": part.current_decay is None}
+        elif not np.allclose(part.decay * part.reset_drop, level, rtol=2e-7, atol=0):
+            level = part.decay * part.reset_drop
+        options["threshold"] = tensor(level)
+        options["spike_grad"] = OurSpike(surrogate, tensor(part.threshold - level))
+        if level is part.threshold and surrogate.shape in _SHARPNESS_NAMES:
+            options["spike_grad"] = getattr(snntorch.surrogate, surrogate.shape)(surrogate.k)
+    if part.current_decay is None:
+        return snntorch.Leaky(**options)
+    return snntorch.Synaptic(alpha=tensor(part.current_decay), **options)
