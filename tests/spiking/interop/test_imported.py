@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+
+import spiking
+from spiking import Events, SpikingError, nn
+from spiking.interop import as_model
+from spiking.nn.network import Dense, Flatten, Network, Population
+from tests.spiking.interop.networks import lively
+from tests.tiny import HEIGHT, WIDTH, column
+
+SHAPE = 2, HEIGHT, WIDTH
+LIF = Population(np.float32([0.5]), threshold=np.float32([1]))
+
+
+def column_detector(columns, shape=SHAPE, last=LIF):
+    """Output i answers to the events in `columns[i]`."""
+    weight = np.zeros((len(columns), *shape), np.float32)
+    for output, x in enumerate(columns):
+        weight[output, :, :, x] = 1
+    dense = Dense(weight.reshape(len(columns), -1))
+    return Network({"flat": Flatten(), "dense": dense, "out": last}, shape, 2500, 4)
+
+
+def test_it_predicts_as_it_is_with_classes_in_the_order_of_the_outputs():
+    thresholds = Population(np.float32([0.5]), threshold=np.float32([1, 1, 99]))
+    model = as_model(column_detector([1, 5, 9], last=thresholds), ["west", "centre", "east"])
+    assert model.predict([column(x) for x in (5, 1, 9, 3)]).tolist() == ["centre", "west", "", ""]
+
+
+def test_numbered_classes_are_in_numeric_order_by_default():
+    clips, labels = [column(x) for x in range(11)], [str(x) for x in range(11)]
+    model = spiking.model("network", source=column_detector(range(11)), epochs=0)
+    assert model.fit(clips, labels).predict(clips).tolist() == labels
+
+
+def test_counts_reach_it_whole_and_in_place_unless_there_is_a_ceiling():
+    burst = Events([2500] * 300, [2] * 300, [0] * 300, [1] * 300, WIDTH, HEIGHT, start_us=0)
+    network = column_detector([1, 9])
+    inputs = as_model(network, ["a", "b"]).inputs(burst)
+    assert inputs.shape == (1, 4, *SHAPE)
+    assert inputs[0, 1, 1, 0, 2] == inputs.sum() == 300
+    assert as_model(network, ["a", "b"], ceiling=1).inputs(burst).sum() == 1
+
+
+def test_flat_and_pooled_input_take_the_sensors_size():
+    pooled = column_detector([0, 4], shape=(2, 3, 6))
+    flat = Network({"dense": pooled.layers["dense"], "out": LIF}, (36,), 2500, 4)
+    for network in (pooled, flat):
+        model = as_model(network, ["a", "b"], size=(WIDTH, HEIGHT))
+        assert model.predict([column(9), column(1)]).tolist() == ["b", "a"]
+        assert model.network().input_shape == (2, 3, 6)
+
+
+def test_a_readouts_mean_voltage_is_the_logit():
+    model = as_model(column_detector([1, 9], last=Population(np.float32([0]))), ["a", "b"])
+    twenty_events_in_four_steps = torch.tensor([[5.0, 0]]).softmax(1)
+    np.testing.assert_allclose(model.predict_proba([column(1)]), twenty_events_in_four_steps, 1e-4)
+
+
+def test_it_trains_further_and_is_saved_whole(tmp_path):
+    neurons = nn.CubaLIF([0.5, 0.6, 0.7], reset="subtract", surrogate=nn.Surrogate("sigmoid", 3))
+    layers = nn.Conv2d(2, 3, 3, padding=(1, 2)), nn.MaxPool2d(2), neurons, nn.AvgPool2d(2)
+    module = lively(nn.Sequential(*layers, nn.Flatten(), nn.Linear(9, 4), nn.LIF()))
+    source = Network.from_module(module, SHAPE, 2500, 4)
+    before = source.layers["0"].weight.copy()
+    clips = [column(x, seed=seed) for x in (1, 9) for seed in range(8)]
+    labels = ["left"] * 8 + ["right"] * 8
+    model = clone(spiking.model("network", source=source, epochs=40, learning_rate=0.03))
+    assert model.fit(clips, labels).score(clips, labels) == 1
+    assert np.array_equal(model.source.layers["0"].weight, before)
+
+    model.save(tmp_path / "m.safetensors")
+    loaded = spiking.load(tmp_path / "m.safetensors")
+    assert np.array_equal(loaded.predict_proba(clips), model.predict_proba(clips))
+    assert loaded.network().layers["2"].surrogate == neurons.surrogate
+    assert loaded.costs(clips) == model.costs(clips)
+    assert clone(loaded).set_params(epochs=1).fit(clips, labels).score(clips, labels) == 1
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({}, "needs a network"),
+        ({"source": column_detector([1, 2, 3])}, r"\(3,\), but 2 classes"),
+        ({"source": column_detector([1, 2], shape=(2, 4, 4))}, "no pooling.*12x5"),
+        ({"source": column_detector([1, 2]), "classes": ("a", "c")}, "classes are"),
+        ({"source": "network.nir"}, "must be a Network"),
+    ],
+)
+def test_a_network_that_does_not_suit_the_data_is_refused(parameters, message):
+    with pytest.raises(SpikingError, match=message):
+        spiking.model("network", **parameters).fit([column(1), column(2)], ["a", "b"])
