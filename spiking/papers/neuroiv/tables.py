@@ -1,0 +1,112 @@
+"""Tables IV to VIII, with the paper's figure in brackets after ours."""
+
+from collections.abc import Sequence
+
+from spiking.evaluate.tables import MISSING, Table, counted
+from spiking.papers.neuroiv import published
+from spiking.papers.neuroiv.study import FUSED, Study
+
+_TITLES = {"rgb": "RGB", FUSED: "All, fused"}
+_BRACKETS = "The paper's figures are in brackets."
+
+
+def _beside(ours: float | None, paper: float | None, digits: int = 1) -> str:
+    """Our share and the paper's per cent."""
+    own = MISSING if ours is None else f"{100 * ours:.1f}"
+    return own if paper is None else f"{own} ({paper:.{digits}f})"
+
+
+def _title(modality: str) -> str:
+    return _TITLES.get(modality, modality.capitalize())
+
+
+def by_window(studies: Sequence[Study]) -> Table | None:
+    study = next((study for study in studies if study.by_window), None)
+    if study is None:
+        return None
+    rows = []
+    for encoder, row in published.TABLE_4.items():
+        paper = dict(zip(published.WINDOWS_MS, row, strict=True)) if study.name == "gesture" else {}
+        ours = {ms: study.by_window.get((encoder, ms)) for ms in published.WINDOWS_MS}
+        rows.append([encoder, *(_beside(share, paper.get(ms)) for ms, share in ours.items())])
+    caption = (
+        f"Table IV. Accuracy of cnn-lstm on {study.name} in per cent, by encoder and window. The "
+        "paper's figures, in brackets, are from a part of its gestures that it does not define."
+    )
+    return Table(["Encoder", *(f"{ms} ms" for ms in published.WINDOWS_MS)], rows, caption)
+
+
+def by_task(studies: Sequence[Study]) -> Table:
+    rows = []
+    for study in studies:
+        paper = published.TABLE_5.get(study.name, {})
+        for (name, modality), accuracy in study.accuracy.items():
+            if modality == "events":
+                found = study.results.models[name]
+                interval = "{:.1f}–{:.1f}".format(*(100 * end for end in found.accuracy_interval))
+                rows.append([study.name, name, _beside(accuracy, paper.get(name), 2), interval])
+        majority = _beside(study.results.protocol.majority_rate, None)
+        rows.append([study.name, "always the commonest class", majority, MISSING])
+    tested = ", ".join(
+        f"{counted(len(study.results.protocol.clips), 'clip')} of {study.name}" for study in studies
+    )
+    caption = f"Table V. Accuracy on events in per cent, on {tested}. {_BRACKETS}"
+    return Table(["Task", "Model", "Accuracy", "95% interval"], rows, caption, text_columns=2)
+
+
+def by_light(studies: Sequence[Study]) -> Table | None:
+    rows = []
+    for study in studies:
+        for (name, modality), low in study.low_light.items():
+            paper = published.TABLE_6.get((study.name, name, modality), (None, None))
+            scores = map(_beside, (study.accuracy[name, modality], low), paper)
+            rows.append([study.name, name, _title(modality), *scores])
+    caption = (
+        "Table VI. Accuracy in per cent of models trained in normal light. Low light is tested on "
+        f"{counted(sum(study.low_light_clips for study in studies), 'clip')} of subjects that they "
+        f"have not seen. {_BRACKETS}"
+    )
+    header = ["Task", "Model", "Modality", "Normal light", "Low light"]
+    return Table(header, rows, caption, text_columns=3) if rows else None
+
+
+def by_modality(studies: Sequence[Study]) -> Table | None:
+    found = {modality for study in studies for _, modality in study.accuracy}
+    modalities = [name for name in (*published.MODALITIES, "grey", FUSED) if name in found]
+    rows = []
+    for study in studies:
+        paper = published.TABLE_7.get(study.name, {})
+        for name in _networks(study):
+            keys = [(name, modality) for modality in modalities]
+            cells = (_beside(study.accuracy.get(key), paper.get(key)) for key in keys)
+            rows.append([study.name, name, *cells])
+    caption = (
+        "Table VII. Accuracy in per cent, by modality. The fusion averages the probabilities of "
+        f"the networks in its row. {_BRACKETS}"
+    )
+    header = ["Task", "Model", *map(_title, modalities)]
+    return Table(header, rows, caption, text_columns=2) if found - {"events"} else None
+
+
+def time_per_frame(studies: Sequence[Study], device: str) -> Table | None:
+    study = next((study for study in studies if study.name == "gaze"), studies[0])
+    names, rows = _networks(study), []
+    for modality in dict.fromkeys(modality for _, modality in study.seconds_per_frame):
+        cells = []
+        for name in names:
+            seconds = study.seconds_per_frame.get((name, modality))
+            paper = published.TABLE_8.get((name, modality))
+            own = MISSING if seconds is None else f"{seconds * 1e3:.3f}"
+            cells.append(own if paper is None else f"{own} ({paper:.2f})")
+        rows.append([_title(modality), *cells])
+    caption = (
+        f"Table VIII. Milliseconds a frame, for one clip of {study.name} from its resized frames "
+        f"to its label, on {device}. The paper's figures, in brackets, are for full-size networks "
+        "on hardware that it does not name."
+    )
+    return Table(["Modality", *names], rows, caption) if rows else None
+
+
+def _networks(study: Study) -> list[str]:
+    finished = {name for name, _ in study.accuracy}
+    return [name for name in published.NETWORKS if name in finished]
