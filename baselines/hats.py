@@ -57,6 +57,8 @@ class TimeSurfaces(Extractor[SurfaceState]):
     tau_us: int = 10**9
     downsample: int = 1
 
+    may_be_zero = ("radius",)
+
     @property
     def grid(self) -> tuple[int, int]:
         side = self.cell * self.downsample

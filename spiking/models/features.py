@@ -19,14 +19,25 @@ State = TypeVar("State")
 
 _SURVEYED_CLIPS = 10_000
 _CLIPS_PER_BATCH = 256
+MAX_FEATURE_BYTES = 16 * 2**30
+MAX_WEIGHTS = 2**29
 
 
 @dataclass(frozen=True)
 class Extractor(ABC, Generic[State]):
     """Turns a clip into named arrays, chunk by chunk, with the same result however it is cut.
 
-    Its fields are JSON numbers or text, and extractors with equal fields give equal features.
+    Its fields are numbers, and extractors with equal fields give equal features.
     """
+
+    may_be_zero: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not (0 < value < np.inf or (value == 0 and name in self.may_be_zero)):
+                raise SpikingError(
+                    f"{name} of {type(self).__name__} must be positive, not {value}."
+                )
 
     @abstractmethod
     def start(self) -> State:
@@ -124,6 +135,33 @@ def check_fits(events: Events, width: int, height: int) -> None:
         raise SpikingError(f"These events are from a {events.sensor} sensor, not {width}x{height}.")
 
 
+def check_feature_bytes(held: int, done: int, total: int) -> None:
+    """Refuse early, if the bytes `held` for `done` of `total` clips lead past the limit."""
+    expected = held * total / max(done, min(total, 10))
+    if expected > MAX_FEATURE_BYTES:
+        raise SpikingError(
+            f"The features of {total:,} clips would take about {expected / 2**30:,.0f} GiB, and "
+            f"the limit is {MAX_FEATURE_BYTES >> 30}. Raise downsample, or use fewer clips."
+        )
+
+
+def feature_bytes(features: Features) -> int:
+    return sum(array.nbytes for array in features.values())
+
+
+def random_weights(
+    random: np.random.Generator, shape: tuple[int, ...], deviation: float
+) -> np.ndarray:
+    if (count := int(np.prod(shape))) > MAX_WEIGHTS:
+        raise SpikingError(
+            f"This model would have {count:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Raise downsample."
+        )
+    weights = random.standard_normal(shape, np.float32)
+    weights *= deviation
+    return weights
+
+
 Kind = TypeVar("Kind", bound=Extractor[Any])
 
 
@@ -143,6 +181,10 @@ class FeatureClassifier(Classifier, Generic[Kind]):
             raise SpikingError("The training clips hold no events. Check the recordings.")
         events, duration_us = np.median(extents[filled], axis=0).tolist()
         return self._adapt(Survey([sample[index] for index in filled], sensor, events, duration_us))
+
+    def notes(self) -> list[str]:
+        side = getattr(self.extractor_, "downsample", 1)
+        return [f"It pools {side}x{side} pixels into one."] if side > 1 else []
 
     @abstractmethod
     def _adapt(self, survey: Survey) -> Kind: ...
@@ -175,7 +217,12 @@ class FeatureClassifier(Classifier, Generic[Kind]):
             self.history_.append({"epoch": len(self.history_) + 1} | row)
 
     def _extract(self, clips: Sequence[Clip]) -> list[Features]:
-        return list(track(self.extractor_.each(clips), "Features", len(clips)))
+        features, held = [], 0
+        for found in track(self.extractor_.each(clips), "Features", len(clips)):
+            features.append(found)
+            held += feature_bytes(found)
+            check_feature_bytes(held, len(features), len(clips))
+        return features
 
     def _batches(self, clips: Sequence[Clip]) -> Iterator[list[Features]]:
         for start in range(0, len(clips), _CLIPS_PER_BATCH):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from spiking.errors import SpikingError
+from spiking.events import Clip
 from spiking.models.base import Costs, Labelled, SizedClip
 from spiking.models.features import (
     Features,
@@ -14,6 +15,7 @@ from spiking.models.features import (
     pooled,
     pooling_for,
     power_of_two,
+    random_weights,
 )
 from spiking.models.parameters import Count, NonNegative, Positive, Range, Seed
 from spiking.models.sfnn.coding import Patterns, first_spike_times
@@ -98,6 +100,11 @@ class SFNN(VotingClassifier[Slicer]):
         self.epochs = epochs
         self.seed = seed
 
+    def patterns(self, clip: Clip) -> Patterns:
+        """The spikes that the tempotrons get from `clip`: a pattern for each slice."""
+        sized = self._ready([clip])[0]
+        return self._patterns([self.extractor_(sized)])[0]
+
     def _setting(self, name: str, adapted: Any = None) -> Any:
         given = getattr(self, name)
         return PRESETS[self.preset].get(name, adapted) if given is None else given
@@ -109,7 +116,7 @@ class SFNN(VotingClassifier[Slicer]):
         cell_hz = 1e6 * events_per_us / (pooled(width, downsample) * pooled(height, downsample))
         search_us = self._setting("search_us", survey.duration_us / _SEARCHES_PER_CLIP)
         forgetting = 2.0 ** round(np.log2(_FORGOTTEN_PER_EVENT * cell_hz))
-        return Slicer(
+        return self.extractor_type(
             width,
             height,
             search_events=power_of_two(search_us * events_per_us),
@@ -131,8 +138,8 @@ class SFNN(VotingClassifier[Slicer]):
         should_fire = targets[:, None] == np.arange(neurons) // self.neurons_per_class
 
         random = np.random.default_rng(self.seed)
-        weights = random.standard_normal((neurons, self.extractor_.outputs), np.float32)
-        weights *= self._setting("initial_deviation")
+        shape = neurons, self.extractor_.outputs
+        weights = random_weights(random, shape, self._setting("initial_deviation"))
         self.tempotrons_ = Tempotrons(weights, self._setting("tau"))
         prepared, rate = self.tempotrons_.prepare(patterns), self._setting("learning_rate")
         lowest, stalled = np.inf, 0

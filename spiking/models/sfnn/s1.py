@@ -44,6 +44,8 @@ class S1:
         filters: ArrayLike = _GABOR_BANK,
         downsample: int = 1,
     ) -> None:
+        if min(width, height, downsample) < 1 or not forgetting >= 0:
+            raise SpikingError("S1 needs a positive size and downsample, and forgetting from 0 up.")
         self.width, self.height, self.downsample = width, height, downsample
         self.cells = pooled(height, downsample), pooled(width, downsample)
         self.forgetting = forgetting

@@ -56,6 +56,8 @@ class Slicer(Extractor[SlicerState]):
     c1_threshold: float = 0.2
     spikes_per_slice: int = 100
 
+    may_be_zero = ("forgetting", "c1_threshold")
+
     @cached_property
     def s1(self) -> S1:
         return S1(self.width, self.height, self.forgetting, downsample=self.downsample)

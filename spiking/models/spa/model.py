@@ -6,8 +6,16 @@ from typing import Annotated
 
 import numpy as np
 
+from spiking.errors import SpikingError
 from spiking.models.base import Costs, Labelled, SizedClip
-from spiking.models.features import FeatureClassifier, Features, Survey, pooling_for, power_of_two
+from spiking.models.features import (
+    FeatureClassifier,
+    Features,
+    Survey,
+    pooling_for,
+    power_of_two,
+    random_weights,
+)
 from spiking.models.parameters import Count, Positive, Range, Seed
 from spiking.models.spa.decision import DecisionLayer
 from spiking.models.spa.gabor_spikes import GaborSpikes, GaborState
@@ -63,9 +71,11 @@ class SPA(FeatureClassifier[GaborSpikes]):
         return layer if self.threshold else _calibrated(layer, survey)
 
     def _learn(self, features: list[Features], training: Labelled) -> Iterator[dict[str, float]]:
+        if not any(len(found["addresses"]) for found in features):
+            raise SpikingError("No training clip makes a Gabor map spike. Lower spa.threshold.")
         random = np.random.default_rng(self.seed)
         shape = self.copies, len(self.classes_), self.extractor_.outputs
-        weights = random.standard_normal(shape, np.float32) * self.initial_deviation
+        weights = random_weights(random, shape, self.initial_deviation)
         self.layer_ = DecisionLayer(weights, self.tau_us or 4 * self.extractor_.tau_us)
         trains = self.layer_.prepare([(f["addresses"], f["times_us"]) for f in features])
         for _ in track(range(self.epochs), "Training spa"):

@@ -83,6 +83,7 @@ class Findings:
             per_part = _spread(_per_cent(parts) if parts else None)
             rows.append([name, _spread(own), _spread(paper), per_part])
         caption = f"Table 4. Accuracy in per cent, mean ± standard deviation. {self.protocol}"
+        caption += " The paper gives few of its settings. Our defaults adapt, and pool pixels."
         if "boe-forest" in self.models:
             trees = self.models["boe-forest"].get_params()["trees"]
             caption += (

@@ -23,6 +23,8 @@ from spiking.models.features import (
     FeatureClassifier,
     Remembered,
     VotingClassifier,
+    check_feature_bytes,
+    feature_bytes,
 )
 from spiking.parallel import parallel_map
 from spiking.progress import console, track
@@ -113,7 +115,12 @@ class Trials:
             clip.features.update({one: one.finish(state) for one, state in states.items()})
             return seconds
 
-        timed = list(track(parallel_map(extract, self.clips), "Features", len(self.clips)))
+        timed, held = [], 0
+        progress = track(parallel_map(extract, self.clips), "Features", len(self.clips))
+        for seconds, clip in zip(progress, self.clips, strict=True):
+            timed.append(seconds)
+            held += sum(map(feature_bytes, clip.features.values()))
+            check_feature_bytes(held, len(timed), len(self.clips))
         return {one: sum(seconds.get(one, 0) for seconds in timed) for one in extractors}
 
     def _keep_only(self, extractors: set[Extractor[Any] | None]) -> None:

@@ -85,6 +85,15 @@ def test_empty_training_clips_are_borne_unless_all_are(name):
         trained(name, [SILENCE] * 27)
 
 
+def test_sizes_past_the_limits_are_refused():
+    clips = [random_events(0, 3000, 1280, 720)] * 2000
+    bags = spiking.model("boe-svm", downsample=1, segment_events=1000, segments_per_bag=1)
+    with pytest.raises(SpikingError, match="Raise downsample, or use fewer clips"):
+        bags.fit(clips, [0, 1] * 1000)
+    with pytest.raises(SpikingError, match="weights, and the limit"):
+        trained("sfnn", [random_events(0, 30, 128, 128)] * 27, downsample=1, neurons_per_class=1000)
+
+
 def test_a_remembered_clip_is_read_once():
     reads = []
 

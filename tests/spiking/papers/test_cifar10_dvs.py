@@ -1,0 +1,107 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.model_selection import cross_val_score
+
+import spiking
+from spiking import SpikingError
+from spiking.cli import main
+from spiking.data.simulated import simulated
+from spiking.data.splits import make_folds
+from spiking.papers.cifar10_dvs import reproduce
+from spiking.papers.cifar10_dvs.trials import Trials
+from spiking.simulate import Rig, film_folder
+
+RIG = Rig((16, 16), loops=2)
+OPTIONS = {"models": ["knn", "sfnn", "boe-svm"], "folds": 2, "settings": {"sfnn.epochs": 2}}
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    images, labels = load_digits(n_class=3, return_X_y=True)
+    path = tmp_path_factory.mktemp("images") / "digits.npz"
+    np.savez(path, images=images[:30].reshape(-1, 8, 8) / 16, labels=labels[:30])
+    return path
+
+
+@pytest.fixture(scope="module")
+def data(archive):
+    return simulated(archive, rig=RIG)
+
+
+@pytest.fixture(scope="module")
+def out(data, tmp_path_factory):
+    return reproduce(data, tmp_path_factory.mktemp("out"), **OPTIONS).parent
+
+
+def results(folder):
+    return json.loads((folder / "cifar10-dvs.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("row", "name", "settings"),
+    [("sfnn", "sfnn", {"epochs": 2}), ("knn MNoXA", "knn", {"statistic": "MNoXA"})],
+)
+def test_shared_features_score_as_plain_cross_validation(data, out, row, name, settings):
+    folds = [(fold.train, fold.test) for fold in make_folds(data, folds=2).folds]
+    model = spiking.model(name, **settings)
+    expected = cross_val_score(model, data.recordings, data.labels, cv=folds).tolist()
+    assert [fold["accuracy"] for fold in results(out)["table4"][row]["folds"]] == expected
+
+
+def test_the_page_sets_the_paper_beside_ours_and_says_what_differs(out):
+    page = (out / "report.html").read_text(encoding="utf-8")
+    for text in (
+        "22.10 ± 0.87",
+        "86,551",
+        "16.71",
+        "Ours (simulated)",
+        "do not compare",
+        "Figure 4",
+    ):
+        assert text in page
+    found = results(out)
+    assert list(found["table5"]) == ["1", "2"]  # the recordings hold no more loops
+    assert found["table5"]["2"]["accuracy"] == found["table4"]["boe-svm"]["accuracy"]
+
+
+def test_only_changed_models_run_again(data, out, monkeypatch):
+    before, trained, score = results(out), [], Trials._score
+
+    def counting(self, model, *rest):
+        trained.append(type(model).__name__)
+        return score(self, model, *rest)
+
+    monkeypatch.setattr(Trials, "_score", counting)
+    reproduce(data, out, **OPTIONS | {"settings": {"sfnn.epochs": 1}})
+    reproduce(data, out, **OPTIONS)
+    assert (trained, results(out)) == (["SFNN", "SFNN"], before)
+
+
+def test_mistakes_are_refused_before_any_work(data, tmp_path):
+    with pytest.raises(SpikingError, match="Did you mean 'trees'"):
+        reproduce(data, tmp_path, settings={"tree": 5})
+    (tmp_path / "report.html").write_text("someone's own")
+    with pytest.raises(SpikingError, match="another folder"):
+        reproduce(data, tmp_path)
+
+
+def test_the_command_takes_a_stored_set(archive, tmp_path):
+    film_folder(archive, tmp_path / "set", rig=RIG)
+    options = [
+        "--quick",
+        "--models",
+        "boe-forest",
+        "--set",
+        "trees=3",
+        "--out",
+        str(tmp_path / "out"),
+    ]
+    with pytest.raises(SystemExit, match="0"):
+        main(["reproduce", "cifar10-dvs", str(tmp_path / "set"), *options])
+    found = results(tmp_path / "out")
+    assert found["simulated"]
+    assert found["table4"]["boe-forest"]["settings"]["trees"] == 3
+    assert len(found["table4"]["boe-forest"]["folds"]) == 3
