@@ -13,7 +13,7 @@ from torch import Tensor
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
 from spiking.models.base import Labelled
-from spiking.models.parameters import Positive, Range
+from spiking.models.parameters import Range
 from spiking.models.spiking_classifier import SpikingClassifier, Voting
 from spiking.nn import Layer, Network, Surrogate
 from spiking.nn.network import Dense, Flatten, NetworkBuilder, Part, Population
@@ -35,7 +35,6 @@ class ImportedNetwork(SpikingClassifier):
     classes: tuple[Any, ...] | None = None
     ceiling: Annotated[int, Range(1, _LARGEST_COUNT)] = _LARGEST_COUNT
     epochs: Annotated[int, Range(0)] | None = None
-    learning_rate: Positive = 1e-3
     # The network fixes these, so they are not parameters.
     steps: int = field(init=False, default=1)
     step_us: None = field(init=False, default=None)
@@ -43,6 +42,10 @@ class ImportedNetwork(SpikingClassifier):
 
     def notes(self) -> list[str]:
         return ["It began as an imported network, whose earlier training data is not known here."]
+
+    def peak_drives(self) -> dict[str, float]:
+        """A network that was not trained here has seen no clip, and so has none."""
+        return super().peak_drives() if self.history_ else {}
 
     def _fit(self, training: Labelled, validation: Labelled | None) -> None:
         if self.epochs != 0:

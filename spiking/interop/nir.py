@@ -33,8 +33,7 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     converter = Converter(network.input_shape)
     for name, part in network.layers.items():
         if isinstance(part, Population):
-            # Norse reads every LIF as having r = 1, so its gain goes into the weights.
-            gain = 1 / leak_of(part.decay) if _kind(part) == "LIF" else 1.0
+            gain = 1 / leak_of(part.decay) if _has_gain_in_weights(part) else 1.0
             converter.add_neurons(name, **vars(part), gain=gain)
         else:
             converter.add(name, part)
@@ -105,6 +104,11 @@ def _kind(part: Population) -> str:
     return kind if part.threshold is None else f"{kind}F"
 
 
+def _has_gain_in_weights(part: Population) -> bool:
+    """Norse reads every LIF as having r = 1, which snnTorch reads rightly only with one decay."""
+    return _kind(part) == "LIF" and len(np.unique(part.decay)) == 1
+
+
 def _node(nir: Any, name: str, part: Part, shape: tuple[int, ...], dt: float) -> Any:
     """The node for a part that takes steps of `shape`."""
     match part:
@@ -140,7 +144,7 @@ def _constants(part: Population, dt: float) -> dict[str, Any]:
     constants: dict[str, Any] = {} if part.threshold is None else {"v_threshold": part.threshold}
     if kind in ("I", "IF"):
         return constants | {"r": 1 / dt}
-    constants |= {"r": 1.0 if kind == "LIF" else 1 / leak, "v_leak": 0.0}
+    constants |= {"r": 1.0 if _has_gain_in_weights(part) else 1 / leak, "v_leak": 0.0}
     if part.current_decay is None:
         return constants | {"tau": dt / leak}
     current_leak = leak_of(part.current_decay)

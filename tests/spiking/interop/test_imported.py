@@ -26,6 +26,7 @@ def column_detector(columns, shape=SHAPE, last=LIF):
 def test_it_predicts_as_it_is_with_classes_in_the_order_of_the_outputs():
     thresholds = Population(np.float32([0.5]), threshold=np.float32([1, 1, 99]))
     model = as_model(column_detector([1, 5, 9], last=thresholds), ["west", "centre", "east"])
+    assert model.peak_drives() == {}
     assert model.predict([column(x) for x in (5, 1, 9, 3)]).tolist() == ["centre", "west", "", ""]
 
 

@@ -14,6 +14,7 @@ from spiking import SpikingError, nn
 from spiking.interop import from_nir, to_nir, write_nir
 from spiking.nn import Network
 from tests.spiking.interop.networks import (
+    BY_CHANNEL,
     READOUTS,
     SHAPE,
     TIMING,
@@ -78,6 +79,11 @@ def test_their_importers_get_our_spikes(library, neurons, path):
     got = run_with_state(IMPORTERS[library](nir.read(path)), x)
     # Two of the three flatten the batch away.
     assert_same(got if got.ndim == 3 else got.T[None], run_ours(network, x))
+
+
+def test_snntorchs_importer_gets_our_spikes_with_a_decay_for_each_channel():
+    network, x = our_network(nn.LIF(BY_CHANNEL)), counts(batch=1)
+    assert_same(run_with_state(import_from_nir(to_nir(network)), x).T[None], run_ours(network, x))
 
 
 def test_a_neuron_with_no_leak_first_fires_at_step_17(path):
