@@ -1,8 +1,9 @@
 """CNN-LSTM: a frozen ImageNet Inception V3 describes each frame, and an LSTM reads the sequence."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from hashlib import sha256
+from threading import Lock
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from baselines.video.size import Footprint
 from baselines.video.weights import RANDOM, imagenet_weights, weights_notes
 from spiking.models.base import Costs, Labelled, SizedClip
 from spiking.models.parameters import Range
-from spiking.models.torch_classifier import Windows
 from spiking.nn.operations import counting
 from spiking.training import Augmentation, Recipe
 from spiking.training.loop import mixed_precision
@@ -25,6 +25,8 @@ _WEIGHTS = "timm/inception_v3.tv_in1k"
 _FEATURES, _CELLS, _DENSE = 2048, 2048, 512
 _PIXELS_AT_ONCE = {"cpu": 10 * 299**2, "cuda": 80 * 299**2}
 _BACKBONE = "backbone."
+# Clips are encoded on threads, but the backbone already uses every core, or the whole GPU.
+_ONE_CLIP_AT_A_TIME = Lock()
 
 
 def _inception() -> nn.Module:
@@ -53,8 +55,8 @@ class Head(nn.Module):
 class CNNLSTM(VideoClassifier):
     """An LSTM of 2048 cells on Inception V3's pooled features.
 
-    `weights` is a hub name, a folder, a file or "random". The features are computed once and kept
-    for all epochs, so there is no augmentation. `width` narrows the LSTM and shrinks the frames.
+    `weights` is a hub name, a folder, a file or "random". The features are computed once and
+    cached, so there is no augmentation. `width` narrows the LSTM and shrinks the frames.
     """
 
     weights: str = _WEIGHTS
@@ -73,7 +75,7 @@ class CNNLSTM(VideoClassifier):
 
     def _footprint(self, size: Size) -> Footprint:
         shape = size.frames, _FEATURES
-        return Footprint.of(lambda: Head(size, len(self.classes_)), shape, 4)
+        return Footprint.of(lambda: Head(size, len(self.classes_)), shape)
 
     def _fit(self, training: Labelled, validation: Labelled | None) -> None:
         self._set_backbone(self._first_weights())
@@ -101,15 +103,18 @@ class CNNLSTM(VideoClassifier):
         self.backbone_.load_state_dict(weights, assign=True)
         channels_last(self.backbone_.requires_grad_(False).eval().to(self._device))
 
-    def _network_inputs(self, clips: Iterable[Windows]) -> Iterator[Windows]:
-        frames, side, _ = self.size_
-        at_once = max(_PIXELS_AT_ONCE[self._device.type] // side**2, 1)
-        remaining = iter(clips)
-        while group := list(islice(remaining, max(at_once // frames, 1))):
-            # Side by side in time, the clips' frames are one long clip.
-            joined = torch.from_numpy(np.concatenate([clip.samples for clip in group], 3))
-            features = np.concatenate([self._features(part) for part in joined.split(at_once, 3)])
-            yield from map(Windows, features.reshape(len(group), 1, frames, _FEATURES))
+    def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
+        # The cache of features is keyed by `adapted_`, and a folder's weights may be replaced.
+        digest = sha256(str(self._device).encode())
+        for tensor in self.backbone_.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return super()._adapt(clips) | {"backbone": digest.hexdigest()}
+
+    def _network_input(self, frames: np.ndarray) -> np.ndarray:
+        at_once = max(_PIXELS_AT_ONCE[self._device.type] // self.size_.side**2, 1)
+        with _ONE_CLIP_AT_A_TIME:
+            parts = torch.from_numpy(frames).split(at_once, 3)
+            return np.concatenate([self._features(part) for part in parts])[None]
 
     def _features(self, sample: Tensor) -> np.ndarray:
         with torch.inference_mode(), mixed_precision(self._device):

@@ -84,7 +84,8 @@ class LateFusion(Classifier):
         )
 
     def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        arrays, described = {}, []
+        arrays: dict[str, np.ndarray] = {}
+        described = []
         for index, member in enumerate(self.members_):
             own, facts = member._state()
             arrays |= {f"{index}/{name}": array for name, array in own.items()}

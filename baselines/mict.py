@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import timm
 import torch
@@ -19,7 +20,9 @@ _WIDTHS, _STRIDES = (64, 128, 256, 512), (1, 2, 2, 2)
 
 
 def _resnet(widths: tuple[int, ...]) -> nn.Module:
-    resnet = timm.create_model("resnet18", num_classes=0, channels=widths, zero_init_last=False)
+    resnet: Any = timm.create_model(
+        "resnet18", num_classes=0, channels=widths, zero_init_last=False
+    )
     # timm's stem has 64 channels at any width, so the layers that meet it are made again.
     resnet.conv1 = nn.Conv2d(3, widths[0], 7, 2, 3, bias=False)
     resnet.bn1 = nn.BatchNorm2d(widths[0])

@@ -5,7 +5,6 @@ It needs no network: the backbones have random weights, which take as long as Im
 """
 
 import argparse
-from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
@@ -58,11 +57,11 @@ def untrained(model, clip):
 def measure(name, clip, batch_size, repeats):
     model = untrained(MODELS.pop(name), clip)
     clips = [clip] * 2 * core_count()
-    encoding = best_seconds(lambda: list(parallel_map(model._windows, clips)), 2) / len(clips)
-    (windows,) = model._all_windows([clip])
+    encoding = best_seconds(lambda: list(parallel_map(model._frames, clips)), 2) / len(clips)
+    windows = model._windows(clip)
     batch = model._as_batch(windows.samples.repeat(batch_size, 0))
     targets = torch.eye(CLASSES, device=batch.device)[torch.arange(batch_size) % CLASSES]
-    recipe = replace(model._recipe(batch_size, b""), batch_size=batch_size)
+    recipe = model._recipe(batch_size, b"")
     trainer = Trainer(model.network_.train(), model._objective, recipe)
     step = best_seconds(lambda: trainer.step(batch, targets), repeats)
     if not trainer.totals.isfinite().all():
@@ -76,7 +75,7 @@ def measure(name, clip, batch_size, repeats):
         flush=True,
     )
     if batch.is_cuda:
-        estimate = model._footprint(model.size_).needs(batch_size, batch_size, "cuda")["cuda"]
+        estimate = model._footprint(model.size_).training_bytes(batch_size, "cuda")
         memory[name] = torch.cuda.max_memory_allocated(), estimate
 
 

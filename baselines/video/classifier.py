@@ -2,8 +2,8 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Annotated, Any, ClassVar, Literal
@@ -17,7 +17,7 @@ from baselines.video.size import Footprint, Size, check_memory
 from spiking.encoders import encode, evenly_chosen
 from spiking.encoders.windows import window_count
 from spiking.events import Clip
-from spiking.models.parameters import Count, Positive, Range
+from spiking.models.parameters import Count, Positive, Range, Share
 from spiking.models.torch_classifier import TorchClassifier, Windows
 from spiking.parallel import parallel_map
 from spiking.progress import console
@@ -57,6 +57,10 @@ class VideoClassifier(TorchClassifier):
     width: Annotated[float, Range(0, 8, above=True)] = 1.0
     batch_size: Annotated[int, Range(2)] = 16  # batch norm needs two clips
     learning_rate: Positive | None = None  # type: ignore[assignment]
+    shift: Share = 0.08
+    zoom: Share = 0.15
+    rotation: Annotated[float, Range(0, 180)] = 15.0
+    warp: Share = 0.0
 
     name: ClassVar[str]
     _paper_side: ClassVar[int] = 80
@@ -87,10 +91,10 @@ class VideoClassifier(TorchClassifier):
 
     def seconds_per_frame(self, clip: Clip, repeats: int = 3) -> float:
         """The best time from one clip's resized frames to its scores, divided by their number."""
-        windows, seconds = self._windows(self._ready([clip])[0]), []
+        frames, seconds = self._frames(self._ready([clip])[0]), []
         for _ in range(1 + repeats):
             started = perf_counter()
-            self._evidence_of(self._network_inputs([windows]))
+            self._evidence_of([Windows(self._network_input(frames))])
             seconds.append(perf_counter() - started)
         return min(seconds) / self.size_.frames
 
@@ -104,7 +108,7 @@ class VideoClassifier(TorchClassifier):
         usual_side = max(round(self._paper_side * math.sqrt(self.width)), self._smallest_usual_side)
         size = Size(frames, self.side or usual_side, self.width)
         name, device = self.name, self._device.type
-        check_memory(name, self._footprint, size, self.batch_size, len(clips), device)
+        check_memory(name, self._footprint, size, min(self.batch_size, len(clips)), device)
         if device == "cpu" and self.width > 0.5:
             console.print(
                 f"{name} at this width is slow without a GPU. width=0.125 suits a laptop."
@@ -119,7 +123,7 @@ class VideoClassifier(TorchClassifier):
 
     def _footprint(self, size: Size) -> Footprint:
         shape = size.side, size.side, size.frames, 3 if self.modality == "rgb" else 1
-        return Footprint.of(lambda: self._network(size, len(self.classes_)), shape, 1)
+        return Footprint.of(lambda: self._network(size, len(self.classes_)), shape)
 
     def _resized(self, clip: Clip, size: Size) -> np.ndarray:
         if self.takes_events:
@@ -129,26 +133,25 @@ class VideoClassifier(TorchClassifier):
             frames = recording_with(clip, self.modality).frames(self.modality, size.frames)
         return resized(frames, size.side)
 
-    def _windows(self, clip: Clip) -> Windows:
+    def _frames(self, clip: Clip) -> np.ndarray:
+        """A batch of one clip: uint8 `(1, height, width, time, channel)`."""
         sample = self._resized(clip, self.size_)
-        return Windows(as_bytes(sample, self.adapted_["white"], self.adapted_["channels"])[None])
+        return as_bytes(sample, self.adapted_["white"], self.adapted_["channels"])[None]
 
-    def _all_windows(self, clips: Sequence[Clip]) -> Iterable[Windows]:
-        return self._network_inputs(super()._all_windows(clips))
+    def _network_input(self, frames: np.ndarray) -> np.ndarray:
+        return frames
 
-    def _network_inputs(self, clips: Iterable[Windows]) -> Iterable[Windows]:
-        """What `network_` takes, given the clips' frames."""
-        return clips
+    def _windows(self, clip: Clip) -> Windows:
+        return Windows(self._network_input(self._frames(clip)))
 
     def _build(self) -> nn.Module:
         return self._network(self.size_, len(self.classes_))
 
-    @contextmanager
-    def _while_training(self, batch: Tensor) -> Iterator[None]:
+    def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
         # Batch norm's usual start, a variance of 1, would outlast the few steps of a small set.
         with mixed_precision(batch.device):
             torch.optim.swa_utils.update_bn([batch], self.network_)
-        yield
+        return super()._while_training(batch)
 
     def _recipe(self, sample_count: int, data_mark: bytes) -> Recipe:
         # Adam moves a neuron in proportion to its number of inputs, so narrow layers need more.

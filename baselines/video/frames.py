@@ -13,6 +13,7 @@ from spiking.models.base import SizedClip
 Modality = Literal["events", "grey", "rgb", "depth", "infrared"]
 
 _WHITE_PERCENTILE = 99.5
+_BILINEAR = Image.Resampling.BILINEAR
 
 
 def unwrapped(clip: Clip) -> Clip:
@@ -39,8 +40,8 @@ def resized(frames: np.ndarray, side: int) -> np.ndarray:
         if plane.dtype != np.uint8:
             # Depth cameras mark a pixel without a reading as 0 or as the largest value.
             plane = np.where(plane == np.iinfo(np.uint16).max, 0, plane).astype(np.float32)
-        picture = Image.fromarray(plane)
-        planes[index] = picture.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=1)
+        small = Image.fromarray(plane).resize((side, side), _BILINEAR, reducing_gap=1)
+        planes[index] = np.asarray(small)
     return planes.transpose(2, 3, 0, 1)
 
 

@@ -30,16 +30,13 @@ class Size(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """A network's weights, and for one clip its layers' outputs and its stored bytes."""
+    """The number of a network's weights, and of its layers' outputs for one clip."""
 
     weights: int
     activations: int
-    sample_bytes: int
 
     @classmethod
-    def of(
-        cls, build: Callable[[], nn.Module], shape: tuple[int, ...], itemsize: int
-    ) -> "Footprint":
+    def of(cls, build: Callable[[], nn.Module], shape: tuple[int, ...]) -> "Footprint":
         """Found by running one sample of `shape` on the meta device, which allocates nothing."""
         outputs = []
 
@@ -54,13 +51,11 @@ class Footprint(NamedTuple):
                     layer.register_forward_hook(count)
             network(sample)
         weights = sum(parameter.numel() for parameter in network.parameters())
-        return cls(weights, sum(outputs), sample.numel() * itemsize)
+        return cls(weights, sum(outputs) + 3 * sample.numel())
 
-    def needs(self, batch_size: int, clips: int, device: str) -> dict[str, int]:
-        """The bytes that training takes, by device. The encoded clips wait on the host."""
-        batch = min(batch_size, clips) * self.activations * _BYTES_PER_ACTIVATION[device]
-        needed = {"cpu": clips * self.sample_bytes}
-        return needed | {device: needed.get(device, 0) + self.weights * _BYTES_PER_WEIGHT + batch}
+    def training_bytes(self, batch_size: int, device: str) -> int:
+        batch = batch_size * self.activations * _BYTES_PER_ACTIVATION[device]
+        return self.weights * _BYTES_PER_WEIGHT + batch
 
 
 def free_bytes(device: str) -> int:
@@ -74,36 +69,26 @@ def free_bytes(device: str) -> int:
 
 
 def check_memory(
-    name: str,
-    footprint: Callable[[Size], Footprint],
-    size: Size,
-    batch_size: int,
-    clips: int,
-    device: str,
+    name: str, footprint: Callable[[Size], Footprint], size: Size, batch_size: int, device: str
 ) -> None:
     """Refuse a training that will not fit, and name the nearest settings that would."""
-    free = {place: free_bytes(place) for place in {"cpu", device}}
-
-    def shortfalls(found: Footprint, batch_size: int) -> dict[str, int]:
-        needs = found.needs(batch_size, clips, device)
-        return {place: needed for place, needed in needs.items() if needed > free[place]}
-
-    if not (short := shortfalls(footprint(size), batch_size)):
+    needed, free = footprint(size).training_bytes(batch_size, device), free_bytes(device)
+    if needed <= free:
         return
-    place, needed = short.popitem()
     problem = (
-        f"Training {name} on {clips:,} clips of {size.frames:,} frames needs about "
-        f"{needed / 2**30:,.1f} GiB of {'GPU memory' if place == 'cuda' else 'memory'}, and "
-        f"{free[place] / 2**30:,.1f} GiB is free."
+        f"Training {name} on batches of {batch_size} clips of {size.frames:,} frames needs about "
+        f"{needed / 2**30:,.1f} GiB of {'GPU memory' if device == 'cuda' else 'memory'}, and "
+        f"{free / 2**30:,.1f} GiB is free."
     )
     for smaller in _ever_smaller(size):
         found = footprint(smaller)
         for fewer in (batch_size, *(count for count in (16, 8, 4, 2) if count < batch_size)):
-            if not shortfalls(found, fewer):
+            # With a margin, since what is free will differ a little next time.
+            if found.training_bytes(fewer, device) <= 0.9 * free:
                 settings = smaller._asdict() | {"batch_size": fewer}
                 listed = " ".join(f"{key}={value}" for key, value in settings.items())
                 raise SpikingError(f"{problem} These settings would fit: {listed}")
-    raise SpikingError(f"{problem} Free some memory, or train on fewer clips.")
+    raise SpikingError(f"{problem} Free some memory.")
 
 
 def _ever_smaller(size: Size) -> Iterator[Size]:

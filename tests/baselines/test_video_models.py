@@ -15,8 +15,10 @@ from baselines.lrcn import LRCN, LRCNNetwork
 from baselines.mict import MiCT, MiCTNetwork
 from baselines.video import Size, size
 from baselines.video.frames import as_bytes, resized, white_level
+from spiking.data import Recording
 from spiking.data.gestures import gestures
 from spiking.errors import SpikingError
+from tests.tiny import column, write_bin
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 OFFLINE = {CNNLSTM: {"weights": "random"}, LRCN: {}, C3D: {}, MiCT: {"weights": "random"}}
@@ -172,3 +174,16 @@ def test_depth_keeps_its_place_and_its_range():
     sample = resized(depth, 8)
     corners = as_bytes(sample, white_level([sample]), 1)[::7, ::7, 0, 0]
     assert corners.tolist() == [[255, 64], [0, 255]]
+
+
+def test_features_of_files_are_computed_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPIKING_CACHE", str(tmp_path))
+    monkeypatch.setattr("spiking.data.cache.SPILL_SECONDS", 0)
+    paths = [tmp_path / "left.bin", tmp_path / "right.bin"]
+    for path, x in zip(paths, (1, 9), strict=True):
+        write_bin(path, column(x))
+    clips, calls, features = list(map(Recording, paths)), [], CNNLSTM._features
+    monkeypatch.setattr(CNNLSTM, "_features", lambda *given: calls.append(1) or features(*given))
+    for seed, total in ((0, 2), (0, 2), (1, 4)):  # another seed is another random backbone
+        CNNLSTM(width=1 / 16, epochs=2, weights="random", seed=seed).fit(clips, ["left", "right"])
+        assert len(calls) == total

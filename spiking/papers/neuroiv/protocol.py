@@ -21,7 +21,10 @@ from spiking.papers.neuroiv.tasks import small_part, split_tasks
 from spiking.papers.settings import configured
 from spiking.progress import console
 
-MODELS = (*NETWORKS, "snn", "cnn")
+MODELS = (*NETWORKS, "snn", "sfnn", "spa", "cnn")
+_VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
+    "cnn": {"cnn, one summed frame": {"steps": 1, "step_us": None}},
+}
 _QUICK = {"width": 0.125, "frames": 8, "epochs": 40}
 # Inception's cost falls only with the frames' size, and its features are quickly learned.
 _QUICK_CNN_LSTM = {"width": 0.0625, "epochs": 20}
@@ -78,16 +81,19 @@ def reproduce(
 def _models_for(
     task: str, names: Sequence[str], quick: bool, seed: int, settings: Mapping[str, Any]
 ) -> dict[str, Classifier]:
-    usual = {}
+    usual: dict[str, Any] = {}
     for name in set(names) & set(NETWORKS):
         own: dict[str, Any] = {"frames": TASKS[task].frames} if task in TASKS else {}
         if quick:
             own |= _QUICK | (_QUICK_CNN_LSTM if name == "cnn-lstm" else {})
         usual |= {f"{name}.{key}": value for key, value in own.items()}
     models = configured(names, seed, usual | dict(settings))
-    if "cnn" in models:
-        models["cnn on one summed frame"] = clone(models["cnn"]).set_params(steps=1, step_us=None)
-    return models
+    with_variants = {}
+    for name, model in models.items():
+        with_variants[name] = model
+        for title, changes in _VARIANTS.get(name, {}).items():
+            with_variants[title] = clone(model).set_params(**changes)
+    return with_variants
 
 
 def _plain(name: str) -> str:
