@@ -14,6 +14,7 @@ from spiking.errors import SpikingError, unknown
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -64,6 +64,7 @@ def compare(
         typer.echo("Interrupted. Finished runs are kept: run this again to go on.", err=True)
         results, status = interruption.results, 130
     if results.models:
+        report = write_report(results)  # first, since a closed pipe can cut the printing short
         show_results(results, Console())
-        typer.echo(f"Report: {write_report(results)}")
+        typer.echo(f"Report: {report}")
     raise typer.Exit(status)

@@ -1,6 +1,7 @@
 """`spiking info`."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,35 +37,47 @@ def info(
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
-    """Describe a recording, a data set or a trained model."""
+    """Describe a recording, a data set or a trained model.
+
+    A data set is also checked: damaged files and leaks are listed, and make the exit status 1.
+    """
     from rich.console import Console
 
-    from spiking.data import Dataset
+    from spiking.data import Dataset, check, is_dataset
     from spiking.evaluate.survey import survey
     from spiking.evaluate.tables import say
 
     if out and (out.suffix.lower() != ".html" or is_model_file(source)):
         raise SpikingError("--out takes an .html file, for a recording or a data set.")
+    clip_us, surveyed = parse_duration(clip), None
+    findings = check(source, **reading) if is_dataset(source) else None
     if is_model_file(source):
         facts, parts = _model(source)
+    elif findings and not findings.readable:
+        facts, parts = {"name": source}, []
+    elif isinstance(opened := open_source(source, clip_us, reading), Dataset):
+        surveyed = survey(opened, seed=seed)
+        facts, parts = _dataset(opened, surveyed)
     else:
-        opened = open_source(source, parse_duration(clip), reading)
-        if isinstance(opened, Dataset):
-            surveyed = survey(opened, seed=seed)
-            facts, parts = _dataset(opened, surveyed)
-        else:
-            facts, parts = _recording(opened)
+        facts, parts = _recording(opened)
         if out:
-            from spiking.report.data_figures import data_page
+            name = Path(source).name
+            surveyed = survey(Dataset([opened], [""], name=name, simulated=opened.simulated))
+    if findings:
+        facts["findings"] = asdict(findings)
+        parts += findings.lines()
+    if out and surveyed:
+        from spiking.report.data_figures import data_page
 
-            if not isinstance(opened, Dataset):
-                name = Path(source).name
-                surveyed = survey(Dataset([opened], [""], name=name, simulated=opened.simulated))
-            parts.append(f"Page: {data_page(surveyed).write(out)}")
+        parts.append(f"Page: {data_page(surveyed).write(out)}")
     if as_json:
         typer.echo(json.dumps(facts, indent=1))
     else:
         say(Console(), *parts)
+    if findings and findings.faults:
+        raise SpikingError(
+            f"{source} has faults that would stop or spoil a run. Mend those listed."
+        )
 
 
 def _recording(recording: "Recording") -> Description:

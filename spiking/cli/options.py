@@ -10,7 +10,9 @@ import typer
 
 from spiking.errors import SpikingError
 
-DATA_HELP = "A folder with a folder per class, a manifest, or a built-in name."
+DATA_HELP = (
+    "A folder with a folder per class, a manifest, a path pattern, tonic:NAME or a built-in name."
+)
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes every random choice.")]
 ClipLength = Annotated[

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spiking.data import Dataset
-from spiking.data.splits import make_folds
+from spiking.data.splits import Fold, make_folds
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import digest, model_digest, pictures_digest
 from spiking.evaluate.job import Job, Part
@@ -77,6 +77,8 @@ def make_plan(
     split = make_folds(data, folds=folds, test=test, seed=seed)
     data = split.data
     scans = scan_all(data.recordings)
+    for fold in split.folds:
+        _refuse_copies(data, scans, fold)
     # Each group goes by the place of its first clip, which stays the same when a folder is moved.
     _, firsts, members = np.unique(data.groups, return_index=True, return_inverse=True)
     labels, groups = data.labels, firsts[members]
@@ -100,9 +102,9 @@ def make_plan(
     def part(places: np.ndarray) -> Part:
         return Part([data.recordings[place] for place in places], labels[places], groups[places])
 
-    contents = digest(
-        [one.digest for one in scans], pictures_digest(data.recordings), labels, groups
-    )
+    surveyed = survey(data, seed=seed, scans=scans)
+    events = [(one.digest, one.start_us, one.statistics.duration_us) for one in scans]
+    contents = digest(events, surveyed.sensor, pictures_digest(data.recordings), labels, groups)
     digests = {name: model_digest(untrained) for name, untrained in models.items()}
     jobs: dict[str, list[Job]] = {name: [] for name in models}
     for number, fold in enumerate(split.folds):
@@ -123,13 +125,25 @@ def make_plan(
         for name, untrained in models.items():
             jobs[name].append(job(name=name, key=digest(key, digests[name]), model=untrained))
     ordered = [job for own in jobs.values() for job in own]
-    return Plan(survey(data, seed=seed, scans=scans), protocol, ordered)
+    return Plan(surveyed, protocol, ordered)
 
 
 def _group_kind(data: Dataset, tested_groups: np.ndarray) -> str:
     if data.subjects is not None:
         return "subject"
     return "clip" if len(set(tested_groups)) == len(tested_groups) else "source recording"
+
+
+def _refuse_copies(data: Dataset, scans: Sequence[Scan], fold: Fold) -> None:
+    """A copy under another name is a leak that only reading the files can show."""
+    seen = {scans[place].digest: place for place in (*fold.train, *fold.validation)}
+    for place in fold.test:
+        if scans[place].digest in seen and scans[place].statistics.events:
+            raise SpikingError(
+                f"{data.recordings[place]} would be tested on, but it has the same events as "
+                f"{data.recordings[seen[scans[place].digest]]}, which is trained on. That leak "
+                "would inflate the scores: remove one. `spiking info` lists every copy."
+            )
 
 
 def _probes(scans: Sequence[Scan], folds: int, seed: int) -> tuple[list[int], list[int]]:

@@ -174,14 +174,14 @@ class Results:
             tested.append(Pair(first, second, difference, p, min(1, p * comb(len(ranked), 2))))
         return tested
 
-    def trained(self, name: str, fold: int = 0) -> "Classifier":
-        """The model that was trained on a fold (counted from 0), loaded from the results folder."""
+    def trained(self, name: str, fold: int = 0, **supplied: Any) -> "Classifier":
+        """The model of a fold (counted from 0), as `spiking.load` gives it with `supplied`."""
         from spiking.models import load
 
         model_file = self._model(name).runs[fold].model_file
         if self.folder is None or model_file is None:
             raise SpikingError(f"The trained {name} was not saved. Give `compare` an `out` folder.")
-        return load(self.folder / model_file)
+        return load(self.folder / model_file, **supplied)
 
     def json(self) -> str:
         stored = {

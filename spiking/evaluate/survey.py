@@ -38,22 +38,26 @@ _EVENTS_FOR_FULL_SIDE = 8000
 
 
 class Scan(NamedTuple):
-    """What reading one clip showed. `digest` changes with any of its events."""
+    """What reading one clip showed. `digest` is of its events alone, without span or sensor."""
 
     statistics: Statistics
     rate: RateTrace
     digest: str
+    start_us: int
 
 
 def scan(clip: Clip) -> Scan:
-    tally, rate, digest = Tally(), RateTrace(), hashlib.sha256()
+    tally, rate, start_us = Tally(), RateTrace(), None
+    # One for each column, so that where the chunks end makes no difference.
+    hashes = {column: hashlib.sha256() for column in "txyp"}
     for chunk in clip.chunks():
+        start_us = chunk.start_us if start_us is None else start_us
         tally.add(chunk)
         rate.add(chunk)
-        digest.update(f"{chunk.start_us} {chunk.end_us} {chunk.sensor}".encode())
-        for column in (chunk.t, chunk.x, chunk.y, chunk.p):
-            digest.update(column.data)
-    return Scan(tally.statistics(), rate, digest.hexdigest())
+        for column, running in hashes.items():
+            running.update(getattr(chunk, column).data)
+    digest = "".join(running.hexdigest()[:16] for running in hashes.values())
+    return Scan(tally.statistics(), rate, digest, start_us or 0)
 
 
 def scan_all(clips: Sequence[Clip]) -> list[Scan]:

@@ -140,3 +140,11 @@ def test_info_agrees_with_what_is_known_of_real_files(spiking, real_data):
     assert (facts["width"], facts["height"], round(facts["refresh_hz"])) == (128, 128, 75)
     empty = f"{real_data}/formats/davis346_header_only.aedat"
     assert json.loads(spiking(f"info {empty} --json --out empty.html").out)["events"] == 0
+
+
+def test_info_lists_every_damaged_file(spiking, class_folders):
+    for name in ("left/2.bin", "right/7.bin"):
+        (class_folders / name).write_bytes(b"\1\2\3\4\5\6\7")
+    printed = spiking("info sides", status=1).out
+    assert "left/2.bin" in printed
+    assert "right/7.bin" in printed

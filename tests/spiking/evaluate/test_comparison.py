@@ -81,6 +81,7 @@ def test_the_folder_holds_everything_and_loads_again(class_folders, out):
     assert Results.load(out) == results
     assert results.trained("a/b").widths == [2]
     assert results.trained("A b").widths == [4]
+    assert results.trained("A b", seed=3).seed == 3
     assert results.models["a/b"].notes == ["Narrower than the paper's."]
     stored = json.loads((out / "results.json").read_text())["models"]["a/b"]
     row = next(csv.DictReader((out / "results.csv").read_text().splitlines()))
@@ -119,7 +120,7 @@ def test_the_same_comparison_again_trains_and_moves_nothing(class_folders, out, 
     assert not (out / "earlier").exists()
 
 
-@pytest.mark.parametrize("change", ["setting", "seed", "folds", "event", "label"])
+@pytest.mark.parametrize("change", ["setting", "seed", "folds", "event", "label", "size"])
 def test_any_change_trains_again_and_keeps_the_earlier_results(class_folders, out, fits, change):
     first = compare(class_folders, {"m": Tiny()}, out=out)
     if change == "event":
@@ -127,7 +128,8 @@ def test_any_change_trains_again_and_keeps_the_earlier_results(class_folders, ou
     if change == "label":
         (class_folders / "right").rename(class_folders / "starboard")
     options = {"seed": {"seed": 1}, "folds": {"folds": 2}}.get(change, {})
-    compare(class_folders, {"m": Tiny(epochs=3 if change == "setting" else 2)}, out=out, **options)
+    data = dataset(class_folders, size=(20, 20) if change == "size" else None)
+    compare(data, {"m": Tiny(epochs=3 if change == "setting" else 2)}, out=out, **options)
     assert len(fits) == 1 + options.get("folds", 1)
     assert Results.load(out / "earlier" / "1") == first
     assert Results.load(out / "earlier" / "1").trained("m").epochs == 2
@@ -229,3 +231,9 @@ def test_a_changed_picture_trains_again(class_folders, out, fits, tmp_path):
             video.write_bytes(content)
         compare(Dataset(recordings, [path.parent.name for path in paths]), ["tiny"], out=out)
     assert len(fits) == 2
+
+
+def test_a_copy_of_a_training_file_is_not_tested_on(class_folders, tmp_path):
+    write_bin(tmp_path / "other" / "left" / "copy.bin", column(1, seed=3))
+    with pytest.raises(SpikingError, match=r"copy\.bin .* same events as .*3\.bin"):
+        compare(class_folders, ["tiny"], test=tmp_path / "other")

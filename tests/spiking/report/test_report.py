@@ -78,7 +78,7 @@ def test_no_answer_has_a_column_only_where_it_occurs(report):
 
 def test_many_classes_get_a_list_of_errors(tmp_path):
     places = [*range(29), 0]  # the last class looks like the first
-    clips = [column(x, seed=seed, width=30) for seed in range(2) for x in places]
+    clips = [column(x, seed=seed, width=30) for seed, x in enumerate(places * 2)]
     results = compare(Dataset(clips, [f"c{n:02}" for n in range(30)] * 2), {"m": Tiny()}, folds=2)
     with pytest.raises(SpikingError, match="Give a path"):
         write_report(results)
