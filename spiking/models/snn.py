@@ -2,16 +2,21 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from spiking import nn
+from spiking.encoders.lif import THRESHOLD
+from spiking.events import Clip
 from spiking.models.parameters import Count, Positive, Share
 from spiking.models.spiking_classifier import SpikingClassifier
+from spiking.models.torch_classifier import Windows
+from spiking.nn.encoder import Fired
 from spiking.nn.normalise import normalised_weights
 
 
@@ -21,12 +26,16 @@ class SNN(SpikingClassifier):
 
     Each class has `voters` output neurons, and the class whose neurons fire most wins. There are no
     biases, so no events means no spikes, no work and no label.
+
+    `lif_encoder` first puts NeuroIV's neuron at each pixel: "stepped" is learned and runs on Loihi,
+    and "per-event" is the paper's own and runs on the host.
     """
 
     channels: tuple[Count, ...] = (16, 32, 64)
     voters: Count = 8
     decay: Share = 0.5
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
+    lif_encoder: Literal["stepped", "per-event"] | None = None
     drive: Positive = 0.7
     centres: bool = True
     bias: bool = False
@@ -39,6 +48,13 @@ class SNN(SpikingClassifier):
     def _layers(self) -> nn.Layer:
         layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
         channels, (height, width) = 2, self._input_size
+        if self.lif_encoder == "stepped":
+            # A pooled pixel gathers many events, so the threshold starts in proportion to the counts.
+            threshold = max(THRESHOLD, self.adapted_["ceiling"] / 4)
+            layers["encoder"] = nn.SteppedLIFEncoder(
+                self.adapted_["step_us"], threshold, learn=True
+            )
+            channels = 1
         for index, outputs in enumerate(self.channels, 1):
             kernel = self.first if index == 1 else 3
             stride = self.strides[min(index, len(self.strides)) - 1]
@@ -54,6 +70,15 @@ class SNN(SpikingClassifier):
         layers["dense"] = nn.Linear(channels * height * width, outputs, bias=self.bias)
         layers["output"] = nn.LIF(self.out_decay, surrogate=self.surrogate)
         return nn.Sequential(layers)
+
+    def _sensed(self, clip: Clip) -> Clip:
+        return Fired(clip) if self.lif_encoder == "per-event" else clip
+
+    def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
+        return super()._adapt([self._sensed(clip) for clip in clips])
+
+    def _windows(self, clip: Clip) -> Windows:
+        return super()._windows(self._sensed(clip))
 
     def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
         return normalised_weights(self.network_, batch, self.drive, self.centres, self.norm)

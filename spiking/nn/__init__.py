@@ -3,6 +3,7 @@
 from spiking.nn.backends import plain_torch
 from spiking.nn.containers import Recurrent, Residual, Sequential, firing_rates
 from spiking.nn.dynamics import NeuronState
+from spiking.nn.encoder import LIFEncoder, SteppedLIFEncoder
 from spiking.nn.layers import (
     AvgPool2d,
     BatchNorm2d,
@@ -25,6 +26,7 @@ __all__ = [
     "CubaLIF",
     "Dropout",
     "Flatten",
+    "LIFEncoder",
     "Layer",
     "LeakyReadout",
     "Linear",
@@ -35,6 +37,7 @@ __all__ = [
     "Recurrent",
     "Residual",
     "Sequential",
+    "SteppedLIFEncoder",
     "Surrogate",
     "firing_rates",
     "plain_torch",

@@ -37,6 +37,7 @@ def normalised_weights(
 ) -> Iterator[None]:
     """Train within this. On the batch `x`, each layer's drive starts with the spread `drive`."""
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    layers = [layer for layer in layers if layer.weight.requires_grad]
 
     def calibrate(layer: Any, inputs: tuple[Any, ...]) -> None:
         spread = layer.forward(inputs[0])[0].std()

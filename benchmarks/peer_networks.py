@@ -1,0 +1,94 @@
+"""One of our networks rebuilt in snnTorch, Norse and SpikingJelly, each at its best.
+
+Every peer gets time-major, channels-last input, runs its weight layers once over all steps, and
+loops over time only inside its neurons.
+"""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+import spiking.nn
+
+Neuron = Callable[[Tensor], Tensor]
+
+
+def spikingjelly_neuron(decay: float, surrogate: str) -> Neuron:
+    from spikingjelly.activation_based import functional
+    from spikingjelly.activation_based import surrogate as surrogates
+
+    slope = surrogates.ATan() if surrogate == "atan" else surrogates.PiecewiseQuadratic()
+    tau = 1 / (1 - decay)
+
+    def run(drive: Tensor) -> Tensor:
+        rest = torch.zeros_like(drive[0], dtype=torch.float32)
+        return functional.lif_multi_step(drive, rest, tau, False, 1.0, 0.0, slope, True)[0]
+
+    return run
+
+
+def snntorch_neuron(decay: float, _: str) -> Neuron:
+    import snntorch
+
+    cell = snntorch.Leaky(beta=decay, reset_mechanism="zero")
+    return lambda drive: _unrolled(cell, drive, torch.zeros_like(drive[0]))
+
+
+def norse_neuron(decay: float, _: str) -> Neuron:
+    from norse.torch import LIFBoxCell, LIFBoxParameters
+
+    # Norse scales its input by 1 - decay; a threshold scaled alike gives the same spikes.
+    leak = torch.tensor(1 - decay)
+    cell = LIFBoxCell(LIFBoxParameters(tau_mem_inv=leak, v_th=leak), dt=1.0)
+    return lambda drive: _unrolled(cell, drive, None)
+
+
+def _unrolled(cell: nn.Module, drive: Tensor, state: object) -> Tensor:
+    spikes = []
+    for now in drive.unbind():
+        fired, state = cell(now, state)
+        spikes.append(fired)
+    return torch.stack(spikes)
+
+
+PEERS = {"SpikingJelly": spikingjelly_neuron, "snnTorch": snntorch_neuron, "Norse": norse_neuron}
+
+
+class PeerNetwork(nn.Module):
+    """From `(time, batch, height, width, channel)` or `(time, batch, feature)` to mean outputs."""
+
+    def __init__(self, ours: nn.Sequential, make_neuron: Callable[[float, str], Neuron]) -> None:
+        super().__init__()
+        self.weights, self.calls = nn.ModuleList(), []
+        for layer in ours:
+            if isinstance(layer, spiking.nn.LIF):
+                self.calls.append(make_neuron(layer.decay.value.item(), layer.surrogate.shape))
+            else:
+                self.weights.append(_plain_copy(layer))
+                self.calls.append(partial(_over_all_steps, self.weights[-1]))
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for call in self.calls:
+            x = call(x)
+        return x.float().mean(0)
+
+
+def _plain_copy(layer: nn.Module) -> nn.Module:
+    """The torch layer that ours extends, with the same weights in torch's usual order."""
+    plain = copy.deepcopy(layer)
+    plain.__class__ = next(
+        kind for kind in type(layer).__mro__[1:] if kind.__name__ == type(layer).__name__
+    )
+    for parameter in plain.parameters():
+        parameter.data = parameter.data.contiguous()
+    return plain
+
+
+def _over_all_steps(layer: nn.Module, x: Tensor) -> Tensor:
+    frames = x.flatten(0, 1)
+    frames = layer(frames.movedim(-1, 1) if frames.ndim == 4 else frames)
+    return frames.movedim(1, -1).unflatten(0, x.shape[:2])
