@@ -15,6 +15,7 @@ from baselines.video import Size, VideoClassifier
 from baselines.video.classifier import as_pictures, as_video, channels_last
 from baselines.video.size import Footprint
 from baselines.video.weights import RANDOM, imagenet_weights, weights_notes
+from spiking.events import Clip
 from spiking.models.base import Costs, Labelled, SizedClip
 from spiking.models.parameters import Range
 from spiking.nn.operations import counting
