@@ -131,7 +131,7 @@ def _mapped(file: BinaryIO, wanted: set[Any] | None = None) -> dict[str, Encoded
 
 
 def _new_draft(prefix: str, keep: bool) -> BinaryIO:
-    """A file for a new pack. One that will not be kept has no name, so nothing can leave it behind."""
+    """A file for a new pack. One that will not be kept has no name, so it cannot be left."""
     folder = cache_folder()
     folder.mkdir(parents=True, exist_ok=True)
     if keep and _limit_bytes():

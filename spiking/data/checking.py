@@ -99,16 +99,16 @@ def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _Reading], lis
         # Only a whole pass finds damage outside the clips, and it gives each a place to seek to.
         is_cut = any((r.start_us, r.end_us) != (None, None) for r in recordings)
         survey = recordings[0].origin.survey() if is_cut else None
-        readings = [_read(r, survey and survey.bookmark_for(r.start_us or 0)) for r in recordings]
+        readings = [_read(r.cut(survey)[0] if survey else r) for r in recordings]
     except SpikingError as error:
         return {}, [str(error) if recordings[0].path else f"{recordings[0]}: {error}"]
     return dict(zip(rows, readings, strict=True)), list(dict.fromkeys(faults))
 
 
-def _read(recording: Recording, bookmark: Any) -> _Reading:
+def _read(recording: Recording) -> _Reading:
     """The digest is of the events, so a copy in another format or on another clock matches."""
     digests, count, first_us = [sha256() for _ in "txyp"], 0, None
-    for chunk in recording.origin.chunks(recording.start_us, recording.end_us, bookmark):
+    for chunk in recording.stored_chunks():
         if len(chunk):
             first_us = chunk.t[0] if first_us is None else first_us
             columns = (

@@ -69,7 +69,7 @@ def _suffix(name: str) -> str:
 
 
 def _recordings_among(files: Found) -> Found:
-    """Files with a recording's suffix. Any that is unusual here is opened, to tell it from notes."""
+    """Files with a recording's suffix. An unusual one is opened, to tell it from notes."""
     found = [
         (names, path)
         for names, path in files

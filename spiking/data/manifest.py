@@ -143,9 +143,10 @@ def _entries(path: str, strict: bool) -> list[Entry]:
                 raise SpikingError(f"The {blank[0]} is blank. Fill it in, or remove the row.")
             span = _span(row, units)
             frames = {name: located(row[name])[1] for name in MODALITIES if row.get(name)}
+            name, real_path = located(row["path"])
             known = row["label"], row.get("subject") or None, row.get("split") or None
             described = {tag: row[tag] for tag in tags}
-            entries.append(Entry(*located(row["path"]), *known, *span, frames, described))
+            entries.append(Entry(name, real_path, *known, *span, frames, described))
         except SpikingError as error:
             raise SpikingError(f"Line {line}: {error}") from error
     for column in ("label", "subject"):

@@ -59,7 +59,7 @@ class _Sized(NamedTuple):
 
 
 class SharedSensor:
-    """The one size of a data set's files. It is found when first needed, and then they are let go."""
+    """The one size of a data set's files, which are let go once it has been found."""
 
     def __init__(self, origins: Sequence[tuple[str, EventFile | Generated]]) -> None:
         self._origins = origins

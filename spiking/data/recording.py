@@ -89,7 +89,7 @@ class Recording:
 
     @property
     def identity(self) -> str | None:
-        """Text that changes whenever the clip's events or pictures would; None if it is generated."""
+        """Text that changes whenever the events or pictures would; None if generated."""
         if not isinstance(self.origin, EventFile):
             return None
         files = [self.origin.path]
@@ -125,7 +125,11 @@ class Recording:
         return self._sized(events)
 
     def chunks(self) -> Iterator[Events]:
-        return map(self._sized, self.origin.chunks(self.start_us, self.end_us, self._bookmark))
+        return map(self._sized, self.stored_chunks())
+
+    def stored_chunks(self) -> Iterator[Events]:
+        """The chunks before they are put on the sensor of the whole file or data set."""
+        return self.origin.chunks(self.start_us, self.end_us, self._bookmark)
 
     def clips(self, clip_us: int, stride_us: int | None = None) -> list[Self]:
         """Cut into clips of `clip_us`, one every `stride_us`, after one pass over the file.
@@ -157,7 +161,7 @@ class Recording:
         parts = [copy(self) for _ in spans]
         for part, span in zip(parts, spans, strict=True):
             part.start_us, part.end_us = span
-            part._bookmark = survey.bookmark_for(span[0])
+            part._bookmark = survey.bookmark_for(*span)
         return parts
 
     @property

@@ -136,7 +136,8 @@ def _cross_validation(data: Dataset, count: int, seed: int) -> Split:
     if own := _own_split(data):
         refuse_leaks(data, own.folds[0])
         rows = own.folds[0].train
-        note = f" Only the training part is used: the other {len(data) - len(rows):,} clips are untouched."
+        others = len(data) - len(rows)
+        note = f" Only the training part is used: the other {others:,} clips are untouched."
     groups = _groups(data)[rows]
     total = len(np.unique(groups))
     if count > total:

@@ -67,7 +67,7 @@ def tonic_dataset(parts: list[Any], size: tuple[int, int] | None) -> Dataset:
         own_size = size or (not is_changed and tuple(getattr(part, "sensor_size", None) or ())[:2])
         if is_changed or not hasattr(part, "targets"):
             _refuse_randomness(_Sample(part, 0, None), name)
-        split = {True: "train", False: "test"}.get(getattr(part, "train", None))  # type: ignore[arg-type]
+        split = {True: "train", False: "test"}.get(getattr(part, "train", None), "")  # type: ignore[arg-type]
         stored = getattr(part, "data", None)
         for index in range(len(part)):
             title = " ".join(filter(None, (name, split, str(index))))

@@ -1,6 +1,6 @@
 """Events to frames, chunk by chunk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from math import prod
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spiking.encoders import kernels
-from spiking.encoders.lif import LEAK_PER_MS, THRESHOLD, lif_spikes
+from spiking.encoders.lif import LEAK_PER_MS, THRESHOLD, LIFState, lif_spikes, neuron_constants
 from spiking.encoders.windows import (
     bin_edges,
     check_window_count,
@@ -19,23 +19,29 @@ from spiking.encoders.windows import (
 from spiking.errors import SpikingError, unknown
 from spiking.events import Clip, Events, Sensor
 from spiking.io import ReadOptions, as_clip
+from spiking.io.threads import shared_map, usable_threads
 
 WINDOW_US = 50_000
 MAX_OUTPUT_BYTES = 2**34
+# Waking a thread takes about as long as encoding a tenth of this many events, and an event about as
+# long as clearing this many bytes of fresh memory.
+_THREADED_EVENTS, _BYTES_PER_EVENT = 2**20, 16
+_SMALL_BYTES, _RESERVED_BYTES = 2**22, 2**30
+_NO_NEURONS = (0, 0.0, 0.0), np.zeros((0, 0))
 
 
 class Encoding(NamedTuple):
     channels: int
     dtype: np.dtype
-    add: Callable[..., None]
+    kind: int | None
 
 
 ENCODERS = {
-    "count": Encoding(2, np.dtype(np.int32), kernels.add_counts),
-    "frq": Encoding(1, np.dtype(np.uint8), kernels.add_frequency),
-    "sae": Encoding(1, np.dtype(np.uint8), kernels.add_latest_times),
-    "lif": Encoding(1, np.dtype(np.uint8), kernels.add_frequency),
-    "voxel": Encoding(1, np.dtype(np.float32), kernels.add_voxels),
+    "count": Encoding(2, np.dtype(np.int32), kernels.COUNT),
+    "frq": Encoding(1, np.dtype(np.uint8), kernels.FREQUENCY),
+    "sae": Encoding(1, np.dtype(np.uint8), kernels.LATEST_TIME),
+    "lif": Encoding(1, np.dtype(np.uint8), kernels.LIF),
+    "voxel": Encoding(1, np.dtype(np.float32), None),
 }
 
 
@@ -43,12 +49,12 @@ def encode(
     clip: Clip | Any,
     name: str,
     *,
-    size: tuple[int, int] | None = None,
     window_us: int | None = None,
     bins: int | None = None,
     stride_us: int | None = None,
     frames: int | None = None,
     downsample: int = 1,
+    size: tuple[int, int] | None = None,
     threshold: float = THRESHOLD,
     leak_per_ms: float = LEAK_PER_MS,
 ) -> np.ndarray:
@@ -70,28 +76,32 @@ def encode(
     window_us = WINDOW_US if window_us is None else whole_number("window_us", window_us)
     stride_us = window_us if stride_us is None else whole_number("stride_us", stride_us)
     downsample = whole_number("downsample", downsample)
-    encoding, pooling = ENCODERS[name], kernels.pooling_factor(downsample)
+    (channels, dtype, kind), pooling = ENCODERS[name], kernels.pooling_factor(downsample)
 
     # Plain windows can be laid as the chunks come. Any others depend on where the clip ends.
-    grows = bins is None and frames is None and stride_us == window_us and name != "voxel"
-    chunks, (width, height), start_us, end_us = _opened(clip, size, find_end=not grows)
-    shape = encoding.channels, -(-height // downsample), -(-width // downsample)
+    follow_on = frames is None and stride_us == window_us
+    grows = follow_on and bins is None and kind is not None
+    chunks, (width, height, _), start_us, end_us = _opened(clip, size, find_end=not grows)
     duration_us = end_us - start_us
-    total = window_count(duration_us, window_us, stride_us)
-    if bins is not None:
-        count = whole_number("bins", bins)
-    else:
-        count = total if frames is None else whole_number("frames", frames)
-    _check_size(count, shape, encoding, duration_us)
-    output = np.zeros((count, *shape), encoding.dtype)
+    count = total = window_count(duration_us, window_us, stride_us)
+    if bins is not None or frames is not None:
+        count = whole_number("frames", frames) if bins is None else whole_number("bins", bins)
+    shape = channels, -(-height // downsample), -(-width // downsample)
+    _check_size(count, prod(shape) * dtype.itemsize, duration_us)
+    output = np.zeros((count, *shape), dtype)
 
-    if name == "voxel":
-        planes_per_us = 1 / window_us if bins is None else (count - 1) / max(duration_us - 1, 1)
+    if kind is None:
+        per_us = 1 / window_us if bins is None else (count - 1) / max(duration_us - 1, 1)
         for chunk in chunks:
-            encoding.add(
-                chunk.t, chunk.x, chunk.y, chunk.p, start_us, planes_per_us, pooling, output
+            kernels.add_voxels(
+                chunk.t, chunk.x, chunk.y, chunk.p, start_us, per_us, pooling, output
             )
         return output
+    neurons = _NO_NEURONS
+    if kind == kernels.LIF and follow_on:
+        neurons = neuron_constants(start_us, threshold, leak_per_ms), np.zeros((height, width))
+    elif kind == kernels.LIF:
+        chunks, kind = _spike_chunks(chunks, threshold, leak_per_ms), kernels.FREQUENCY
     if bins is not None:
         edges = bin_edges(start_us, end_us, count)
         starts, ends = edges[:-1], edges[1:]
@@ -100,16 +110,12 @@ def encode(
         starts = start_us + chosen * stride_us
         ends = starts + window_us
 
-    state = None
     for chunk in chunks:
-        if name == "lif":
-            chunk, state = lif_spikes(chunk, state, threshold, leak_per_ms)
         if grows:
             first = (chunk.start_us - start_us) // window_us
-            last = -(-(chunk.end_us - start_us) // window_us)
+            count = last = -(-(chunk.end_us - start_us) // window_us)
             if last > len(output):
-                _check_size(last, shape, encoding, chunk.end_us - start_us)
-                output.resize((last, *shape), refcheck=False)
+                output = _with_room(output, last, chunk.end_us - start_us)
             edges = np.arange(
                 start_us + first * window_us, start_us + (last + 1) * window_us, window_us
             )
@@ -118,7 +124,9 @@ def encode(
             first = int(ends.searchsorted(chunk.start_us, "right"))
             last = int(starts.searchsorted(chunk.end_us))
             windows = starts[first:last], ends[first:last]
-        encoding.add(chunk.t, chunk.x, chunk.y, chunk.p, *windows, pooling, output[first:last])
+        _add(kind, chunk, *windows, pooling, neurons, output[first:last])
+    if len(output) > count:
+        output.resize((count, *shape), refcheck=False)
     return output
 
 
@@ -129,7 +137,8 @@ class Encoder:
     """
 
     def __init__(self, name: str, *, size: tuple[int, ...] | None = None, **settings: Any) -> None:
-        self.name, self.settings = name, {"size": size and tuple(size[:2]), **settings}
+        self.name = name
+        self.settings: dict[str, Any] = {"size": size and tuple(size[:2]), **settings}
         self(Events([], [], [], []))  # so that a wrong setting shows here, and not in a worker
 
     def __call__(self, clip: Clip | Any) -> np.ndarray:
@@ -141,11 +150,11 @@ class Encoder:
 
 def _opened(
     clip: Any, size: tuple[int, int] | None, find_end: bool
-) -> tuple[Iterator[Events], tuple[int, int], int, int]:
-    """The chunks, their size, and their span, which without `find_end` may stop short."""
+) -> tuple[Iterator[Events], Sensor, int, int]:
+    """The chunks, their sensor, and their span, which without `find_end` may stop short."""
     if type(clip) is Events and size is None:
-        return clip.chunks(), clip.sensor[:2], clip.start_us, clip.end_us
-    clip = as_clip(clip)
+        return clip.chunks(), clip.sensor, clip.start_us, clip.end_us
+    clip, size = as_clip(clip), size and ReadOptions(size).size
     chunks = clip.chunks()
     first, second = next(chunks), next(chunks, None)
     end_us = (first if second is None else second).end_us
@@ -154,17 +163,60 @@ def _opened(
         end_us = span[1] if span else max(chunk.end_us for chunk in clip.chunks())
     opening = [first] if second is None else [first, second]
     # The kernels check no bounds, so a chunk from a larger sensor must not reach them.
-    sensor = first.sensor if size is None else Sensor(*ReadOptions(size).size)  # type: ignore[misc]
+    sensor = Sensor(*size) if size else first.sensor
     sized = (chunk.on_sensor(sensor) for chunk in chain(opening, chunks))
-    return sized, sensor[:2], first.start_us, end_us
+    return sized, sensor, first.start_us, end_us
 
 
-def _check_size(count: int, shape: tuple[int, ...], encoding: Encoding, duration_us: int) -> None:
+def _spike_chunks(chunks: Iterator[Events], threshold: float, leak: float) -> Iterator[Events]:
+    state: LIFState | None = None
+    for chunk in chunks:
+        spikes, state = lif_spikes(chunk, state, threshold, leak)
+        yield spikes
+
+
+def _add(
+    kind: int,
+    chunk: Events,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    pooling: int,
+    neurons: tuple[kernels.Neuron, np.ndarray],
+    frames: np.ndarray,
+) -> None:
+    """Windows are shared out over threads, unless neurons link them."""
+    events = kind, chunk.t, chunk.x, chunk.y, chunk.p, chunk.start_us
+    if len(chunk.t) + frames.nbytes // _BYTES_PER_EVENT < _THREADED_EVENTS or kind == kernels.LIF:
+        kernels.add_to_windows(*events, starts, ends, pooling, *neurons, frames)
+        return
+
+    def add_part(part: slice) -> None:
+        kernels.add_to_windows(*events, starts[part], ends[part], pooling, *neurons, frames[part])
+
+    step = -(-len(starts) // (4 * usable_threads()))
+    shared_map(add_part, [slice(first, first + step) for first in range(0, len(starts), step or 1)])
+
+
+def _with_room(output: np.ndarray, count: int, duration_us: int) -> np.ndarray:
+    """At least `count` frames. Zeros that are reserved but never touched take no memory."""
+    shape = output.shape[1:]
+    frame_bytes = prod(shape) * output.itemsize
+    _check_size(count, frame_bytes, duration_us)
+    if output.nbytes > _RESERVED_BYTES // 4 and count < 2 * len(output):
+        output.resize((count, *shape), refcheck=False)  # in place, so never held twice
+        return output
+    is_small = count * frame_bytes < _SMALL_BYTES
+    room = 2 * count if is_small else max(count, _RESERVED_BYTES // frame_bytes)
+    larger = np.zeros((room, *shape), output.dtype)
+    larger[: len(output)] = output
+    return larger
+
+
+def _check_size(count: int, frame_bytes: int, duration_us: int) -> None:
     check_window_count(count, duration_us)
-    size = count * prod(shape) * encoding.dtype.itemsize
-    if size > MAX_OUTPUT_BYTES:
+    if count * frame_bytes > MAX_OUTPUT_BYTES:
         raise SpikingError(
-            f"{duration_us / 1e6:,.6g} s would make {count:,} frames of {size / 2**30:,.0f} GiB in "
-            f"all; the limit is {MAX_OUTPUT_BYTES >> 30} GiB. Check the times and their unit, or "
-            "use longer windows, frames= or downsample=."
+            f"{duration_us / 1e6:,.6g} s would make {count:,} frames of "
+            f"{count * frame_bytes / 2**30:,.0f} GiB in all; the limit is {MAX_OUTPUT_BYTES >> 30} "
+            "GiB. Check the times and their unit, or use longer windows, frames= or downsample=."
         )

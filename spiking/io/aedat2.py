@@ -1,5 +1,8 @@
 """AEDAT 2.0 from jAER: `#` header lines, then a big-endian address and time for each event."""
 
+# Numba mixes Python's and NumPy's integers freely, and mypy cannot follow it.
+# mypy: disable-error-code="assignment, return-value"
+
 import mmap
 import re
 from collections.abc import Iterator

@@ -8,7 +8,9 @@ import os
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import BinaryIO
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 import lz4.frame
@@ -28,10 +30,15 @@ from spiking.io.decoder import (
     empty_columns,
 )
 from spiking.io.flatbuffers import Table
+from spiking.io.threads import shared_map
+
+# Where a packet starts in the file, and its compressed content.
+Packet = tuple[int, bytes]
 
 MAX_PACKET_BYTES = 2**28
 _MAGIC_BYTES = 14
-_EVENT_BYTES = 16
+_EVENT_BYTES, _PACKED_EVENT_BYTES = 16, 12
+_LARGEST_BLOCK = 2**18
 _MALFORMED = (struct.error, ValueError, RuntimeError, zstandard.ZstdError, ElementTree.ParseError)
 
 
@@ -44,7 +51,7 @@ class Aedat4(Decoder):
             length = 4 + struct.unpack_from("<I", head, _MAGIC_BYTES)[0]
             with open(path, "rb") as file:
                 file.seek(_MAGIC_BYTES)
-                header = Table.root(file.read(min(length, 2**24)))
+                header = Table(file.read(min(length, 2**24)))
             self.compression, self.index_start = header.number(0, "<i"), header.number(1, "<q", -1)
             streams = _streams(header.vector(2).tobytes())
         except (*_MALFORMED, LookupError) as error:
@@ -63,42 +70,48 @@ class Aedat4(Decoder):
         self.simulated = facts.get("source", "").lower().startswith("simulated")
 
     def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
-        waiting: list[np.ndarray] = []
-        count, offset = 0, position[0] if position else self.data_start
+        waiting: list[Packet] = []
+        waiting_bytes, wanted_bytes = 0, min(events, _LARGEST_BLOCK) * _PACKED_EVENT_BYTES
         try:
-            for start, packet in self._packets(offset, self.stream):
-                if count >= events:
-                    yield Block(*_unpacked(waiting), (start,))
-                    waiting, count = [], 0
-                try:
-                    waiting.append(packet.vector(0, _EVENT_BYTES))
-                except _MALFORMED as error:
-                    raise DamagedFile(f"The packet at byte {start:,} is damaged.") from error
-                count += len(waiting[-1]) // _EVENT_BYTES
+            for packet in self._packets(position[0] if position else self.data_start, self.stream):
+                if waiting_bytes >= wanted_bytes:
+                    full, waiting, waiting_bytes = waiting, [], 0
+                    yield from self._block(full, (packet[0],))
+                waiting.append(packet)
+                waiting_bytes += len(packet[1])
         except DamagedFile:
-            yield Block(*_unpacked(waiting), (offset,))
+            yield from self._block(waiting, ())
             raise
-        yield Block(*_unpacked(waiting), None)
+        yield from self._block(waiting, None)
+
+    def _block(self, packets: list[Packet], resume: Position | None) -> Iterator[Block]:
+        """The packets' events, as far as the first damaged one."""
+        records = shared_map(self._event_records, [data for _, data in packets])
+        sound = list(takewhile(lambda one: one is not None, records))
+        yield Block(*_unpacked(sound), resume if len(sound) == len(packets) else ())
+        if len(sound) < len(packets):
+            raise DamagedFile(f"The packet at byte {packets[len(sound)][0]:,} is damaged.")
+
+    def _event_records(self, data: bytes) -> Any:
+        try:
+            return self._table(data).vector(0, _EVENT_BYTES)
+        except _MALFORMED:
+            return None
 
     def seek(self, time_us: int) -> Position | None:
-        try:
-            with open(self.path, "rb") as file:
-                index = self._index(file)
-            places = index.table_places(0)
+        """By the packets' own times, since early versions of DV left those in the index at zero."""
+        places: list[tuple[int, int]] = []
+        with open(self.path, "rb", buffering=0) as file:
 
-            def packet_from(number: int) -> Table | None:
-                """The first packet of events at or after this entry."""
-                entries = (Table(index.data, int(place)) for place in places[number:])
-                return next((e for e in entries if e.number(1, "<i") == self.stream), None)
+            def last_time(place: tuple[int, int]) -> int:
+                file.seek(place[0] + 8)
+                records = self._event_records(file.read(place[1]))
+                return time_us if records is None or not len(records) else records.view("<i8")[-2]
 
-            def last_time(number: int) -> int:
-                return packet.number(4, "<q") if (packet := packet_from(number)) else time_us
-
-            packet = packet_from(bisect_left(range(len(places)), time_us, key=last_time))
-            offset = packet.number(0, "<q") - 8 if packet else self.index_start
-        except _MALFORMED:
-            return None  # reading from the start finds the damage again, and reports it
-        return (offset,) if self.data_start <= offset <= self.index_start else None
+            with suppress(DamagedFile):  # reading meets the damage again, if it gets that far
+                places.extend(self._packet_places(file, self.data_start, self.stream))
+            earlier = bisect_left(places, time_us, key=last_time)
+        return (places[earlier - 1][0],) if earlier else None
 
     def has_frames(self) -> bool:
         return "FRME" in self.kinds.values() and super().has_frames()
@@ -107,8 +120,9 @@ class Aedat4(Decoder):
         stream = min((n for n, kind in self.kinds.items() if kind == "FRME"), default=None)
         if stream is None:
             return
-        for start, frame in self._packets(self.data_start, stream):
+        for start, data in self._packets(self.data_start, stream):
             try:
+                frame = self._table(data)
                 width, height = frame.number(6, "<h"), frame.number(7, "<h")
                 pixels = frame.vector(10).reshape(height, width, -1)
                 time_us = frame.number(0, "<q")
@@ -116,43 +130,48 @@ class Aedat4(Decoder):
                 raise DamagedFile(f"The picture at byte {start:,} is damaged.") from error
             yield time_us, pixels[..., 2::-1] if pixels.shape[2] > 1 else pixels[..., 0]
 
-    def _packets(self, offset: int, stream: int) -> Iterator[tuple[int, Table]]:
+    def _packets(self, offset: int, stream: int) -> Iterator[Packet]:
         with open(self.path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            end = size if self.index_start < 0 else self.index_start
-            while offset < end:
-                if offset + 8 > size:
-                    raise DamagedFile(f"It is cut off at byte {size:,} of {end:,} or more.")
-                file.seek(offset)
-                number, length = struct.unpack("<iI", file.read(8))
-                if number not in self.kinds or length > MAX_PACKET_BYTES:
-                    raise DamagedFile(f"The packet at byte {offset:,} is damaged.")
-                if offset + 8 + length > min(size, end):
-                    raise DamagedFile(f"It is cut off inside the packet at byte {offset:,}.")
-                if number == stream:
-                    yield offset, self._table(file, length, f"packet at byte {offset:,}")
-                offset += 8 + length
-            self._index(file)
+            for start, length in self._packet_places(file, offset, stream):
+                yield start, file.read(length)
+            self._check_index(file)
 
-    def _index(self, file: BinaryIO) -> Table:
+    def _packet_places(self, file: BinaryIO, offset: int, stream: int) -> Iterator[tuple[int, int]]:
+        """The start and length of each of the stream's packets, with `file` at its content."""
+        size = os.fstat(file.fileno()).st_size
+        end = size if self.index_start < 0 else self.index_start
+        while offset < end:
+            if offset + 8 > size:
+                raise DamagedFile(f"It is cut off at byte {size:,} of {end:,} or more.")
+            file.seek(offset)
+            number, length = struct.unpack("<iI", file.read(8))
+            if number not in self.kinds or length > MAX_PACKET_BYTES:
+                raise DamagedFile(f"The packet at byte {offset:,} is damaged.")
+            if offset + 8 + length > min(size, end):
+                raise DamagedFile(f"It is cut off inside the packet at byte {offset:,}.")
+            if number == stream:
+                yield offset, length
+            offset += 8 + length
+
+    def _check_index(self, file: BinaryIO) -> None:
         size = os.fstat(file.fileno()).st_size
         if self.index_start < 0:
             raise DamagedFile(f"It was never closed, so any events after byte {size:,} are lost.")
         length = min(size - file.seek(min(self.index_start, size)), MAX_PACKET_BYTES)
-        return self._table(file, length, f"index at byte {self.index_start:,}")
-
-    def _table(self, file: BinaryIO, length: int, place: str) -> Table:
-        data = file.read(length)
         try:
-            if self.compression in (1, 2):
-                data = _lz4(data)
-            elif self.compression in (3, 4):
-                reader = zstandard.ZstdDecompressor().stream_reader(data)
-                prefix = reader.read(4)
-                data = prefix + reader.read(_claimed_size(prefix) + 1)
-            return Table.root(data)
+            self._table(file.read(length))
         except _MALFORMED as error:
-            raise DamagedFile(f"The {place} is cut off or damaged.") from error
+            place = f"{self.index_start:,}"
+            raise DamagedFile(f"The index at byte {place} is cut off or damaged.") from error
+
+    def _table(self, data: bytes) -> Table:
+        if self.compression in (1, 2):
+            data = _lz4(data)
+        elif self.compression in (3, 4):
+            reader = zstandard.ZstdDecompressor().stream_reader(data)
+            prefix = reader.read(4)
+            data = prefix + reader.read(_claimed_size(prefix) + 1)
+        return Table(data)
 
 
 def _claimed_size(prefix: bytes) -> int:
@@ -163,8 +182,8 @@ def _claimed_size(prefix: bytes) -> int:
 
 
 def _lz4(data: bytes) -> bytes:
-    # LZ4 expands by 255 at the most, so only a large packet needs a limit.
-    if len(data) * 255 <= MAX_PACKET_BYTES:
+    # LZ4 expands by 255 at the most. The quick call trusts any size that the frame states.
+    if max(len(data) * 255, lz4.frame.get_frame_info(data)["content_size"]) <= MAX_PACKET_BYTES:
         return lz4.frame.decompress(data)
     return lz4.frame.LZ4FrameDecompressor().decompress(data, MAX_PACKET_BYTES)
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
@@ -34,7 +34,9 @@ class Table(NamedTuple):
     rows: Callable[[int, int], list[np.ndarray]]
 
 
-def table_among(arrays: Mapping[str, Any]) -> Table | None:
+def table_among(
+    arrays: Mapping[str, Any], mapper: Callable[..., Iterable[Any]] = map
+) -> Table | None:
     """The events among named arrays, which need only a shape, a dtype and slicing."""
     vectors = {name: array for name, array in arrays.items() if _is_vector(array)}
     if layout := named_layout(list(vectors)):
@@ -45,7 +47,9 @@ def table_among(arrays: Mapping[str, Any]) -> Table | None:
         return Table(
             names,
             lengths[names[0]],
-            lambda first, end: [_vector_rows(vectors[name], first, end) for name in names],
+            lambda first, end: list(
+                mapper(lambda name: _vector_rows(vectors[name], first, end), names)
+            ),
         )
     tables = {name: table for name, array in arrays.items() if (table := _table_of(array))}
     if len(tables) > 1 and "events" not in tables:
@@ -89,8 +93,9 @@ class ArrayDecoder(Decoder):
 
     max_jitter_us = 0
     may_reset = False
-    # What the container's library raises for a damaged file.
+    # What the container's library raises for a damaged file, and those that spare earlier rows.
     faults: ClassVar[tuple[type[Exception], ...]]
+    local_faults: ClassVar[tuple[type[Exception], ...]] = (EOFError, OSError)
 
     layout: Layout | None = None
     offset_us = 0
@@ -105,7 +110,13 @@ class ArrayDecoder(Decoder):
                 table = self._with_events(table)
                 while first < table.length:
                     end = min(first + min(events, _LARGEST_BLOCK_ROWS), table.length)
-                    columns = self.columns(table, first, end)
+                    try:
+                        columns = self.columns(table, first, end)
+                    except self.local_faults:
+                        if not self.options.salvage or end - first == 1:
+                            raise
+                        events = (end - first) // 2  # close in on the last sound row
+                        continue
                     yield Block(*columns, None if end == table.length else (end,))
                     first = end
         except SpikingError:
@@ -162,7 +173,7 @@ def _microseconds(t: np.ndarray, unit: str | None) -> np.ndarray:
         check_whole_times(t)
     scale = MICROSECONDS_PER[unit or "us"]
     if t.dtype.kind != "f" and scale == 1:
-        return np.require(t, np.int64, "CWA")
+        return np.require(t, np.int64, ["C", "W", "A"])
     if not abs(t.astype(float)).max() * scale < MAX_TIME_US:
         raise SpikingError("Some times are not numbers, or are too large. Check their unit.")
     if t.dtype.kind != "f":
@@ -175,7 +186,7 @@ def _microseconds(t: np.ndarray, unit: str | None) -> np.ndarray:
 
 def _pixels(column: np.ndarray, name: str) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        pixels = np.require(column, np.int32, "CWA")
+        pixels = np.require(column, np.int32, ["C", "W", "A"])
     if not np.can_cast(column.dtype, np.int32) and (pixels != column).any():
         raise SpikingError(
             f"{name} = {column[pixels != column][0]} is not a pixel. Round the coordinates, or "

@@ -1,6 +1,7 @@
 """Regrouping a decoder's blocks as chunks whose spans follow on."""
 
 from collections.abc import Iterator
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -61,7 +62,9 @@ def consecutive_chunks(
     yield _chunk(last, sensor, cursor, end_us)
 
 
-def _rows(columns: list[np.ndarray], first: int, end: int | None) -> list[np.ndarray]:
+def _rows(
+    columns: list[np.ndarray], first: SupportsIndex, end: SupportsIndex | None
+) -> list[np.ndarray]:
     return [column[first:end] for column in columns]
 
 

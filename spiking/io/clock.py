@@ -56,8 +56,10 @@ def mend_times(
     """
     for i in range(len(t)):
         stored, last = t[i], state[LAST]
-        if not -MAX_TIME_US < stored < MAX_TIME_US - state[SHIFT] or stored >= state[RESET_FROM]:
+        if not -MAX_TIME_US < stored < MAX_TIME_US - state[SHIFT]:
             return i
+        if stored >= state[RESET_FROM]:
+            return max(i - 1, 0)
         state[RESET_FROM] = -_NEVER
         back = last - (stored + state[SHIFT])
         if period_us and back > period_us - period_us // 4:

@@ -19,7 +19,6 @@ _UNITS = {
     "ns": "ns|nsecs?|nanos|nanoseconds?",
 }
 _NAMES = {
-    # "ts" is a timestamp, and not t in seconds.
     "t": re.compile(rf"(?:timestamps?|times?|ts|t)(?:in)?({'|'.join(_UNITS.values())})?"),
     "x": re.compile(
         r"(?:addr|pos|pixel|coord)?xs?(?:addr|pos|position|coord|coordinate|px)?|col|column"
@@ -44,7 +43,7 @@ def named_layout(names: Sequence[str]) -> Layout | None:
     unit = None
     for place, name in enumerate(names):
         spelled = re.sub("[µμ]", "u", name.lower()).partition("@")[0]
-        spelled = re.sub(r"^t(?=[\W_]+s\W*$)", "time", spelled.strip())
+        spelled = re.sub(r"[\W_]s\W*$", "sec", spelled.strip())  # "t_s" has a unit, "ts" has none
         for role, pattern in _NAMES.items():
             if match := pattern.fullmatch(re.sub(r"[\W_]", "", spelled)):
                 found[role].append(place)
@@ -66,7 +65,8 @@ def find_layout(
         layout = named_layout(given)
         if layout is None or len(given) != len(sample):
             raise SpikingError(
-                f"{options.columns!r} is not the order of its {len(sample)} columns. {ASK_FOR_ORDER}"
+                f"{options.columns!r} is not the order of its {len(sample)} columns. "
+                + ASK_FOR_ORDER
             )
         unit = layout.unit or (named.unit if named else None)
         return Layout(layout.places, options.time_unit or unit)

@@ -98,8 +98,11 @@ def checked_sensor(width: int, height: int) -> Sensor:
 
 
 def empty_columns(length: int) -> Columns:
-    x, y = np.empty(length, np.int32), np.empty(length, np.int32)
-    return np.empty(length, np.int64), x, y, np.empty(length, np.int8)
+    # One allocation, which the allocator keeps for the next block; four are handed back each time.
+    buffer = np.empty(17 * length, np.uint8)
+    pixels = buffer[8 * length : 16 * length].view(np.int32)
+    t, p = buffer[: 8 * length].view(np.int64), buffer[16 * length :].view(np.int8)
+    return t, pixels[:length], pixels[length:], p
 
 
 def first_rows(columns: Columns, length: int) -> Columns:

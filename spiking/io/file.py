@@ -17,7 +17,7 @@ from spiking.io.chunking import consecutive_chunks
 from spiking.io.decoder import Block, DamagedFile, Decoder, Position, ReadOptions, empty_columns
 from spiking.io.formats import open_decoder
 
-CHUNK_EVENTS = 2**16
+CHUNK_EVENTS = 2**18
 _ALL_EVENTS = 2**40
 _NO_SENSOR = Sensor(1, 1, declared=False)
 
@@ -33,6 +33,8 @@ class Bookmark(NamedTuple):
     position: Position
     clock: tuple[int, ...]
     stamp: tuple[int, ...]
+    # A block size that reaches about as far as is wanted.
+    events: int
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,14 @@ class Survey:
     events: int
     bookmarks: list[Bookmark]
 
-    def bookmark_for(self, time_us: int) -> Bookmark | None:
-        """The last place from which every event at `time_us` or later is still to come."""
-        earlier = bisect_left(self.bookmarks, time_us, key=lambda mark: mark.after_us)
-        return self.bookmarks[earlier - 1] if earlier else None
+    def bookmark_for(self, start_us: int, end_us: int) -> Bookmark | None:
+        """The last place from which every event of this span is still to come."""
+        first, last = (
+            bisect_left(self.bookmarks, time_us, key=lambda mark: mark.after_us)
+            for time_us in (start_us, end_us)
+        )
+        mark = self.bookmarks[first - 1] if first else None
+        return mark and mark._replace(events=mark.events * (last - first + 1))
 
 
 class EventFile:
@@ -107,8 +113,10 @@ class EventFile:
             decoder = self._current_decoder()
             if bookmark is None or bookmark.stamp != self._stamp:
                 position = None if start_us is None or self.options.sort else decoder.seek(start_us)
-                bookmark = position and self._bookmark(position, np.array(clock.FIRST_STATE))
-            blocks = self._checked_blocks(decoder, bookmark or None, size, bookmark is not None)
+                state = np.array(clock.FIRST_STATE)
+                bookmark = self._bookmark(position, state, size) if position else None
+            size = min(size, bookmark.events) if bookmark else size
+            blocks = self._checked_blocks(decoder, bookmark, size, bookmark is not None)
             stored_start, stored_end = decoder.span or (None, None)
             yield from consecutive_chunks(
                 (block[:2] for block in blocks),
@@ -123,7 +131,7 @@ class EventFile:
             decoder = self._current_decoder()
             sensor = self._declared(decoder) or _NO_SENSOR
             # Close bookmarks spare each clip some decoding, but would slow a large file's pass.
-            events_per_bookmark = min(max(os.path.getsize(self.path) >> 10, 2**13), CHUNK_EVENTS)
+            events_per_bookmark = min(max(os.path.getsize(self.path) >> 10, 2**13), 2**16)
             span, count, bookmarks = decoder.span, 0, []
             for block, sensor, state in self._checked_blocks(decoder, None, events_per_bookmark):  # noqa: B007
                 if len(block.t):
@@ -131,7 +139,7 @@ class EventFile:
                     span = (min(span[0], first), max(span[1], end)) if span else (first, end)
                     count += len(block.t)
                 if block.resume:
-                    bookmarks.append(self._bookmark(block.resume, state))
+                    bookmarks.append(self._bookmark(block.resume, state, events_per_bookmark))
         return Survey(sensor, span or (0, 0), count, bookmarks)
 
     @contextmanager
@@ -164,9 +172,11 @@ class EventFile:
             raise SpikingError(f"It is from a {decoder.sensor} sensor. Leave the size out.")
         return decoder.sensor or (Sensor(*given) if given else None)
 
-    def _bookmark(self, position: Position, state: np.ndarray) -> Bookmark:
+    def _bookmark(self, position: Position, state: np.ndarray, events: int) -> Bookmark:
         assert self._stamp is not None
-        return Bookmark(int(state[clock.LAST]), position, tuple(state.tolist()), self._stamp)
+        return Bookmark(
+            int(state[clock.LAST]), position, tuple(state.tolist()), self._stamp, events
+        )
 
     def _checked_blocks(
         self, decoder: Decoder, bookmark: Bookmark | None, size: int, quiet: bool = False

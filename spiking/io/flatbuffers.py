@@ -1,25 +1,19 @@
 """As much of FlatBuffers as AEDAT 4 needs. What is malformed raises ValueError or struct.error."""
 
 import struct
-from typing import Self
 
 import numpy as np
 
 
 class Table:
-    def __init__(self, data: bytes, start: int) -> None:
-        self.data, self.start = data, start
-        self.slots = start - struct.unpack_from("<i", data, start)[0]
-        if self.slots < 0:
-            raise ValueError("no field list")
+    """The root table of a size-prefixed buffer."""
 
-    @classmethod
-    def root(cls, data: bytes) -> Self:
-        """The root table of a size-prefixed buffer."""
+    def __init__(self, data: bytes) -> None:
         size, offset = struct.unpack_from("<II", data)
-        if size + 4 != len(data):
-            raise ValueError("wrong length")
-        return cls(data, 4 + offset)
+        self.data, self.start = data, 4 + offset
+        self.slots = self.start - struct.unpack_from("<i", data, self.start)[0]
+        if size + 4 != len(data) or self.slots < 0:
+            raise ValueError("not a whole table")
 
     def number(self, field: int, code: str, default: int = 0) -> int:
         at = self._place(field)
@@ -27,13 +21,11 @@ class Table:
 
     def vector(self, field: int, item_bytes: int = 1) -> np.ndarray:
         """The bytes of a vector of numbers or structs."""
-        first, length = self._vector_place(field)
-        return np.frombuffer(self.data, np.uint8, length * item_bytes, first)
-
-    def table_places(self, field: int) -> np.ndarray:
-        """Where each table of a vector of tables starts."""
-        first, length = self._vector_place(field)
-        return np.frombuffer(self.data, "<u4", length, first) + first + 4 * np.arange(length)
+        if not (at := self._place(field)):
+            return np.frombuffer(b"", np.uint8)
+        at += struct.unpack_from("<I", self.data, at)[0]
+        length = struct.unpack_from("<I", self.data, at)[0]
+        return np.frombuffer(self.data, np.uint8, length * item_bytes, at + 4)
 
     def _place(self, field: int) -> int:
         slot = 4 + 2 * field
@@ -41,9 +33,3 @@ class Table:
             return 0
         offset = struct.unpack_from("<H", self.data, self.slots + slot)[0]
         return offset and self.start + offset
-
-    def _vector_place(self, field: int) -> tuple[int, int]:
-        if not (at := self._place(field)):
-            return 0, 0
-        at += struct.unpack_from("<I", self.data, at)[0]
-        return at + 4, struct.unpack_from("<I", self.data, at)[0]

@@ -25,8 +25,8 @@ def as_clip(events: Any, size: tuple[int, int] | None = None) -> Clip:
     layout = named_layout([str(name) for name in names])
     if layout is None:
         raise SpikingError(
-            f"Events are needed here, not {type(events).__name__}: a Recording, Events, or an array "
-            "with fields t, x, y and p. Open files with spiking.read or spiking.dataset."
+            f"Events are needed here, not {type(events).__name__}: a Recording, Events, or an "
+            "array with fields t, x, y and p. Open files with spiking.read or spiking.dataset."
         )
     t, x, y, p = (np.asarray(table[names[place]]) for place in layout.places)
     return Events(t, x, y, p, *(size or ()), time_unit=layout.unit)

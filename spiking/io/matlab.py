@@ -1,4 +1,4 @@
-"""MATLAB `.mat`: the six columns of dat2mat.m, in which CIFAR10-DVS is passed on, or named arrays."""
+"""MATLAB `.mat`: named arrays, or dat2mat.m's six columns, in which CIFAR10-DVS is passed on."""
 
 import zlib
 from collections.abc import Iterator

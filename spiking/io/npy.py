@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from spiking.errors import SpikingError
 from spiking.io.arrays import ArrayDecoder, Table, table_among
 from spiking.io.decoder import ReadOptions, checked_sensor
+from spiking.io.threads import shared_map
 
 _FAULTS = (ValueError, EOFError, SyntaxError, TokenError, TypeError, NotImplementedError)
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, OSError, RuntimeError)
@@ -98,7 +99,7 @@ class Npz(ArrayDecoder):
     @contextmanager
     def opened(self) -> Iterator[Table | None]:
         with self._arrays() as arrays:
-            yield table_among(arrays)
+            yield table_among(arrays, shared_map)
 
     @contextmanager
     def _arrays(self, only: tuple[str, ...] = ()) -> Iterator[dict[str, _StoredArray]]:

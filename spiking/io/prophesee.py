@@ -1,9 +1,12 @@
 """Prophesee's EVT 2.0 and EVT 3.0 (`.raw`) and DAT (`.dat`): `%` header lines, then words."""
 
+# Numba mixes Python's and NumPy's integers freely, and mypy cannot follow it.
+# mypy: disable-error-code="return-value"
+
 import re
 
 import numpy as np
-from numba import njit, uint64
+from numba import njit, uint16, uint64
 
 from spiking.errors import SpikingError
 from spiking.events import Sensor
@@ -27,10 +30,15 @@ _ROW, _EVENT, _VECTOR_BASE, _VECTOR_12, _VECTOR_8, _TIME_LOW, _TIME_HIGH = 0, 2,
 _EVT3_UNDEFINED = 1 << 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 13
 _NO_TIME = -1
 
-_WORD = np.arange(2**16)
-_VECTOR_BITS = np.select([_WORD >> 12 == _VECTOR_12, _WORD >> 12 == _VECTOR_8], [0xFFF, 0xFF])
-_EVENTS_IN_WORD = np.bitwise_count(_WORD & _VECTOR_BITS) + (_WORD >> 12 == _EVENT)
-_LOWEST_BIT = np.bitwise_count((_WORD[:4096] & -_WORD[:4096]) - 1)
+_EVT3_RARE = 1 << _VECTOR_BASE | 1 << _VECTOR_12 | 1 << _VECTOR_8 | 1 << _TIME_HIGH
+
+# EVT 3.0 words each change one part of an event. The parts are kept in one integer, so that the
+# common words need no branch: x and polarity in bits 0 to 11, y in 12 to 23, and then the time.
+_Y_BIT, _LOW_BIT, _HIGH_BIT = 12, 24, 36
+_PART_UNIT = np.zeros(16, np.int64)
+_PART_UNIT[[_EVENT, _ROW, _TIME_LOW]] = 1, 1 << _Y_BIT, 1 << _LOW_BIT
+_OTHER_PARTS = ~(_PART_UNIT * 0xFFF)
+_LOWEST_BIT = np.bitwise_count((np.arange(4096) & -np.arange(4096)) - 1)
 
 
 class _Prophesee(RecordDecoder):
@@ -86,11 +94,11 @@ class Evt2(_Prophesee):
 class Evt3(_Prophesee):
     name = "EVT 3.0"
     record_bytes = 2
-    first_state = (_NO_TIME, 0, 0, 0, 0)
+    first_state = (_NO_TIME, 0, 0)
 
     def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
         words = data.view("<u2")
-        most, sound = _count_evt3(words, _EVENTS_IN_WORD)
+        most, sound = _count_evt3(words)
         columns = empty_columns(most + 1)  # the kernel writes ahead, to save a branch
         return first_rows(columns, _decode_evt3(words[:sound], state, *columns)), sound
 
@@ -136,13 +144,19 @@ def _decode_evt2(
 
 
 @njit(cache=True, nogil=True)
-def _count_evt3(words: np.ndarray, events_in_word: np.ndarray) -> tuple[int, int]:
-    """The events in the words before the first undefined one, and how many those words are."""
-    count = 0
+def _count_evt3(words: np.ndarray) -> tuple[int, int]:
+    """The events in the words, and how many precede any undefined one."""
+    count, undefined = 0, uint16(0)
     for i in range(len(words)):
+        kind = uint16(words[i] >> 12)
+        bits = uint16(words[i] & (0xFFF * (kind == _VECTOR_12) | 0xFF * (kind == _VECTOR_8)))
+        bits = uint16(bits - (bits >> 1 & 0x555))  # a count of the set bits that vectorises
+        bits = uint16((bits & 0x333) + (bits >> 2 & 0x333))
+        count += uint16((bits & 15) + (bits >> 4 & 15) + (bits >> 8) + (kind == _EVENT))
+        undefined = uint16(undefined | uint16(_EVT3_UNDEFINED) >> kind & 1)
+    for i in range(len(words) * undefined):
         if _EVT3_UNDEFINED >> (words[i] >> 12) & 1:
             return count, i
-        count += events_in_word[words[i]]
     return count, len(words)
 
 
@@ -150,30 +164,37 @@ def _count_evt3(words: np.ndarray, events_in_word: np.ndarray) -> tuple[int, int
 def _decode_evt3(
     words: np.ndarray, state: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
 ) -> int:
-    high, low, row, column, polarity = state[0], state[1], state[2], state[3], state[4]
+    """`state` is the high time, the packed event, and a vector's x and polarity."""
+    high, event, vector = state[0], state[1], state[2]
     count = uint64(0)
     for i in range(len(words)):
         kind, value = np.int64(words[i] >> 12), np.int64(words[i] & 0xFFF)
-        t[count], x[count], y[count], p[count] = high + low, value & 0x7FF, row, value >> 11
-        count += uint64((kind == _EVENT) & (high != _NO_TIME))
-        row = value & 0x7FF if kind == _ROW else row
-        low = value if kind == _TIME_LOW else low
-        if not (1 << _VECTOR_BASE | 1 << _VECTOR_12 | 1 << _VECTOR_8 | 1 << _TIME_HIGH) >> kind & 1:
+        event = event & _OTHER_PARTS[kind] | value * _PART_UNIT[kind]
+        t[count] = event
+        count += uint64(kind == _EVENT)
+        if not _EVT3_RARE >> kind & 1:
             continue
         if kind == _VECTOR_BASE:
-            column, polarity = value & 0x7FF, value >> 11
+            vector = value >> 11 << 32 | value & 0x7FF
         elif kind == _TIME_HIGH:
-            step = value if high == _NO_TIME else value - (high >> 12 & 0xFFF)
-            if step < -1024:  # the 24-bit clock wrapped; a shorter step back is a reset
-                step += 4096
-            high, low = max(high, 0) + (step << 12), 0 if step else low
+            if high == _NO_TIME:  # events before the first time word are not part of the recording
+                count, high = uint64(0), value
+            step = value - (high & 0xFFF)
+            high += step + 4096 * (
+                step < -1024
+            )  # the clock wrapped; a shorter step back is a reset
+            event = event & ((1 << (_LOW_BIT if step else _HIGH_BIT)) - 1) | high << _HIGH_BIT
         else:
-            bits = 0 if high == _NO_TIME else value if kind == _VECTOR_12 else value & 0xFF
+            bits = value if kind == _VECTOR_12 else value & 0xFF
             while bits:
-                t[count], y[count], p[count] = high + low, row, polarity
-                x[count] = column + _LOWEST_BIT[uint64(bits)]
+                column = min((vector & 0xFFFFFFFF) + _LOWEST_BIT[uint64(bits)], 0x7FF)
+                t[count] = event & ~0xFFF | vector >> 32 << 11 | column
                 count += uint64(1)
                 bits &= bits - 1
-            column += 12 if kind == _VECTOR_12 else 8
-    state[0], state[1], state[2], state[3], state[4] = high, low, row, column, polarity
-    return np.int64(count)
+            vector += 12 if kind == _VECTOR_12 else 8
+    state[0], state[1], state[2] = high, event, vector
+    kept = 0 if high == _NO_TIME else np.int64(count)
+    for i in range(kept):
+        x[i], y[i], p[i] = t[i] & 0x7FF, t[i] >> _Y_BIT & 0x7FF, t[i] >> 11 & 1
+        t[i] >>= _LOW_BIT
+    return kept

@@ -4,6 +4,9 @@ Table libraries go through float64, which cannot hold Unix seconds to the micros
 and cannot resume at a byte. Here a number is digits and a power of ten, so times are exact.
 """
 
+# Numba mixes Python's and NumPy's integers freely, and mypy cannot follow it.
+# mypy: disable-error-code="assignment, arg-type, return-value"
+
 import numpy as np
 from numba import njit, uint64
 
@@ -90,7 +93,7 @@ def parse(
     y: np.ndarray,
     p: np.ndarray,
 ) -> tuple[int, int, int, int]:
-    """Parse up to the first faulty line. Returns the rows, bytes and lines before it, and the fault.
+    """Parse up to any faulty line. Returns the rows, bytes and lines before it, and the fault.
 
     `data` ends with a line feed, which stops every inner loop. `roles` says whether each column is
     t, x, y or p (0 to 3) or IGNORED. Blank lines and comments are passed over.

@@ -4,6 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -19,6 +20,7 @@ from spiking.io.columns import (
 )
 from spiking.io.decoder import (
     Block,
+    Columns,
     DamagedFile,
     Decoder,
     NotEvents,
@@ -26,12 +28,14 @@ from spiking.io.decoder import (
     ReadOptions,
     checked_sensor,
     empty_columns,
+    first_rows,
 )
+from spiking.io.threads import shared_map, usable_threads
 
 _SAMPLE_BYTES = 2**16
 _SAMPLE_ROWS = 200
 _BYTES_PER_ROW = 20
-_LARGEST_BLOCK_BYTES = 2**22
+_LARGEST_BLOCK_BYTES = 2**19
 _SEPARATORS = (";", "\t", "|", ",", " ")
 _DECIMAL_PLACES = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 _TRUTH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
@@ -105,17 +109,26 @@ class Text(Decoder):
         # Stated in an option, microseconds may have fractions. In a file, 1.234 may be 1,234.
         whole_times = self.unit in (None, "us", "ns") and not self.options.time_unit
         style = ord(self.separator), self.roles, _DECIMAL_PLACES[self.unit or "us"], whole_times
+
+        def parse(text: bytes) -> tuple[Columns, int, int, int]:
+            data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
+            columns = empty_columns(rows.count_line_ends(data))
+            count, used, lines, fault = rows.parse(data, *style, *columns)
+            return first_rows(columns, count), used, lines, fault
+
         with open(self.path, "rb") as file:
             file.seek(offset)
-            for text, is_last in _whole_lines(file, size):
-                data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
-                t, x, y, p = empty_columns(rows.count_line_ends(data))
-                count, used, lines, fault = rows.parse(data, *style, t, x, y, p)
-                offset, line = offset + used, line + lines
-                resume = None if is_last and not fault else (offset, line)
-                yield Block(t[:count], x[:count], y[:count], polarities(p[:count]), resume)
-                if fault:
-                    raise _error(fault, line, text[used : used + 80])
+            pieces = _whole_lines(file, size)
+            while batch := list(islice(pieces, 2 * usable_threads())):
+                parsed = shared_map(parse, [text for text, _ in batch])
+                for (text, is_last), ((t, x, y, p), used, lines, fault) in zip(
+                    batch, parsed, strict=True
+                ):
+                    offset, line = offset + used, line + lines
+                    resume = None if is_last and not fault else (offset, line)
+                    yield Block(t, x, y, polarities(p), resume)
+                    if fault:
+                        raise _error(fault, line, text[used : used + 80])
 
 
 def _error(fault: int, line: int, text: bytes) -> SpikingError:
