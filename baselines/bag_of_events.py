@@ -176,7 +176,7 @@ class BagOfEvents(VotingClassifier[Bags]):
         events = inputs = 0
         for batch in self._batches(clips):
             events += sum(int(found["counts"].sum()) for found in batch)
-            inputs += sum(np.count_nonzero(found["counts"]) for found in batch)
+            inputs += sum(int(np.count_nonzero(found["counts"])) for found in batch)
         return events / len(clips), inputs / len(clips)
 
 

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from spiking.errors import SpikingError
-from spiking.parallel import core_count
-
-_TREES_PER_BATCH = 50
+from spiking.parallel import parallel_map
+from spiking.progress import track
 
 
 class Forest(NamedTuple):
@@ -46,25 +45,29 @@ class Forest(NamedTuple):
 
 
 def grow_forest(rows: np.ndarray, targets: np.ndarray, trees: int, seed: int) -> Forest:
-    """Grow with scikit-learn, in batches, because its trees take five times the memory."""
-    random, columns, parts = np.random.RandomState(seed), np.asfortranarray(rows, np.float32), []
-    for start in range(0, trees, _TREES_PER_BATCH):
-        count = min(_TREES_PER_BATCH, trees - start)
-        batch = RandomForestClassifier(count, random_state=random, n_jobs=core_count())
-        parts.append(from_scikit_learn(batch.fit(columns, targets)))
-    return _joined(parts)
+    """The trees that scikit-learn's RandomForestClassifier would grow.
+
+    Each becomes plain arrays as soon as it is grown, which takes a seventh of the memory.
+    """
+    columns = np.asfortranarray(rows, np.float32)
+
+    def grow(tree_seed: int) -> Forest:
+        draws = np.random.RandomState(tree_seed).randint(0, len(rows), len(rows))
+        repeats = np.bincount(draws, minlength=len(rows))
+        tree = DecisionTreeClassifier(max_features="sqrt", random_state=tree_seed)
+        return _plain(tree.fit(columns, targets, repeats, check_input=False))
+
+    seeds = np.random.RandomState(seed).randint(2**31 - 1, size=trees).tolist()
+    return _joined(list(track(parallel_map(grow, seeds), "Growing trees", trees)))
 
 
-def from_scikit_learn(forest: RandomForestClassifier) -> Forest:
-    """The trees of a forest that was fitted to class indices."""
-    parts = []
-    for tree in (estimator.tree_ for estimator in forest.estimators_):
-        leaf = tree.children_left < 0
-        first = np.where(leaf, forest.classes_[tree.value[:, 0].argmax(axis=1)], tree.children_left)
-        children = np.column_stack([first, tree.children_right]).astype(np.int32)
-        features = np.where(leaf, -1, tree.feature).astype(np.int32)
-        parts.append(Forest(np.zeros(1, np.int64), features, tree.threshold.copy(), children))
-    return _joined(parts)
+def _plain(grown: DecisionTreeClassifier) -> Forest:
+    tree = grown.tree_
+    leaf = tree.children_left < 0
+    first = np.where(leaf, grown.classes_[tree.value[:, 0].argmax(axis=1)], tree.children_left)
+    children = np.column_stack([first, tree.children_right]).astype(np.int32)
+    features = np.where(leaf, -1, tree.feature).astype(np.int32)
+    return Forest(np.zeros(1, np.int64), features, tree.threshold.copy(), children)
 
 
 def _joined(parts: list[Forest]) -> Forest:

@@ -202,7 +202,7 @@ class HATS(FeatureClassifier[TimeSurfaces]):
         events = inputs = 0
         for batch in self._batches(clips):
             events += sum(int(found["events"]) for found in batch)
-            inputs += sum(np.count_nonzero(found["surfaces"]) for found in batch)
+            inputs += sum(int(np.count_nonzero(found["surfaces"])) for found in batch)
         products = events * (2 * self.radius + 1) ** 2 + inputs * len(self.classes_)
         return Costs(self.svm_.size, accumulates=0, multiply_accumulates=products / len(clips))
 

@@ -5,6 +5,7 @@ Run: python benchmarks/event_driven.py IMAGES.npz
 
 import sys
 from functools import partial
+from itertools import pairwise
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -31,7 +32,7 @@ FORGETTING, READOUTS = 10.0, 12
 def our_s1_and_c1(events: Events) -> np.ndarray:
     layer, state = S1(events.width, events.height, FORGETTING), None
     edges = np.linspace(0, len(events), READOUTS + 1).astype(int)
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         state = layer.push(events, state, slice(start, stop))
         winners = compete(layer.maps(state, events.t[stop - 1]))
     return winners
@@ -45,7 +46,7 @@ def numpy_s1_and_c1(events: Events) -> np.ndarray:
     clock = ((events.t - events.start_us) * FORGETTING / 1e6).tolist()
     rows = list(zip(clock, events.x.tolist(), events.y.tolist(), events.p.tolist(), strict=True))
     edges = np.linspace(0, len(events), READOUTS + 1).astype(int)
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         for now, x, y, p in rows[start:stop]:
             patch, last = maps[y : y + 9, x : x + 9], touched[y : y + 9, x : x + 9]
             loss = now - last

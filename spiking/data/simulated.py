@@ -32,7 +32,7 @@ def simulated(
     rig = rig or Rig()
     folders = [scene.name.split("/")[:-1] for scene in scenes]
     if not all(folders):
-        raise SpikingError(f"{images} has files outside class folders. Use a folder per class.")
+        raise SpikingError(f"{name} has files outside class folders. Use a folder per class.")
     is_split = all(len(names) > 1 and split_of(names[0]) for names in folders)
     recordings = [
         Recording.generated(Take(one, rig, seed).events, name=prefix + one.name, sensor=rig.sensor)

@@ -176,8 +176,8 @@ class FeatureClassifier(Classifier, Generic[Kind]):
         sensor = common_sensor(clips)
         sample = clips[:: -(-len(clips) // _SURVEYED_CLIPS)]
         extents = np.array([features["extent"] for features in Extent().each(sample)])
-        filled = np.flatnonzero(extents[:, 0])
-        if not len(filled):
+        filled = np.flatnonzero(extents[:, 0]).tolist()
+        if not filled:
             raise SpikingError("The training clips hold no events. Check the recordings.")
         events, duration_us = np.median(extents[filled], axis=0).tolist()
         return self._adapt(Survey([sample[index] for index in filled], sensor, events, duration_us))

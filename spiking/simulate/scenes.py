@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import file_digest, sha256
 from pathlib import Path, PurePosixPath
@@ -61,7 +62,7 @@ class Take:
         source, seed = self.scene.source, (self.seed, *self.scene.name.encode())
         if not isinstance(source, Path):
             yield self.rig.record(source, seed=seed)
-        elif source.suffix.lower() in VIDEO_SUFFIXES:
+        elif _is_video(source):
             yield from film_video(source, self.rig.size, self.rig.dvs, seed=seed)
         else:
             yield self.rig.record(_read_picture(source), seed=seed)
@@ -162,6 +163,14 @@ def _as_pictures(images: np.ndarray) -> np.ndarray:
     if not 0 <= low <= high <= 255:
         raise SpikingError(f"The images must hold 0 to 255, or 0 to 1, not {low} to {high}.")
     return np.rint(images * (255.0 if high <= 1 else 1.0)).astype(np.uint8)
+
+
+def _is_video(path: Path) -> bool:
+    if path.suffix.lower() != ".gif":
+        return path.suffix.lower() in VIDEO_SUFFIXES
+    with suppress(OSError), Image.open(path) as image:
+        return bool(getattr(image, "is_animated", False))
+    return False
 
 
 def _read_picture(path: Path) -> np.ndarray:

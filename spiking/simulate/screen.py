@@ -16,7 +16,8 @@ def light(picture: ArrayLike) -> np.ndarray:
     values = _checked(picture)
     if values.ndim == 2:
         return _LINEAR.take(values)
-    return sum((_LINEAR * _LUMINANCE[c]).take(values[..., c]) for c in range(3))
+    red, green, blue = ((_LINEAR * _LUMINANCE[c]).take(values[..., c]) for c in range(3))
+    return red + green + blue
 
 
 def fitted(picture: ArrayLike, size: tuple[int, int], border: int | None = None) -> np.ndarray:

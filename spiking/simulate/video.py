@@ -1,9 +1,11 @@
 """Filming a video file with the simulated DVS."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
-import imageio.v3 as iio
+import imageio_ffmpeg
+import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Events
@@ -21,11 +23,13 @@ def film_video(
     """The events that a DVS of `size` sees in a video, as a chunk per frame."""
     filmed = False
     try:
-        with Path(path).open("rb"), iio.imopen(Path(path), "r", plugin="FFMPEG") as video:
-            frame_us = 1e6 / video.metadata()["fps"]
+        with closing(imageio_ffmpeg.read_frames(Path(path).resolve(strict=True))) as video:
+            facts = next(video)
+            frame_us, shape = 1e6 / facts["fps"], (*reversed(facts["size"]), 3)
+            pictures = (np.frombuffer(data, np.uint8).reshape(shape) for data in video)
             frames = (
-                (round(index * frame_us), light(fitted(frame, size, _BORDER_GREY)))
-                for index, frame in enumerate(video.iter())
+                (round(index * frame_us), light(fitted(picture, size, _BORDER_GREY)))
+                for index, picture in enumerate(pictures)
             )
             for chunk in dvs.stream(frames, seed=seed):
                 filmed = True

@@ -75,9 +75,8 @@ class DecisionLayer:
     def prepare(self, spikes: Sequence[tuple[np.ndarray, np.ndarray]]) -> Trains:
         """Each clip's `(addresses, times_us)`, in the form that `train` takes."""
         offsets = np.cumsum([0, *(len(times) for _, times in spikes)])
-        trains = Trains(
-            *(np.empty(offsets[-1], kind) for kind in (np.int32, np.float32, np.int32)), offsets
-        )
+        numbers = np.empty((2, offsets[-1]), np.int32)
+        trains = Trains(numbers[0], np.empty(offsets[-1], np.float32), numbers[1], offsets)
         for (addresses, times), start, end in zip(spikes, offsets, offsets[1:], strict=False):
             trains.addresses[start:end] = self._checked(addresses, times)
             trains.decays[start:end] = self._decays(times, -(2**62))

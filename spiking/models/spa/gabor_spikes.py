@@ -1,6 +1,7 @@
 """SPA's feature layer: leaky Gabor maps whose 2x2 blocks spike."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -68,9 +69,9 @@ class GaborSpikes(Extractor[GaborState]):
         done = 0
         while done < len(events):
             addresses, times = np.empty(2**14, np.int32), np.empty(2**14, np.int64)
-            columns = events.t[done:], events.x[done:], events.y[done:]
+            t, x, y = events.t[done:], events.x[done:], events.y[done:]
             taken, count, state.origin_us = _fire(
-                *columns, *settings, state.origin_us, addresses, times
+                t, x, y, *settings, state.origin_us, addresses, times
             )
             state.spikes.append((addresses[:count].copy(), times[:count] - state.start_us))
             done += taken
@@ -110,8 +111,8 @@ def _fire(
             origin_us, age = t[event], 0.0
         growth = np.exp(age)
         gain, limit, highest = splat(growth), splat(threshold * growth), zero
-        left = np.int64(np.uint32(x[event]) // np.uint32(downsample)) - _SIDE // 2
-        top = np.int64(np.uint32(y[event]) // np.uint32(downsample)) - _SIDE // 2
+        left: Any = np.int64(np.uint32(x[event]) // np.uint32(downsample)) - _SIDE // 2
+        top: Any = np.int64(np.uint32(y[event]) // np.uint32(downsample)) - _SIDE // 2
         rows = range(max(top, 0), min(top + _SIDE, height))
         columns = range(max(left, 0), min(left + _SIDE, width))
         for row in rows:

@@ -123,7 +123,7 @@ def _calibrated(layer: GaborSpikes, survey: Survey) -> GaborSpikes:
     sample = survey.clips[:: -(-len(survey.clips) // _CALIBRATION_CLIPS)]
 
     def is_sparse(threshold: float) -> bool:
-        counter = _SpikeCount(**asdict(layer) | {"threshold": threshold})
+        counter = replace(_SpikeCount(**asdict(layer)), threshold=threshold)
         counts = [found["count"] for found in counter.each(sample)]
         return bool(np.mean(counts) <= _MOST_SPIKES_PER_CLIP)
 

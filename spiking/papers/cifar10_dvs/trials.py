@@ -105,13 +105,14 @@ class Trials:
         """Give every clip its features, and return the time that each extractor took."""
 
         def extract(clip: Remembered) -> dict[Extractor[Any], float]:
-            missing, seconds = extractors - clip.features.keys(), {}
+            missing = extractors - clip.features.keys()
+            seconds = dict.fromkeys(missing, 0.0)
             states = {extractor: extractor.start() for extractor in missing}
             for chunk in clip.chunks() if missing else ():
                 for extractor in missing:
                     started = perf_counter()
                     states[extractor] = extractor.push(chunk, states[extractor])
-                    seconds[extractor] = seconds.get(extractor, 0) + perf_counter() - started
+                    seconds[extractor] += perf_counter() - started
             clip.features.update({one: one.finish(state) for one, state in states.items()})
             return seconds
 

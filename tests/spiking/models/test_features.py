@@ -91,7 +91,9 @@ def test_sizes_past_the_limits_are_refused():
     with pytest.raises(SpikingError, match="Raise downsample, or use fewer clips"):
         bags.fit(clips, [0, 1] * 1000)
     with pytest.raises(SpikingError, match="weights, and the limit"):
-        trained("sfnn", [random_events(0, 30, 128, 128)] * 27, downsample=1, neurons_per_class=1000)
+        trained(
+            "sfnn", [random_events(0, 3000, 128, 128)] * 27, downsample=1, neurons_per_class=1000
+        )
 
 
 def test_a_remembered_clip_is_read_once():
