@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 _PENALTIES = 4.0 ** np.arange(-3, 4)
 _HELD_OUT_SHARE = 0.2
@@ -54,9 +55,11 @@ def train_svm(
     signs = np.where(targets[:, None] == np.arange(classes), 1, -1).astype(np.float32)
     zeros = np.zeros((features.shape[1], classes), np.float32)
     svm = LinearSVM(zeros, signs.mean(axis=0))
-    if penalty is None:
-        penalty, svm = _choose_penalty(features, signs, groups, svm, seed)
-    svm = solve(features, signs, penalty, svm)
+    # NumPy and SciPy each bring a BLAS, and their threads slow each other down by taking turns.
+    with threadpool_limits(1, "blas"):
+        if penalty is None:
+            penalty, svm = _choose_penalty(features, signs, groups, svm, seed)
+        svm = solve(features, signs, penalty, svm)
     return LinearSVM(svm.weights / scale, svm.biases - centre @ svm.weights / scale)
 
 

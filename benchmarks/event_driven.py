@@ -67,30 +67,33 @@ def race_features(name: str, events: Events) -> None:
     print_row(f"S1 and C1, {name}", race({"ours": ours, "NumPy per event": peer}))
 
 
-def race_hats(name: str, events: Events) -> None:
-    records = np.rec.fromarrays([events.t, events.x, events.y, events.p], names="t,x,y,p")
+def race_hats(title: str, events: Events) -> None:
+    records = np.empty(len(events), [(name, int) for name in "txyp"])
+    for name in "txyp":
+        records[name] = getattr(events, name)
     size, surfaces = (events.width, events.height, 2), TimeSurfaces(events.width, events.height)
     settings = surfaces.cell, 2 * surfaces.radius + 1, surfaces.window_us, surfaces.tau_us, "exp"
-    peer = partial(
-        to_averaged_timesurface_numpy, np.asarray(records).view(records.dtype.descr), size
-    )
+    peer = partial(to_averaged_timesurface_numpy, records, size)
     times = race({"ours": lambda: surfaces(events), "tonic": lambda: peer(*settings)})
-    print_row(f"HATS features, {name}", times)
+    print_row(f"HATS features, {title}", times)
 
 
-def race_tempotron(count: int = 256, spikes: int = 300, inputs: int = 16_384) -> None:
+def race_tempotron(count: int = 128, spikes: int = 300, inputs: int = 16_384) -> None:
     random = np.random.default_rng(0)
     draws = [(random.integers(0, inputs, spikes), random.random(spikes)) for _ in range(count)]
     patterns = Patterns.of(draws)
-    should_fire = random.integers(0, 10, count)[:, None] == np.arange(100) // 10
-    weights = random.normal(0, 0.1, (100, inputs)).astype(np.float32)
     times, addresses = torch.tensor(patterns.times), torch.tensor(patterns.addresses).long()
-    signs = torch.tensor(2.0 * should_fire - 1).float()
+    weights = random.normal(0, 0.1, (100, inputs)).astype(np.float32)
+    ours, peer = Tempotrons(weights), Tempotron(inputs, 100, 1.0, 0.1, 0.025)
+    peer.weight.data = torch.tensor(weights)
+    optimiser = torch.optim.SGD(peer.parameters(), 0.1)
+
+    def new_targets() -> np.ndarray:
+        """Drawn for each epoch, so that there are always errors to correct."""
+        return random.integers(0, 10, count)[:, None] == np.arange(100) // 10
 
     def peer_epoch(batch: int) -> None:
-        peer = Tempotron(inputs, 100, 1.0, 0.1, 0.025)
-        peer.weight.data = torch.tensor(weights)
-        optimiser = torch.optim.SGD(peer.parameters(), 0.1)
+        signs = torch.tensor(2.0 * new_targets() - 1).float()
         for start in range(0, count, batch):
             rows = slice(start * spikes, (start + batch) * spikes)
             peaks = peer(times[rows], addresses[rows], torch.arange(batch + 1) * spikes)[0]
@@ -98,8 +101,8 @@ def race_tempotron(count: int = 256, spikes: int = 300, inputs: int = 16_384) ->
             torch.relu(signs[start : start + batch] * (1 - peaks)).sum().backward()
             optimiser.step()
 
-    candidates = {f"SpikingJelly, batch {n}": partial(peer_epoch, n) for n in (16, 64)}
-    candidates["ours"] = lambda: Tempotrons(weights).train(patterns, should_fire, 0.1)
+    candidates = {f"SpikingJelly, batch {n}": partial(peer_epoch, n) for n in (16, 128)}
+    candidates["ours"] = lambda: ours.train(patterns, new_targets(), 0.1)
     print_row(f"Tempotron epoch, {count} patterns of {spikes} spikes", race(candidates))
 
 
@@ -108,6 +111,7 @@ def race_svm(rows: np.ndarray, targets: np.ndarray) -> None:
     candidates = {
         "ours": lambda: train_svm(rows.copy(), targets, targets.max() + 1, targets, penalty=1),
         "LinearSVC, dual": lambda: LinearSVC(dual=True).fit(rows, targets),
+        "LinearSVC, primal": lambda: LinearSVC(dual=False).fit(rows, targets),
     }
     print_row(f"Linear SVM, {len(rows)} x {rows.shape[1]} HATS features", race(candidates))
 

@@ -36,7 +36,8 @@ def film_folder(
     """
     rig, folder, scenes = rig or Rig(), Path(out), find_scenes(images)
     paths = {scene.name: folder / f"{scene.name}.aedat" for scene in scenes}
-    _claim(folder, scenes, json.loads(json.dumps(asdict(rig))) | {"seed": seed})
+    settings = json.loads(json.dumps(asdict(rig))) | {"seed": seed}
+    _claim(folder, scenes, settings, is_whole_set=len(scenes) > 1 or Path(images).is_dir())
     waiting = [scene for scene in scenes if not paths[scene.name].exists()]
 
     def film(scene: Scene) -> int:
@@ -46,8 +47,14 @@ def film_folder(
     return Filmed(len(waiting), events, len(scenes) - len(waiting))
 
 
-def _claim(folder: Path, scenes: Sequence[Scene], settings: dict[str, Any]) -> None:
-    """Note how the folder is made, after checking that what it holds was made the same way."""
+def _claim(
+    folder: Path, scenes: Sequence[Scene], settings: dict[str, Any], is_whole_set: bool
+) -> None:
+    """Note how the folder is made, after checking that what it holds was made the same way.
+
+    Single files may be added one by one. A set's folder may hold nothing else, since a recording
+    whose picture has moved to another class would stay behind under the wrong label.
+    """
     fingerprints = {scene.name: scene.fingerprint() for scene in scenes}
     present = [
         path.relative_to(folder).with_suffix("").as_posix()
@@ -60,11 +67,13 @@ def _claim(folder: Path, scenes: Sequence[Scene], settings: dict[str, Any]) -> N
                 f"{folder} was simulated with other settings ({', '.join(changed)}). "
                 "Use the same ones, or choose another folder."
             )
+        if not is_whole_set:
+            fingerprints = earlier_fingerprints | fingerprints
         for name in present:
             if name not in fingerprints or earlier_fingerprints.get(name) != fingerprints[name]:
                 raise SpikingError(
                     f"{folder / name}.aedat is not from these pictures as they are now. "
-                    "Delete it, or choose another folder."
+                    "Choose another folder, or delete that file if it is out of date."
                 )
     notes = {"format_version": FORMAT_VERSION, "settings": settings, "scenes": fingerprints}
     with replacing(folder / NOTES_NAME) as draft:

@@ -9,6 +9,7 @@ from rich.console import Console
 from sklearn.base import clone
 
 from spiking.data import Dataset, dataset
+from spiking.data.simulated import simulated
 from spiking.data.splits import make_folds
 from spiking.errors import SpikingError
 from spiking.evaluate.extractors import StatisticsExtractor
@@ -44,11 +45,13 @@ def reproduce(
 ) -> Path:
     """Print Tables 3 to 5, write them and Figures 3 to 5 to `out`, and return the page's path.
 
+    An `.npz` of pictures in place of `data` is filmed by the simulator.
     `settings` are like `{"boe-forest.trees": 5000}`. `quick` takes 20 recordings a class and three
     folds. Table 5 needs `boe-svm` among the `models`. Finished folds in `out` are not repeated.
     """
     chosen = _with_single_statistics(configured(models, seed, settings))
-    data = data if isinstance(data, Dataset) else dataset(data)
+    if not isinstance(data, Dataset):
+        data = simulated(data) if Path(data).suffix.lower() == ".npz" else dataset(data)
     if quick:
         data = data.subset(_per_class(data, _QUICK_PER_CLASS, seed))
     if folds is None:

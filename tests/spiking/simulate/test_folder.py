@@ -96,6 +96,16 @@ def test_picture_folders_keep_their_split_and_every_file(tmp_path):
         assert max(counts) < 1.3 * min(counts)
 
 
+def test_single_files_join_one_folder_and_an_animated_gif_is_a_video(tmp_path):
+    first, *others = map(Image.fromarray, IMAGES)
+    first.save(tmp_path / "still.gif")
+    first.save(tmp_path / "moving.gif", save_all=True, append_images=others, duration=100)
+    for name in ("still", "moving", "still"):
+        film_folder(tmp_path / f"{name}.gif", tmp_path / "out", rig=RIG)
+    durations = [spiking.read(path).duration_us for path in sorted(tmp_path.glob("out/*.aedat"))]
+    assert durations == [300_000, 200_000]
+
+
 def test_a_video_keeps_its_time_and_movement(tmp_path):
     frames = np.full((11, 32, 64, 3), 40, np.uint8)
     for index, frame in enumerate(frames):
