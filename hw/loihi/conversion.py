@@ -38,7 +38,6 @@ class ChipModel:
     split: Split
     network: ChipNetwork
     history: list[str]
-    is_tuned: bool = False
 
     @cached_property
     def simulator(self) -> Simulator:
@@ -75,10 +74,10 @@ def convert(
     network, changes = adapted(split.network) if adapt else (split.network, [])
     if changes and (train is None or not epochs):
         raise SpikingError(
-            f"After --adapt, {'; '.join(changes)}. That needs fine-tuning: give the training data "
-            "with --train, and at least one epoch."
+            f"After --adapt, the layer {'; '.join(changes)}. That needs fine-tuning: give the "
+            "training data with --train, and at least one epoch."
         )
-    history = [f"Adapted to the chip: {'; '.join(changes)}."] if changes else []
+    history = [f"Adapted to the chip: the layer {'; '.join(changes)}."] if changes else []
     split = replace(split, network=network)
     converted = ChipModel(model, split, quantise(network, split.calibration), history)
     place(converted.network, chips)
@@ -150,12 +149,10 @@ def _trained(
     if not epochs or not (is_changed or wanted - before > max(TOLERATED_LOSS, 1.5 / len(inputs))):
         return replace(calibrated, history=history)
     owners = targets.repeat([len(clip) for clip in inputs.values()])
-    tuned = replace(start, network=fine_tune(network, chip, windows, owners, classes, epochs, seed))
+    trained = fine_tune(start.split, chip, windows, owners, classes, epochs, seed)
+    tuned = replace(start, network=trained)
     after = accuracy(tuned)
-    verdict = "." if after > before else ", so it was undone."
-    history.append(
-        f"Fine-tuning for {counted(epochs, 'epoch')} made that {percent(after)}{verdict}"
-    )
-    return replace(
-        tuned if after > before else calibrated, history=history, is_tuned=after > before
-    )
+    outcome = f"Fine-tuning for {counted(epochs, 'epoch')} made that {percent(after)}"
+    if after <= before:
+        return replace(calibrated, history=[*history, f"{outcome}, so it was undone."])
+    return replace(tuned, history=[*history, f"{outcome}. Spikes differ by what it changed, too."])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from spiking.data.cache import cache_folder
 from spiking.errors import SpikingError
 from spiking.files import PathLike
 from spiking.progress import console
@@ -40,7 +41,7 @@ def lava_python(python: PathLike | None = None) -> Path:
     named = python or os.environ.get("SPIKING_LAVA_PYTHON")
     if named and not _is_python_310(named):
         raise SpikingError(f"Lava needs Python 3.10, and {named} is not one. {_GET_PYTHON}")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "spiking"
+    cache = cache_folder().absolute().parent
     folder = cache / "lava"
     interpreter, receipt = folder / "bin" / "python", folder / "installed.txt"
     try:
@@ -52,7 +53,7 @@ def lava_python(python: PathLike | None = None) -> Path:
                 receipt.write_text("\n".join(PACKAGES))
     except OSError as error:
         raise SpikingError(
-            f"Cannot keep Lava in {folder}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
+            f"Cannot keep Lava in {folder}: {error.strerror}. Set SPIKING_CACHE to another folder."
         ) from error
     return interpreter
 

@@ -79,19 +79,19 @@ def adapted(network: Network) -> tuple[Network, list[str]]:
     for name, part in layers.items():
         if isinstance(part, MaxPooling):
             layers[name] = Pooling(part.side, 1 / part.side**2)
-            changes.append(f"{name} now averages")
+            changes.append(f"{name!r} now averages")
         if not isinstance(part, Population):
             continue
         if part.threshold is None:
             part = replace(part, threshold=np.ones(1, np.float32))
-            changes.append(f"{name} now fires")
+            changes.append(f"{name!r} now fires")
         if part.reset_drop is not None:
             part = replace(part, reset_drop=None)
-            changes.append(f"{name} now resets to zero")
+            changes.append(f"{name!r} now resets to zero")
         if _varies(part.decay) or _varies(part.current_decay):
             current = None if part.current_decay is None else part.current_decay.mean(keepdims=True)
             part = replace(part, decay=part.decay.mean(keepdims=True), current_decay=current)
-            changes.append(f"{name} now has one decay")
+            changes.append(f"{name!r} now has one decay")
         layers[name] = part
     return replace(network, layers=layers), changes
 

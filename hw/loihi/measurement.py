@@ -45,9 +45,9 @@ def answer(spikes: np.ndarray, classes: int) -> int:
 def tally(simulator: Simulator, clips: Iterable[np.ndarray], classes: int) -> Tally:
     """`clips` gives the windows of each of one or more clips."""
 
-    def run(windows: np.ndarray) -> tuple[int, int, list[tuple[int, ...]]]:
+    def run(windows: np.ndarray) -> tuple[int, int, list[tuple[int, int, int, int]]]:
         layers = simulator.run(windows)
-        totals = [(np.count_nonzero(layer.spikes), *layer[1:]) for layer in layers]
+        totals = [(int(np.count_nonzero(layer.spikes)), *layer[1:]) for layer in layers]
         return answer(layers[-1].spikes, classes), len(windows), totals
 
     answers, windows, totals = zip(*parallel_map(run, clips), strict=True)

@@ -19,7 +19,7 @@ from spiking.nn.network import Dense, Network
 _HEADROOM = 2
 # Thresholds tried, as multiples of the largest that clips no weight.
 _CLIPPING = np.geomspace(1, 4, 13)
-_NEIGHBOURS = np.arange(-6, 2)
+_NEIGHBOURS = np.arange(-15, 2)  # one of these may hold simple weights exactly, and so keep ties
 # An input that was silent in calibration still counts for this share of an average one.
 _SILENT_POWER = 0.05
 

@@ -27,13 +27,13 @@ def warnings(summary: Summary) -> list[str]:
     if loss > max(_NOTABLE_LOSS, 1.5 / summary["data"]["clips"]):
         worst = max(layers, key=lambda layer: layer["differing_alone"])["name"]
         found.append(
-            f"The chip's network is {100 * loss:.1f} points less accurate, and {worst} changes "
-            "most. Fine-tuning may recover that: it needs --train, and runs for --epochs."
+            f"The chip's network is {100 * loss:.1f} points less accurate, and the layer "
+            f"{worst!r} changes most. Fine-tuning on --train data, for more --epochs, may help."
         )
     if overflowing := [layer["name"] for layer in layers if layer["overflows"]]:
         found.append(
-            f"This data overflows {', '.join(overflowing)}, where the chip may differ from Lava. "
-            "Calibrate on similar data with --train."
+            f"This data overflows the layer {overflowing[0]!r}, where the chip may differ from "
+            "Lava. Calibrate on similar data with --train."
         )
     return found
 

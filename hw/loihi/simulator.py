@@ -7,7 +7,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int32, int64, njit, uint64
+from numba import njit
+from numpy import int32, int64, uint64
 from numpy.typing import ArrayLike
 
 from hw.loihi.chip import DECAY_UNIT, FRACTION_BITS, MAX_DRIVE, MAX_STATE, ChipLayer, ChipNetwork
@@ -85,8 +86,8 @@ class Simulator:
 def _wire(layer: ChipLayer, source: tuple[int, ...]) -> _Wiring:
     conv = layer.synapses
     if isinstance(conv, Dense):
-        columns = np.moveaxis(conv.weight.reshape(-1, *source), 1, -1)
-        conv, source = Convolution(columns.reshape(len(columns), -1, 1, 1)), (0, 1, 1)
+        reordered = np.moveaxis(conv.weight.reshape(-1, *source), 1, -1)
+        conv, source = Convolution(reordered.reshape(len(reordered), -1, 1, 1)), (0, 1, 1)
     outputs, group_inputs, height, width = conv.weight.shape
     group_outputs = outputs // conv.groups
     rows, columns = layer.shape[1:] or (1, 1)
@@ -156,7 +157,7 @@ def _run_layer(
                 raw = int32(_decayed(current[neuron], current_kept) + (given << FRACTION_BITS))
                 wraps = int64(raw <= -MAX_STATE - 1) - int64(raw > MAX_STATE + 1)
                 current[neuron] = u = raw + wraps * 2 * (MAX_STATE + 1)
-                v = int32(_decayed(voltage[neuron], voltage_kept) + u + bias[neuron])
+                v = int(int32(_decayed(voltage[neuron], voltage_kept) + u + bias[neuron]))
                 limited = min(max(v, -MAX_STATE), MAX_STATE)
                 spikes[window, step, neuron] = fires = limited > threshold
                 voltage[neuron] = 0 if fires else limited
@@ -166,7 +167,7 @@ def _run_layer(
 
 
 @njit(inline="always")
-def _decayed(state: int, kept: int) -> int:
+def _decayed(state: int32, kept: int) -> int64:
     """`state * kept / 4096`, rounded toward zero."""
     product = int64(state) * int32(kept)
     return (product + (product >> 63 & DECAY_UNIT - 1)) >> 12

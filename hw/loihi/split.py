@@ -1,7 +1,7 @@
 """Dividing a model between the host, which prepares input, and the chip."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from spiking.events import Clip
 from spiking.models import Classifier
 from spiking.models.sfnn import SFNN
 from spiking.nn import Network
+from spiking.training import Augmentation
 
 _VOTE = "counting each class's output spikes over the clip: most wins, and none is no label"
 
@@ -21,13 +22,14 @@ _VOTE = "counting each class's output spikes over the clip: most wins, and none 
 class Split:
     """`network` is for the chip, and `inputs` gives a clip's `(window, time, ...)` input to it.
 
-    `calibration` is what the model kept of its training data.
+    `calibration` is what the model kept of its training data, and `augmentation` how it varied it.
     """
 
     network: Network
     inputs: Callable[[Clip], np.ndarray]
     host_stages: list[str]
     calibration: dict[str, Calibration] = field(default_factory=dict)
+    augmentation: Augmentation = field(default_factory=Augmentation)
     notes: list[str] = field(default_factory=list)
 
 
@@ -43,8 +45,11 @@ def split_model(model: Classifier) -> Split:
     network = spiking.network()
     peaks = spiking.peak_drives() if hasattr(spiking, "peak_drives") else {}
     stages = [f"counting events in {network.steps} steps of {network.step_us:,} µs", _VOTE]
+    if getattr(model, "lif_encoder", None) == "per-event":
+        stages.insert(0, "the per-event LIF encoder, whose linear leak the chip's LIF lacks")
     calibration = {name: Calibration(peak) for name, peak in peaks.items()}
-    return Split(network, spiking.inputs, stages, calibration)
+    augmentation = Augmentation(*(getattr(model, one.name) for one in fields(Augmentation)))
+    return Split(network, spiking.inputs, stages, calibration, augmentation)
 
 
 def _split_sfnn(model: SFNN) -> Split:

@@ -14,7 +14,7 @@ _STEPS_PER_TAU = 12
 _FEWEST_STEPS, _MOST_STEPS = 16, 512
 # A trained tempotron's peak is often just short of 1, where SFNN compares voltages. The chip gives
 # only spikes, so its neurons fire lower, and their number of spikes stands for the voltage.
-THRESHOLD = 0.5
+THRESHOLD = 0.25
 
 
 class SteppedTempotrons:

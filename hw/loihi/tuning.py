@@ -11,6 +11,7 @@ from torch.nn.utils import parametrize
 from hw.loihi.chip import MAX_WEIGHT, ChipNetwork
 from hw.loihi.lowering import Block, lower
 from hw.loihi.quantisation import rounded
+from hw.loihi.split import Split
 from spiking.nn.network import Dense, Flatten, Network, Part, Population
 from spiking.training import Recipe, train
 
@@ -37,7 +38,7 @@ class _OnChip(nn.Module):
 
 
 def fine_tune(
-    network: Network,
+    split: Split,
     chip: ChipNetwork,
     windows: Sequence[np.ndarray],
     targets: np.ndarray,
@@ -45,8 +46,8 @@ def fine_tune(
     epochs: int,
     seed: int = 0,
 ) -> ChipNetwork:
-    """`chip`, the quantised `network`, with weights trained further. Its scales stay."""
-    blocks = lower(network)
+    """`chip`, the quantised `split.network`, with weights trained further. Its scales stay."""
+    network, blocks = split.network, lower(split.network)
     module = _trainable(blocks, network).to_module()
     synapses = [layer for layer in module if isinstance(layer, nn.Conv2d | nn.Linear)]
     for layer, on_chip in zip(synapses, chip.layers, strict=True):
@@ -56,14 +57,17 @@ def fine_tune(
             layer.bias.requires_grad_(False)
 
     def objective(batch: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-        votes = module(batch)[0].flatten(2).unflatten(2, (classes, -1)).mean((1, 3))
+        output = module(batch.movedim((-2, -1), (1, 2)))[0]
+        votes = output.flatten(2).unflatten(2, (classes, -1)).mean((1, 3))
         # Networks fire at very different rates, so the batch sets the scale.
         logits = votes * (_LOGIT_SPREAD / votes.detach().std().clamp(min=1e-3))
         return nn.functional.cross_entropy(logits, shares, label_smoothing=_SMOOTHING), logits
 
-    recipe = Recipe(epochs, _BATCH_SIZE, _LEARNING_RATE, seed=seed)
+    # Augmentation takes time and channel last.
+    samples = [np.moveaxis(window, (0, 1), (-2, -1)) for window in windows]
+    recipe = Recipe(epochs, _BATCH_SIZE, _LEARNING_RATE, augmentation=split.augmentation, seed=seed)
     with torch.random.fork_rng([]):
-        train(module, objective, windows, targets, classes, recipe)
+        train(module, objective, samples, targets, classes, recipe)
     layers = []
     for block, layer, on_chip in zip(blocks, synapses, chip.layers, strict=True):
         trained = replace(block.synapses, weight=layer.weight.detach().numpy())

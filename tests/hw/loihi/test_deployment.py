@@ -1,0 +1,202 @@
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import spiking
+from hw.loihi.conversion import convert
+from hw.loihi.deployment import deploy
+from hw.loihi.lava import LavaRun
+from hw.loihi.simulator import Simulator
+from spiking import interop
+from spiking.cli import main
+from spiking.errors import SpikingError
+from spiking.nn.network import Dense, Flatten, Network, Population
+from tests.tiny import write_bin
+
+SIZE = WIDTH, HEIGHT = 12, 6
+CLASSES = ["<left>", "right"]
+
+
+def clip(side, seed):
+    """Events all over, and more of them on one side."""
+    random = np.random.default_rng([side, seed])
+    x = np.where(random.random(400) < 0.7, random.integers(0, 6, 400) + 6 * side, seed % WIDTH)
+    y, p = random.integers(0, HEIGHT, 400), random.integers(0, 2, 400)
+    return spiking.Events(np.arange(400) * 20, x, y, p, *SIZE, end_us=8000)
+
+
+def sides(seeds):
+    clips = [clip(side, seed) for side in (0, 1) for seed in seeds]
+    return spiking.Dataset(clips, np.repeat(CLASSES, len(seeds)))
+
+
+@pytest.fixture(scope="module")
+def training():
+    return sides(range(32))
+
+
+@pytest.fixture(scope="module")
+def test():
+    return sides(range(100, 110))
+
+
+@pytest.fixture(scope="module")
+def model(training):
+    return spiking.model("snn", epochs=10).fit(training.recordings, training.labels)
+
+
+def side_counter(weight=None, **neurons):
+    """Each class's neuron adds up its own side."""
+    own_side = np.arange(WIDTH) // 6 == np.arange(2)[:, None]
+    weight = np.tile(own_side, 2 * HEIGHT) * 0.03 if weight is None else weight
+    constants = {k: np.float32([v]) for k, v in ({"decay": 0.5, "threshold": 1} | neurons).items()}
+    layers = {"flat": Flatten(), "sum": Dense(np.float32(weight)), "out": Population(**constants)}
+    return Network(layers, (2, HEIGHT, WIDTH), 1000, 8)
+
+
+def run_command(line):
+    with pytest.raises(SystemExit) as stopped:
+        main(line.split())
+    return stopped.value.code
+
+
+def write_recordings(folder):
+    for part, seeds in (("train", range(16)), ("test", range(100, 102))):
+        for side, name in enumerate(["left", "right"]):
+            (folder / part / name).mkdir(parents=True)
+            for seed in seeds:
+                write_bin(folder / part / name / f"{seed}.bin", clip(side, seed))
+
+
+def test_the_commands_in_the_docs(lava, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "loihi.md").read_text()
+    *commands, script = re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
+    monkeypatch.chdir(tmp_path)
+    write_recordings(Path("recordings"))
+    for command in commands:
+        assert run_command(command.removeprefix("spiking ")) == 0
+    summary = json.loads(Path("loihi/deploy.json").read_text())
+    assert summary["accuracy"] == {"float": 1, "quantized": 1, "lava": 1}
+    assert summary["data"]["clips"] == summary["lava"]["clips"] == 4
+    assert summary["lava_spike_mismatches"] == 0 < summary["lava"]["spikes"]
+    assert script.startswith("~/.cache/spiking-vision/lava/bin/python ")
+    done = subprocess.run([lava, *script.split()[1:]], capture_output=True, text=True, timeout=120)
+    assert done.stdout.splitlines() == [
+        "Running on Lava's simulator",
+        "Label: left",
+        "Spikes that differ from those expected: 0",
+    ]
+
+
+def test_a_mismatch_with_lava_is_counted_and_named(model, test, tmp_path, monkeypatch):
+    def faulty_lava(network, windows, **_):
+        spikes = [layer.spikes for layer in Simulator(network).run(windows)]
+        spikes[1][0, :3, 0, 0, 0] ^= True
+        return LavaRun(spikes, 1.0)
+
+    monkeypatch.setattr("hw.loihi.deployment.run_lava", faulty_lava)
+    monkeypatch.setattr("hw.loihi.deployment.lava_python", lambda _: None)
+    summary = deploy(model, test, lava=True, out=tmp_path).summary
+    assert summary["lava_spike_mismatches"] == summary["layers"][1]["lava_mismatches"] == 3
+    assert "other spikes than expected, from conv2" in (tmp_path / "report.html").read_text()
+
+
+def test_a_saved_model_needs_nothing_else(model, test, tmp_path):
+    model.save(tmp_path / "m.safetensors")
+    converted = convert(spiking.load(tmp_path / "m.safetensors"))
+    assert "kept from its training data" in converted.history[0]
+    empty = spiking.Events([], [], [], [], *SIZE)
+    assert converted.predict([*test.recordings, empty]).tolist() == [*test.labels, ""]
+
+
+def test_the_test_data_does_not_shape_the_network(model, test, training):
+    first, second = (deploy(model, data).converted.network for data in (test, training))
+    for one, other in zip(first.layers, second.layers, strict=True):
+        np.testing.assert_array_equal(one.synapses.weight, other.synapses.weight)
+    with pytest.raises(SpikingError, match="leak"):
+        deploy(model, training.subset([0, 40]), train=training)
+
+
+def test_work_is_a_mean_per_clip(test):
+    summary = deploy(interop.as_model(side_counter(), CLASSES), test).summary
+    frames = [spiking.encode(clip, "count", window_us=1000) for clip in test.recordings]
+    assert summary["fit"]["synaptic_operations"] == np.count_nonzero(frames) / len(test)
+    assert summary["fit"]["neuron_updates"] == 2 * 8
+
+
+@pytest.mark.parametrize("library", ["snntorch", "norse", "nir"])
+def test_imported_networks(model, test, library):
+    pytest.importorskip(library)
+    network = model.network()
+    shape = () if library == "nir" else (network.input_shape, network.step_us, network.steps)
+    foreign = getattr(interop, f"to_{library}")(network)
+    imported = interop.as_model(getattr(interop, f"from_{library}")(foreign, *shape), CLASSES)
+    summary = deploy(imported, test).summary
+    assert summary["accuracy"] == {"float": 1, "quantized": 1}
+    assert max(layer["differing_alone"] for layer in summary["layers"]) < 0.05
+
+
+@pytest.mark.parametrize(("mode", "chip_layers"), [("stepped", 1), ("per-event", 0)])
+def test_only_the_stepped_encoder_is_on_the_chip(model, training, test, mode, chip_layers):
+    encoding = spiking.model("snn", epochs=10, lif_encoder=mode)
+    summary = deploy(encoding.fit(training.recordings, training.labels), test).summary
+    assert len(summary["layers"]) == len(convert(model).network.layers) + chip_layers
+    assert ("encoder" in summary["host_stages"][0]) == (not chip_layers)
+    assert summary["layers"][0]["differing"] < 0.02
+    assert summary["accuracy"]["quantized"] == summary["accuracy"]["float"] > 0.8
+
+
+def test_fine_tuning_recovers_what_rounding_loses(training, test):
+    # A large weight on a pixel of each side rounds all the others to zero.
+    weight = side_counter().layers["sum"].weight * np.float32(0.4)
+    weight[0, 6], weight[1, 0] = -40, -40
+    model = interop.as_model(side_counter(weight, decay=1), CLASSES, shift=0, zoom=0, rotation=0)
+    accuracies = [
+        deploy(model, test, train=training, epochs=epochs).summary["accuracy"] for epochs in (0, 30)
+    ]
+    assert accuracies[0]["quantized"] < accuracies[0]["float"] - 0.2
+    assert accuracies[1]["quantized"] >= accuracies[1]["float"]
+
+
+def test_adapt_replaces_a_subtractive_reset(training, test):
+    model = interop.as_model(side_counter(reset_drop=1), CLASSES)
+    with pytest.raises(SpikingError, match="resets by subtraction"):
+        deploy(model, test, train=training)
+    with pytest.raises(SpikingError, match="--train"):
+        deploy(model, test, adapt=True)
+    state = torch.get_rng_state()
+    summary = deploy(model, test, train=training, adapt=True).summary
+    assert summary["conversion"][0] == "Adapted to the chip: the layer 'out' now resets to zero."
+    assert summary["accuracy"]["quantized"] == 1
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_sfnn_says_what_stays_on_the_host(training, test, tmp_path):
+    model = spiking.model("sfnn").fit(training.recordings, training.labels)
+    empty = spiking.Events([], [], [], [], *SIZE)
+    data = spiking.Dataset([empty, *test.recordings], [CLASSES[0], *test.labels])
+    deployed = deploy(model, data, out=tmp_path)
+    assert deployed.converted.predict([empty]).tolist() == [""]
+    assert deployed.summary["accuracy"]["quantized"] > 0.8
+    assert "C1, which compares analogue responses" in (tmp_path / "report.html").read_text()
+
+
+def test_only_an_earlier_deployment_is_overwritten(model, test, tmp_path):
+    deploy(model, test, out=tmp_path)
+    deploy(model, test.subset([0]), out=tmp_path)
+    assert json.loads((tmp_path / "deploy.json").read_text())["data"]["clips"] == 1
+    (tmp_path / "deploy.json").unlink()
+    with pytest.raises(SpikingError, match="not from a deployment"):
+        deploy(model, test, out=tmp_path)
+
+
+def test_other_models_and_other_classes_are_refused(model, training):
+    with pytest.raises(SpikingError, match="class 'up', which the model was not trained on"):
+        deploy(model, spiking.Dataset([clip(0, 0)], ["up"]))
+    with pytest.raises(SpikingError, match="KNN model cannot run on Loihi"):
+        convert(spiking.model("knn").fit(training.recordings, training.labels))
