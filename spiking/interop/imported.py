@@ -8,7 +8,6 @@ from typing import Annotated, Any, get_args
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
@@ -89,7 +88,8 @@ class ImportedNetwork(SpikingClassifier):
         last = next(reversed(self._start.layers.values()))
         if isinstance(last, Population) and last.threshold is not None:
             return super()._build()
-        return _VotingByLogits(self._layers(), len(self.classes_), self.logit_scale)
+        # These outputs are logits already, and must not be scaled as firing rates are.
+        return Voting(self._layers(), len(self.classes_), 1 / self.logit_scale)
 
     def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         network, arrays, layers = self.network(), {}, []
@@ -131,18 +131,6 @@ def as_model(
     labels = np.asarray(classes).tolist()
     model = ImportedNetwork(source=network, classes=tuple(labels), epochs=0, **parameters)
     return model.fit([Events([], [], [], [], *size)] * len(labels), labels)
-
-
-class _VotingByLogits(Voting):
-    """For outputs that are logits already, and so must not be scaled as firing rates are."""
-
-    def __init__(self, layers: Layer, classes: int, logit_scale: float) -> None:
-        super().__init__(layers, classes)
-        self.logit_scale = logit_scale
-
-    def forward(self, batch: Tensor, state: Any = None) -> tuple[Tensor, Any]:
-        votes, state = super().forward(batch, state)
-        return votes / self.logit_scale, state
 
 
 def _pooled(sensor: Sensor, downsample: int) -> tuple[int, int]:

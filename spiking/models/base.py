@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from spiking.errors import SpikingError
@@ -15,7 +15,16 @@ from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.files import PathLike
 from spiking.io import as_clip
 from spiking.models.file import Stored, write_model
+from spiking.models.filtering import TakesFilters
 from spiking.models.parameters import check_parameters
+from spiking.models.streams import Follower, SlidingWindow, Stream
+from spiking.models.streams.follower import step_for
+from spiking.models.streams.habits import Habits
+from spiking.transforms import Filtered, Filters
+from spiking.transforms.mapping import Fit
+
+# The arrays that the base class adds to a model's own in its file.
+_HABITS, _HOT_PIXELS = "input:habits", "input:hot_pixels"
 
 
 @dataclass(frozen=True)
@@ -74,13 +83,34 @@ class SizedClip:
             ) from error
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+@dataclass(frozen=True)
+class FilteredClip(SizedClip):
+    """`original` is on the camera's sensor, and `sensor` is what the filters leave of it."""
+
+    filters: Filters
+
+    @property
+    def identity(self) -> str | None:
+        identity = super().identity
+        return identity and f"{identity} {self.filters}"
+
+    def events(self) -> Events:
+        return self.filters(self.original)
+
+    def chunks(self) -> Iterator[Events]:
+        return Filtered(self.original, self.filters).chunks()
+
+
+class Classifier(ClassifierMixin, TakesFilters, ABC):
     """A model that takes a sequence of Recordings or Events.
 
     A subclass stores its annotated, JSON-like `__init__` parameters unchanged, one of them `seed`
     if it draws random numbers, and implements the abstract methods. After `fit`, `classes_` holds
     the class names, `sensor_` the size, and `history_` a row per epoch, if there are epochs, with
     `epoch`, `loss`, `accuracy` and, given validation clips, `validation_accuracy`.
+
+    Every model also has the parameters of `TakesFilters`. A subclass sees only filtered clips, and
+    `sensor_` is their size. `input_sensor_` is the size before the filters.
     """
 
     is_spiking: ClassVar[bool] = False
@@ -88,6 +118,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     classes_: np.ndarray
     sensor_: Sensor
     history_: list[dict[str, float]]
+    filters_: Filters | None = None
+    habits_ = Habits()
 
     def fit(
         self,
@@ -108,10 +140,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         classes, targets = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise SpikingError(f"Training needs two classes or more, not {classes.tolist()}.")
-        self.classes_, self.sensor_, self.history_ = classes, common_sensor(clips), []
         self._fitted = False
+        self.classes_, self.history_ = classes, []
+        self._take_input(common_sensor(clips), self._filters_for(clips))
         watched = None if validation is None else self._labelled(*validation)
-        self._fit(Labelled(self._sized(clips), targets, groups), watched)
+        training = Labelled(self._sized(clips), targets, groups)
+        self.habits_ = Habits.of(training.clips, targets)
+        self._fit(training, watched)
         self._fitted = True
         return self
 
@@ -130,6 +165,24 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         evidence = self._evidence_for(clips)
         totals = evidence.sum(axis=1)
         return self._labels_from(evidence), evidence.max(axis=1) / np.where(totals, totals, 1)
+
+    def stream(self, *, fit: Fit | None = None, spikes: bool = False) -> Stream:
+        """A stream at rest: `push` it packets of events, and it gives timed predictions.
+
+        `fit` says how to map a sensor of another size, which is otherwise refused: "scale",
+        "stretch" or "crop". With `spikes`, predictions say which neurons fired.
+        """
+        check_is_fitted(self)
+        if not getattr(self, "takes_events", True):
+            raise SpikingError(
+                f"This {type(self).__name__} model needs pictures, and a stream has only events. "
+                "Train one on events alone."
+            )
+        return Stream(self, self._follower(), self._judge_filtered, fit, spikes)
+
+    @property
+    def input_sensor_(self) -> Sensor:
+        return self._unfiltered_sensor if self.filters_ else self.sensor_
 
     @property
     def no_label_(self) -> Any:
@@ -152,11 +205,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Write one safetensors file, from which `spiking.load` restores the whole model."""
         check_is_fitted(self)
         arrays, facts = self._state()
+        arrays = arrays | {_HABITS: np.array(self.habits_)}
+        if self.filters_ and self.hot_pixels is True:
+            arrays[_HOT_PIXELS] = np.array(self.filters_.hot_pixels, np.int32)
         stored = Stored(
             model_class=f"{type(self).__module__}:{type(self).__qualname__}",
             parameters=self.get_params(deep=False),
             classes=self.classes_.tolist(),
-            sensor=self.sensor_,
+            sensor=self.input_sensor_,
             history=self.history_,
             facts=facts,
             arrays=arrays,
@@ -168,9 +224,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """The fitted model that a file holds."""
         restored = cls(**stored.parameters | supplied)
         restored.classes_ = np.array(stored.classes)
-        restored.sensor_ = Sensor(*stored.sensor)
+        arrays = dict(stored.arrays)
+        filters = restored._filters_with(arrays.pop(_HOT_PIXELS, ()))
+        restored._take_input(Sensor(*stored.sensor), filters)
+        restored.habits_ = Habits(*map(int, arrays.pop(_HABITS, ())))
         restored.history_ = stored.history
-        restored._restore(stored.arrays, stored.facts)
+        restored._restore(arrays, stored.facts)
         restored._fitted = True
         return restored
 
@@ -196,11 +255,25 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         return {}
 
+    def _follower(self) -> Follower:
+        """A model that can carry its state along a stream overrides this."""
+        return SlidingWindow(self._judge_filtered, step_for(self.habits_.clip_us))
+
+    def _judge_filtered(self, events: Events) -> np.ndarray:
+        return self._evidence([SizedClip(events, self.sensor_)])[0]
+
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_fitted", False)
 
+    def _take_input(self, sensor: Sensor, filters: Filters | None) -> None:
+        self._unfiltered_sensor, self.filters_ = sensor, filters
+        self.sensor_ = filters.sensor_after(sensor) if filters else sensor
+
     def _sized(self, clips: Iterable[Clip]) -> list[SizedClip]:
-        return [SizedClip(clip, self.sensor_) for clip in _clip_list(clips)]
+        sized = [SizedClip(clip, self.input_sensor_) for clip in _clip_list(clips)]
+        if self.filters_ is None:
+            return sized
+        return [FilteredClip(clip, self.sensor_, self.filters_) for clip in sized]
 
     def _ready(self, clips: Iterable[Clip]) -> list[SizedClip]:
         check_is_fitted(self)

@@ -11,6 +11,8 @@ from spiking.encoders import encode, evenly_chosen
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.parameters import Count, Range
+from spiking.models.streams import Follower
+from spiking.models.streams.counted import SlidingCounts
 from spiking.models.torch_classifier import TorchClassifier, Windows
 
 _CLIPS_SURVEYED = 200
@@ -57,9 +59,20 @@ class CountClassifier(TorchClassifier):
         downsample = self.adapted_["downsample"]
         return -(-self.sensor_.height // downsample), -(-self.sensor_.width // downsample)
 
+    def _sensed(self, clip: Clip) -> Clip:
+        """The events that are counted."""
+        return clip
+
+    def _follower(self) -> Follower:
+        return SlidingCounts(self)
+
     def _windows(self, clip: Clip) -> Windows:
-        step_us, downsample, ceiling = map(self.adapted_.get, ("step_us", "downsample", "ceiling"))
-        counts = encode(clip, "count", window_us=step_us, downsample=downsample)
+        step_us, downsample = self.adapted_["step_us"], self.adapted_["downsample"]
+        return self._windows_of(encode(clip, "count", window_us=step_us, downsample=downsample))
+
+    def _windows_of(self, counts: np.ndarray) -> Windows:
+        """From `(time, channel, height, width)`, which is capped in place."""
+        ceiling = self.adapted_["ceiling"]
         np.minimum(counts, ceiling, out=counts)
         parts = [counts[at : at + self.steps] for at in range(0, len(counts) or 1, self.steps)]
         shape = len(parts), *self._input_size, self.steps, 2

@@ -15,6 +15,8 @@ from spiking import nn
 from spiking.models.base import SizedClip
 from spiking.models.counts import CountClassifier
 from spiking.models.parameters import NonNegative, Positive, Share
+from spiking.models.streams import Follower
+from spiking.models.streams.counted import CarriedNeurons
 from spiking.models.torch_classifier import short_name
 from spiking.nn.operations import watching_spikes
 
@@ -22,14 +24,15 @@ from spiking.nn.operations import watching_spikes
 class Voting(torch.nn.Module):
     """Spiking `layers` whose output neurons fall into equal, consecutive groups, one per class."""
 
-    def __init__(self, layers: nn.Layer, classes: int) -> None:
+    def __init__(self, layers: nn.Layer, classes: int, scale: float = 1.0) -> None:
         super().__init__()
-        self.layers, self.classes = layers, classes
+        self.layers, self.classes, self.scale = layers, classes, scale
 
     def forward(self, batch: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         """From `(batch, height, width, time, channel)` to each class's mean output at each step."""
         output, state = self.layers(batch.permute(0, 3, 4, 1, 2), state)
-        return output.float().unflatten(2, (self.classes, -1)).mean(3), state
+        votes = output.float().unflatten(2, (self.classes, -1)).mean(3)
+        return (votes if self.scale == 1 else self.scale * votes), state
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,7 +57,7 @@ class SpikingClassifier(CountClassifier):
         return nn.Network.from_module(layers, shape, self.adapted_["step_us"], self.steps)
 
     def peak_drives(self) -> dict[str, float]:
-        """The largest input that each layer of neurons got in a step, on a batch of training clips."""
+        """The largest input that each layer of neurons got in a step, on some training clips."""
         check_is_fitted(self)
         return dict(self.adapted_["peak_drives"])
 
@@ -64,6 +67,9 @@ class SpikingClassifier(CountClassifier):
 
     def _build(self) -> torch.nn.Module:
         return Voting(self._layers(), len(self.classes_))
+
+    def _follower(self) -> Follower:
+        return CarriedNeurons(self)
 
     def _after_training(self, batch: Tensor) -> None:
         peaks = self.adapted_["peak_drives"] = {}

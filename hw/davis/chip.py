@@ -1,0 +1,46 @@
+"""A stream in Loihi's arithmetic."""
+
+from copy import copy
+
+import numpy as np
+
+from hw.loihi.conversion import ChipModel, convert
+from hw.loihi.simulator import Activity
+from spiking.events import Events
+from spiking.models import Classifier
+from spiking.models.streams import SlidingWindow, Stream
+from spiking.transforms.mapping import Fit
+
+
+class _ChipWindow(SlidingWindow):
+    """The evidence is each class's output spikes, as on the chip."""
+
+    def __init__(self, chip: ChipModel, step_us: int, reach: int) -> None:
+        super().__init__(self.votes, step_us, reach)
+        self._chip = chip
+        self._activity: list[Activity] = []
+
+    def votes(self, events: Events) -> np.ndarray:
+        self._activity = self._chip.simulator.run(self._chip.inputs(events))
+        by_neuron = self._activity[-1].spikes.sum(axis=(0, 1))
+        return by_neuron.reshape(len(self._chip.model.classes_), -1).sum(axis=1)
+
+    def close_step(self, end_us: int) -> None:
+        super().close_step(end_us)
+        self._activity = []
+
+    def firing(self) -> dict[str, np.ndarray]:
+        return {
+            layer.name: np.moveaxis(activity.spikes[-1, -1], 0, -1).ravel()
+            for layer, activity in zip(self._chip.network.layers, self._activity, strict=False)
+            if len(activity.spikes)
+        }
+
+
+def chip_stream(model: Classifier, *, fit: Fit | None = None, spikes: bool = False) -> Stream:
+    """As `model.stream`, but quantised, and run on the integer simulator in a sliding window."""
+    unfiltered = copy(model)
+    unfiltered.filters_ = None  # the stream applies them
+    chip, floating = convert(unfiltered), model.stream()
+    window = _ChipWindow(chip, floating.step_us, floating.window_us // floating.step_us)
+    return Stream(model, window, window.votes, fit, spikes)

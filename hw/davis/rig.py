@@ -1,0 +1,101 @@
+"""The CIFAR10-DVS rig with a real screen: a page moves each picture while the camera records."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from queue import Empty, SimpleQueue
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hw.davis.folder import Folder, checked_name
+from hw.davis.server import as_png, serving
+from hw.davis.takes import Cutter, Spoiled, sound_take
+from spiking.errors import SpikingError
+from spiking.events import Events
+from spiking.files import PathLike
+from spiking.simulate.rig import LEG_US, LOOP_US, MOVES_PER_LEG, Rig
+from spiking.simulate.scenes import Scene, _is_video, _read_picture, find_scenes
+from spiking.simulate.screen import fitted
+
+PICTURE_SIDE = 512
+_MOVE_US = LEG_US // MOVES_PER_LEG
+_REPORT_S = 5
+
+
+def labelled_pictures(images: PathLike) -> list[Scene]:
+    scenes = find_scenes(images)
+    for scene in scenes:
+        if "/" not in scene.name or (isinstance(scene.source, Path) and _is_video(scene.source)):
+            raise SpikingError(
+                f"{scene.name} in {images} is not a picture in a class's folder. Give a folder "
+                "with a folder of pictures per class, or an .npz with images and labels."
+            )
+        for part in scene.name.split("/"):
+            checked_name("picture or its class", part)
+    return scenes
+
+
+class ScreenRig:
+    """Each picture rests for `pause_us`, and then goes round `loops` times while it is recorded."""
+
+    def __init__(self, scenes: Sequence[Scene], loops: int = 6, pause_us: int = 2_000_000) -> None:
+        self._scenes, self._rig, self._pause_us = scenes, Rig(loops=loops), pause_us
+        # The page's next job. It gets a new number for every attempt.
+        self._turn: dict[str, Any] = {"number": 0}
+        self._picture = b""
+        self._reports: SimpleQueue[tuple[str, float]] = SimpleQueue()
+
+    def serving(self, port: int = 0) -> AbstractContextManager[str]:
+        routes = {
+            "GET /turn": lambda _: self._turn,
+            "GET /picture": lambda _: self._picture,
+            "POST /report": self._report,
+        }
+        return serving("rig.html", routes, port)
+
+    def record(self, cutter: Cutter, folder: Folder, say: Callable[[str], None]) -> None:
+        """Film the pictures that `folder` does not have yet."""
+        done = {name.casefold() for name in folder.values("image")}
+        waiting = [scene for scene in self._scenes if scene.name.casefold() not in done]
+        for scene in waiting:
+            source = scene.source
+            picture = _read_picture(source) if isinstance(source, Path) else source
+            self._picture = as_png(Image.fromarray(fitted(picture, (PICTURE_SIDE,) * 2)))
+            events = sound_take(partial(self._film, cutter, len(waiting) - folder.added), say)
+            label = PurePosixPath(scene.name).parent.name
+            path = folder.add(events, label, scene.name, cutter.source.simulated)
+            say(f"Saved {path}: {len(events):,} events.")
+
+    def _film(self, cutter: Cutter, left: int) -> Events:
+        self._turn = {
+            "number": self._turn["number"] + 1,
+            "left": left,
+            "offsets": self._rig.offsets(np.arange(0, LOOP_US, _MOVE_US)).tolist(),
+            "move_ms": _MOVE_US / 1e3,
+            "duration_ms": self._rig.loops * LOOP_US / 1e3,
+            "pause_ms": self._pause_us / 1e3,
+        }
+        while (report := self._reports.get())[0] != "moving":
+            pass
+        cutter.skip_until(report[1])
+        try:
+            events = cutter.take(self._rig.loops * LOOP_US)
+        finally:
+            outcome = self._outcome()
+        if outcome != "smooth":
+            raise Spoiled("the page was hidden, closed or did not move smoothly")
+        return events
+
+    def _outcome(self) -> str:
+        try:
+            return self._reports.get(timeout=_REPORT_S + self._rig.loops * LOOP_US / 1e6)[0]
+        except Empty:
+            return "gone"
+
+    def _report(self, query: dict[str, str]) -> None:
+        if int(query["number"]) == self._turn["number"]:
+            self._reports.put((query["state"], perf_counter()))

@@ -1,0 +1,89 @@
+"""What the live page shows. It is made on the server's threads, and only when a viewer asks."""
+
+from contextlib import AbstractContextManager
+from threading import Lock
+from time import sleep
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hw.davis.server import as_png, serving
+from hw.davis.session import PICTURE_US, Session, Track
+from spiking.encoders import encode
+from spiking.events import Events
+
+_PICTURE_SIDE = 400
+_RASTER_ROWS = 48
+_PAUSE_S = 0.015
+_NONE_OFF_ON_BOTH = [255, 255, 255, 0, 114, 178, 213, 94, 0, 60, 60, 70]
+
+
+class View:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._turn = Lock()
+
+    def serving(self, port: int = 0) -> AbstractContextManager[str]:
+        return serving("view.html", {"GET /state": self.state, "GET /picture": self.picture}, port)
+
+    def state(self, query: dict[str, str]) -> dict[str, Any]:
+        """The query says, by each model's index, how many of its steps the page already has."""
+        self._wait_turn()
+        session, source = self._session, self._session.source
+        return {
+            "source": f"{source.name}, {source.sensor}" + ", simulated" * source.simulated,
+            "events_per_s": session.events_per_s,
+            "dropped": source.dropped,
+            "resets": source.resets,
+            "models": [
+                {"name": name, **_described(track, int(query.get(str(index), 0)))}
+                for index, (name, track) in enumerate(session.tracks.items())
+            ],
+        }
+
+    def picture(self, _: dict[str, str]) -> bytes:
+        self._wait_turn()
+        width, height, _declared = self._session.source.sensor
+        downsample = -(-max(width, height) // _PICTURE_SIDE)
+        colours = np.zeros((-(-height // downsample), -(-width // downsample)), np.uint8)
+        if recent := list(self._session.recent):
+            end_us = recent[-1].end_us
+            shown = Events.join(one.between(end_us - PICTURE_US, end_us) for one in recent)
+            off, on = encode(shown, "count", bins=1, downsample=downsample)[0] > 0
+            colours += off + np.uint8(2) * on
+        picture = Image.fromarray(colours)
+        picture.putpalette(_NONE_OFF_ON_BOTH)
+        return as_png(picture)
+
+    def _wait_turn(self) -> None:
+        """However many viewers there are, together they get only a small share of the processor."""
+        with self._turn:
+            sleep(_PAUSE_S)
+
+
+def _described(track: Track, known: int) -> dict[str, Any]:
+    numbered = list(track.predictions)
+    count, latest = numbered[-1] if numbered else (0, None)
+    classes = track.stream.classes
+    return {
+        "classes": list(map(str, classes)),
+        "label": None if latest is None or latest.label is None else str(latest.label),
+        "probabilities": latest.probabilities if latest else [0] * len(classes),
+        "latency_ms": track.latency_ms(),
+        "skipped": track.stream.skipped,
+        "step_ms": track.stream.step_us / 1e3,
+        "count": count,
+        "steps": [
+            {name: _rows(fired) for name, fired in prediction.spikes.items()}
+            for number, prediction in numbered
+            if number > known
+        ],
+    }
+
+
+def _rows(fired: np.ndarray) -> list[float]:
+    """The share of neurons that fired, in each of a few runs of consecutive ones."""
+    rows = min(len(fired), _RASTER_ROWS)
+    edges = np.arange(rows + 1) * len(fired) // rows
+    return (np.add.reduceat(fired, edges[:-1], dtype=int) / np.diff(edges)).round(3).tolist()

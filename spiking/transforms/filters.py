@@ -1,0 +1,158 @@
+"""Noise filters, crop and downsampling, with the same result however the events are cut."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from spiking.errors import SpikingError
+from spiking.events import COLUMN_TYPES, MAX_SENSOR_SIDE, Clip, Events, Sensor
+from spiking.io import as_clip
+from spiking.transforms import kernels
+
+# A kernel, and what it takes after the given and the kept columns.
+Pass = tuple[Callable[..., int], tuple[Any, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """A chain of filters, in this order. Call it on a clip.
+
+    `hot_pixels`: events at these `(x, y)` are dropped.
+    `refractory_us`: an event is dropped if its pixel passed one less than this long before.
+    `background_us`: an event is kept if one of its 8 neighbours fired less than this long before.
+    `crop`: `(x, y, width, height)` of the part to keep, which becomes the sensor.
+    `binning`: squares of this many pixels a side become one pixel. Sides are rounded up.
+    """
+
+    hot_pixels: Sequence[Sequence[int]] = ()
+    refractory_us: int | None = None
+    background_us: int | None = None
+    crop: Sequence[int] | None = None
+    binning: int = 1
+
+    def __post_init__(self) -> None:
+        limits = {"refractory_us": 2**60, "background_us": 2**60, "binning": MAX_SENSOR_SIDE}
+        for name, limit in limits.items():
+            value = getattr(self, name)
+            is_off = value is None and name != "binning"
+            if not (is_off or (isinstance(value, Integral) and 1 <= int(value) <= limit)):
+                raise SpikingError(f"{name} must be a whole number from 1 to {limit:,}: {value!r}.")
+        listed = self.hot_pixels if np.iterable(self.hot_pixels) else [self.hot_pixels]
+        hot_pixels = tuple(_whole_numbers("Each of hot_pixels", "[x, y]", at) for at in listed)
+        object.__setattr__(self, "hot_pixels", hot_pixels)
+        if self.crop is not None:
+            crop = _whole_numbers("crop", "x, y, width, height", self.crop)
+            object.__setattr__(self, "crop", crop)
+
+    def __call__(self, clip: Clip | Any) -> Events:
+        events = as_clip(clip)
+        return Filtering(self, events.sensor)(events.events())
+
+    def region(self, sensor: Sensor) -> Sequence[int]:
+        """The `(x, y, width, height)` that is kept of `sensor`."""
+        x, y, width, height = self.crop or (0, 0, *sensor[:2])
+        if not (x < x + width <= sensor.width and y < y + height <= sensor.height):
+            raise SpikingError(
+                f"The crop {self.crop} is empty or leaves the {sensor} sensor. "
+                "Give it as x, y, width, height."
+            )
+        return x, y, width, height
+
+    def sensor_after(self, sensor: Sensor) -> Sensor:
+        return Sensor(*(-(-side // self.binning) for side in self.region(sensor)[2:]))
+
+
+class Filtering:
+    """`filters` at work on one stream from `sensor`. Call it on each chunk in turn."""
+
+    def __init__(self, filters: Filters, sensor: Sensor) -> None:
+        self._given, self.sensor = sensor, filters.sensor_after(sensor)
+        self._binning = filters.binning
+        width, height, _ = sensor
+        self._passes: list[Pass] = []
+        if filters.hot_pixels:
+            self._passes.append((kernels.keep_masked, (_mask(filters.hot_pixels, sensor),)))
+        for kernel, time_us in (
+            (kernels.keep_rested, filters.refractory_us),
+            (kernels.keep_supported, filters.background_us),
+        ):
+            if time_us:
+                self._passes.append((kernel, (kernels.time_surface(width, height), int(time_us))))
+        if filters.crop:
+            left, top, kept_width, kept_height = filters.crop
+            columns = places(np.arange(width) - left, kept_width)
+            rows = places(np.arange(height) - top, kept_height)
+            self._passes.append((kernels.keep_moved, (columns, rows)))
+
+    def __call__(self, events: Events) -> Events:
+        t, x, y, p = run_passes(self._passes, events.on_sensor(self._given))
+        if self._binning > 1:
+            x, y = kernels.divide(x, self._binning), kernels.divide(y, self._binning)
+        return Events.trusted(t, x, y, p, self.sensor, events.start_us, events.end_us)
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """A clip that is filtered as it is read, chunk by chunk."""
+
+    clip: Clip
+    filters: Filters
+
+    @property
+    def sensor(self) -> Sensor:
+        return self.filters.sensor_after(self.clip.sensor)
+
+    def events(self) -> Events:
+        return self.filters(self.clip)
+
+    def chunks(self) -> Iterator[Events]:
+        return map(Filtering(self.filters, self.clip.sensor), self.clip.chunks())
+
+
+def not_before(events: Events, time_us: int) -> Events:
+    """Events that come late take `time_us`, so that a stream stays in order."""
+    if not len(events) or events.t[0] >= time_us:
+        return events
+    t, span = np.maximum(events.t, time_us), (time_us, max(events.end_us, time_us + 1))
+    return Events.trusted(t, events.x, events.y, events.p, events.sensor, *span)
+
+
+def places(wanted: np.ndarray, side: int) -> np.ndarray:
+    """New coordinates as `keep_moved` takes them: -1 for those outside `0` to `side - 1`."""
+    return np.where((wanted >= 0) & (wanted < side), wanted, -1).astype(np.int32)
+
+
+def run_passes(passes: Sequence[Pass], events: Events) -> kernels.Columns:
+    """The columns that are left. The first pass copies, and later ones work in place."""
+    columns: Any = events.t, events.x, events.y, events.p
+    if passes:
+        kept = tuple([np.empty(len(events), dtype) for dtype in COLUMN_TYPES.values()])
+        for kernel, settings in passes:
+            count = kernel(columns, kept, *settings)
+            columns = tuple([column[:count] for column in kept])
+            for column in columns:
+                column.flags.writeable = False  # as in Events, so that a kernel is compiled once
+    return columns
+
+
+def _mask(hot_pixels: Sequence[Sequence[int]], sensor: Sensor) -> np.ndarray:
+    mask = np.ones((sensor.height, sensor.width), bool)
+    x, y = np.transpose(hot_pixels)
+    inside = (x < sensor.width) & (y < sensor.height)
+    if sensor.declared and not inside.all():
+        outside = hot_pixels[inside.argmin()]
+        raise SpikingError(
+            f"The hot pixel {outside} is not on the {sensor} sensor. Give it as x, y."
+        )
+    mask[y[inside], x[inside]] = False
+    return mask
+
+
+def _whole_numbers(name: str, parts: str, given: Any) -> tuple[int, ...]:
+    values = np.asarray(given)
+    if values.shape != (parts.count(",") + 1,) or values.dtype.kind not in "iu" or values.min() < 0:
+        raise SpikingError(f"{name} is {parts} in whole pixels, not {given!r}.")
+    return tuple(values.tolist())
