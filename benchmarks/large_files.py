@@ -13,6 +13,8 @@ import numpy as np
 
 import spiking
 from benchmarks import event_files
+from spiking.data import cached
+from spiking.encoders import Encoder
 from spiking.io import write
 
 # A minute at four million events a second: 240 million events, and 1.9 GB as AEDAT 2.0.
@@ -44,6 +46,10 @@ def run(folder: Path, part: str) -> None:
         assert len(spiking.dataset(folder / "many")) == FILES
     elif part == "size":
         assert spiking.dataset(folder / "many").recordings[0].sensor.width == 34
+    elif part == "cache":  # 1.7 GB of frames, in a process that may allocate 1 GB
+        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
+        frames = cached(long.clips(100_000), "counts", Encoder("count", bins=4))
+        assert sum(int(one.sum()) for one in frames) == SECONDS * EVENTS_PER_SECOND
     elif part == "chosen":
         output = spiking.encode(long, "lif", frames=200)
     elif part.startswith("."):

@@ -1,12 +1,13 @@
 """What a folder, pattern or manifest says of each clip, and the Dataset that makes."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from spiking.data.collection import Dataset
-from spiking.data.origins import SharedSensor
+from spiking.data.origins import Origins, SharedSensor
 from spiking.data.recording import Recording
 from spiking.errors import SpikingError
 from spiking.io import EventFile, ReadOptions
@@ -31,6 +32,9 @@ class Entry(NamedTuple):
     source: str | None = None
     # Options for reading that the layout implies.
     reading: Mapping[str, Any] = {}
+
+
+Lister = Callable[[str], list[Entry]]
 
 
 def is_stray(name: str) -> bool:
@@ -59,14 +63,25 @@ def files_under(folder: str, depth: int | None = None) -> Iterator[tuple[tuple[s
     return walk(root, (), frozenset([root]))
 
 
-def listed_dataset(entries: Sequence[Entry], name: str, options: ReadOptions) -> Dataset:
-    """The Dataset of these entries, with no file read."""
+def _files(entries: Sequence[Entry], options: ReadOptions) -> dict[str, tuple[str, EventFile]]:
     files: dict[str, tuple[str, EventFile]] = {}
     for entry in entries:
         if entry.real_path not in files:
             own = replace(options, **entry.reading) if entry.reading else options
             files[entry.real_path] = entry.name, EventFile(entry.real_path, own)
-    sensor = SharedSensor(list(files.values()))
+    return files
+
+
+def _origins(lister: Lister, source: str, options: ReadOptions) -> Origins:
+    return list(_files(lister(source), options).values())
+
+
+def listed_dataset(lister: Lister, source: str, name: str, options: ReadOptions) -> Dataset:
+    """The Dataset of the entries that `lister` finds at `source`, with no recording read."""
+    entries = lister(source)
+    files = _files(entries, options)
+    relist = partial(_origins, lister, os.path.abspath(source), options)
+    sensor = SharedSensor(list(files.values()), relist)
     recordings = [
         Recording.of(
             files[entry.real_path][1],

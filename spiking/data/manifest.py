@@ -13,6 +13,7 @@ from spiking.data.listing import Entry
 from spiking.data.pictures import MODALITIES
 from spiking.errors import SpikingError
 from spiking.events import MICROSECONDS_PER
+from spiking.io.columns import SPREADSHEET_ERROR
 
 Row = dict[str, str]
 
@@ -107,6 +108,8 @@ def _rows(path: str, needed: tuple[str, ...]) -> tuple[dict[int, Row], dict[str,
     rows = {}
     for cells in reader:
         cells = [cell.strip() for cell in cells]
+        if error := next(filter(SPREADSHEET_ERROR.match, cells), None):
+            raise SpikingError(f"Line {top + reader.line_num} holds {error}. Mend the formula.")
         if not any(cells) or cells[0].startswith("#") or cells == headings:
             continue
         if any(cells[len(meanings) :]):

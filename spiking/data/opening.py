@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,7 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
         return import_module("spiking.data.simulated").simulated(text.partition(":")[2])
     path = Path(text).resolve()
     if is_pattern(text):
-        return listed_dataset(pattern_entries(text), text, options)
+        return listed_dataset(pattern_entries, text, text, options)
     if not path.exists():
         raise SpikingError(
             f"There is no {text}. Give a folder with a folder per class, a manifest, a path "
@@ -83,9 +84,9 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
     if path.is_dir() and (path / "manifest.csv").is_file():
         text, path = os.path.join(text, "manifest.csv"), path / "manifest.csv"
     if path.is_dir():
-        return listed_dataset(folder_entries(text), path.name, options)
+        return listed_dataset(folder_entries, text, path.name, options)
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
-    return listed_dataset(manifest_entries(text, strict), name, options)
+    return listed_dataset(partial(manifest_entries, strict=strict), text, name, options)
 
 
 def is_dataset(source: PathLike) -> bool:

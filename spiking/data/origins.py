@@ -50,6 +50,9 @@ class Generated:
         return nullcontext()
 
 
+Origins = Sequence[tuple[str, EventFile | Generated]]
+
+
 class _Sized(NamedTuple):
     name: str
     sensor: Sensor
@@ -59,17 +62,27 @@ class _Sized(NamedTuple):
 
 
 class SharedSensor:
-    """The one size of a data set's files, which are let go once it has been found."""
+    """The one size of a data set's recordings, found when first needed.
 
-    def __init__(self, origins: Sequence[tuple[str, EventFile | Generated]]) -> None:
-        self._origins = origins
+    `relist` gives the origins again, so that a pickled recording need not carry them all.
+    """
+
+    def __init__(self, origins: Origins, relist: Callable[[], Origins] | None = None) -> None:
+        self._origins, self._relist = origins, relist
         self._found: Sensor | None = None
 
     def find(self) -> Sensor:
         if self._found is None:
             with _FINDING:
                 if self._found is None:
-                    files = track(self._origins, "Finding the sensor size", len(self._origins))
+                    origins = (
+                        self._relist() if self._relist and not self._origins else self._origins
+                    )
+                    files = track(origins, "Finding the sensor size", len(origins))
                     sizes = (_Sized(name, origin.sensor()) for name, origin in files)
-                    self._found, self._origins = common_sensor(sizes), ()  # type: ignore[arg-type]
+                    self._found = common_sensor(sizes)  # type: ignore[arg-type]
+                    self._origins, self._relist = (), None
         return self._found
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | ({"_origins": ()} if self._relist else {})

@@ -26,6 +26,7 @@ _NAMES = {
     "y": re.compile(r"(?:addr|pos|pixel|coord)?ys?(?:addr|pos|position|coord|coordinate|px)?|row"),
     "p": re.compile(r"ps?|pol|polarity|polarities|on|sign"),
 }
+SPREADSHEET_ERROR = re.compile(r"#[A-Z0]+[/!?]")
 ASK_FOR_UNIT = "Give it with --time-unit s, ms, us or ns (time_unit=)."
 ASK_FOR_ORDER = "Give it with --columns, such as t,x,y,p (columns=), with _ for any other column."
 

@@ -14,6 +14,7 @@ IGNORED = 4
 NOT_A_NUMBER, CELL_COUNT, FRACTION, FRACTIONAL_TIME = 1, 2, 3, 4
 
 _LF, _CR, _TAB, _SPACE, _QUOTE, _HASH, _PERCENT = b'\n\r\t "#%'
+_SLASH, _BANG, _QUERY = b"/!?"
 _PLUS, _MINUS, _POINT, _COMMA, _ZERO, _E = b"+-.,0e"
 _TRUE, _FALSE, _ON, _OFF = (int.from_bytes(word) for word in (b"true", b"false", b"on", b"off"))
 _LOWER_CASE = 0x20
@@ -27,6 +28,19 @@ def count_line_ends(data: np.ndarray) -> int:
     for i in range(len(data)):
         count += (data[i] == _LF) | (data[i] == _CR)
     return count
+
+
+@njit(cache=True, nogil=True)
+def _starts_comment(data: np.ndarray, at: int) -> bool:
+    """A spreadsheet's error, such as #REF! or #N/A, is a bad cell and no comment."""
+    if data[at] != _HASH:
+        return data[at] == _PERCENT
+    end = at + _ONE
+    while ord("A") <= data[end] <= ord("Z") or data[end] == _ZERO:
+        end += _ONE
+    return end == at + _ONE or not (
+        data[end] == _SLASH or data[end] == _BANG or data[end] == _QUERY
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -102,7 +116,7 @@ def parse(
     count, lines, at = 0, 0, uint64(0)
     while at < uint64(len(data)):
         line_start, column, found, fault = at, 0, 0, 0
-        is_comment = data[at] == _HASH or data[at] == _PERCENT
+        is_comment = _starts_comment(data, at)
         while not is_comment and not fault:
             role = roles[column] if column < len(roles) else IGNORED
             cell_start, value = at, 0

@@ -13,6 +13,7 @@ from spiking.errors import SpikingError
 from spiking.io import rows
 from spiking.io.columns import (
     ASK_FOR_UNIT,
+    SPREADSHEET_ERROR,
     check_whole_times,
     find_layout,
     named_layout,
@@ -85,7 +86,11 @@ class Text(Decoder):
                     below = (_row_separator(row) for row in lines[number + 1 :])
                     return number + 1, next(filter(None, below), separator), cells
             if separator := _row_separator(line):
-                above = [row for row in lines[:number] if row[:1] not in "#%"]
+                above = [
+                    row
+                    for row in lines[:number]
+                    if row[:1] not in "#%" or SPREADSHEET_ERROR.match(row)
+                ]
                 cells = _cells(above[-1], separator) if above else []
                 if (
                     len(cells) == len(_cells(line, separator))
@@ -95,7 +100,7 @@ class Text(Decoder):
                 for title in above:
                     if size := re.fullmatch(r"(\d{1,5})[ \t,;]+(\d{1,5})", title):
                         self.sensor = checked_sensor(int(size[1]), int(size[2]))
-                    elif re.match(r"[\d.]+[ \t,;|]+[\d.]+[ \t,;|]", title):
+                    elif re.match(r"([\d.]+|#\S+|\S*(?=[,;|]))[ \t,;|]+[\d.]+[ \t,;|]", title):
                         raise SpikingError(f"Line {lines.index(title) + 1} is not a whole event.")
                 return number, separator, None
         raise NotEvents(

@@ -45,6 +45,7 @@ def test_one_size_serves_the_whole_set(tmp_path, monkeypatch, checked_on_opening
     monkeypatch.setattr(opening, "_FILES_CHECKED_ON_OPENING", checked_on_opening)
     for name, (x, y) in {"a/wide.bin": (33, 0), "b/tall.bin": (0, 20)}.items():
         put(tmp_path, name, encode=lambda _, x=x, y=y: bytes([x, y, 0, 0, 1]))
+    assert b"tall" not in pickle.dumps(dataset(tmp_path).recordings[0])
     for recording in pickle.loads(pickle.dumps(dataset(tmp_path).recordings)):
         assert recording.events().sensor[:2] == next(recording.chunks()).sensor[:2] == (34, 21)
     assert dataset(tmp_path, size=(40, 30)).recordings[0].events().sensor == (40, 30, True)
@@ -110,6 +111,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
         ("path,label\n", "no recordings"),
         ("path,label\nnone.bin,a\n", "Line 2: There is no file"),
         ("path,label,subject\na.bin,a,ann\na.bin,b,\n", "Line 3: The subject is blank"),
+        ("path,label\n#REF!,a\n", "Line 2 holds #REF!"),
         ("path,label\na.bin,a,b\n", "more cells"),
         ("path,label,start\na.bin,a,5\n", "no unit"),
         ("path,label,start_us\na.bin,a,200.000\n", "not a time"),

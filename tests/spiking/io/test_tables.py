@@ -77,6 +77,8 @@ def test_what_cannot_be_known_names_its_option(tmp_path, text, option, reading):
         ("t_us;x;y;p\n1.501;2;3;0\n", "unit is in doubt"),
         ("t,x,y,p\n1589163147368868000,2,3,0\n", "--time-unit"),
         ("10,20,oops,0\n20,9,3,1\n30,2,1,0\n", "Line 1"),
+        ("t,x,y,p\n1,2,3,0\n#DIV/0!,2,3,0\n", "Line 3"),
+        ("#N/A,20,3,0\n20,9,3,1\n30,2,1,0\n", "Line 1"),
         ("Some notes\non the recording\n", "neither events"),
     ],
 )
