@@ -21,6 +21,8 @@ from spiking.models.parameters import Count, NonNegative, Positive, Range, Seed
 from spiking.models.sfnn.coding import Patterns, first_spike_times
 from spiking.models.sfnn.slicer import Slicer
 from spiking.models.sfnn.tempotron import Tempotrons
+from spiking.models.streams import Follower
+from spiking.models.streams.event_driven import SliceVotes
 from spiking.progress import track
 
 # "paper" has CIFAR10-DVS's tau and learning rate, and Zhao's MNIST-DVS settings for the rest.
@@ -188,6 +190,9 @@ class SFNN(VotingClassifier[Slicer]):
         votes = (scores == scores.max(axis=1, keepdims=True)) & (scores > 0)
         # The scores are too small to outweigh a vote. They decide between equal numbers of votes.
         return votes + 1e-6 * scores / self.neurons_per_class, owners
+
+    def _follower(self) -> Follower:
+        return SliceVotes(self)
 
     def _costs(self, clips: Sequence[SizedClip]) -> Costs:
         events = spikes = slices = 0

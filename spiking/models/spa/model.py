@@ -19,6 +19,8 @@ from spiking.models.features import (
 from spiking.models.parameters import Count, Positive, Range, Seed
 from spiking.models.spa.decision import DecisionLayer
 from spiking.models.spa.gabor_spikes import GaborSpikes, GaborState
+from spiking.models.streams import Follower
+from spiking.models.streams.event_driven import DecisionSpikes
 from spiking.progress import track
 
 _SIDE = 32
@@ -87,9 +89,15 @@ class SPA(FeatureClassifier[GaborSpikes]):
         evidence = np.zeros((len(features), len(self.classes_)))
         for row, found in zip(evidence, features, strict=True):
             state = self.layer_.push(found["addresses"], found["times_us"])
-            # Peak voltages, worth less than one spike, break ties and silence.
-            row[:] = state.counts.sum(axis=0) + np.minimum(state.peaks, 1).mean(axis=0) / 2
+            row[:] = self._votes(state.counts, state.peaks)
         return evidence
+
+    def _votes(self, counts: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+        """Each class's spikes. Peak voltages, worth less than one, break ties and silence."""
+        return counts.sum(axis=0) + np.minimum(peaks, 1).mean(axis=0) / 2
+
+    def _follower(self) -> Follower:
+        return DecisionSpikes(self)
 
     def _costs(self, clips: Sequence[SizedClip]) -> Costs:
         spikes, events = 0, 0
