@@ -100,7 +100,7 @@ class MiCT(VideoClassifier):
 
     def notes(self) -> list[str]:
         is_part = self.width != 1 and self.weights != RANDOM
-        part = ["Its ResNet started from those of ImageNet's channels that its width has."]
+        part = ["Its ResNet started from the first channels of each ImageNet layer."]
         return super().notes() + weights_notes(self.weights) + part * is_part
 
     def _network(self, size: Size, classes: int) -> nn.Module:

@@ -47,15 +47,15 @@ def best_seconds(call, repeats):
 def untrained(model, clip):
     """The model as `fit` has it just before its first step."""
     model.classes_, model.sensor_, model._fitted = np.arange(CLASSES), clip.sensor, True
-    model.adapted_ = {"frames": 40, "side": model._paper_side, "white": 255.0, "channels": 1}
+    model.adapted_ = {"frames": 40, "side": model._usual_side, "white": 255.0, "channels": 1}
     if isinstance(model, CNNLSTM):
         model._set_backbone(model._first_weights())
     model.network_ = model._build().to(model._device)
     return model
 
 
-def measure(name, clip, batch_size, repeats):
-    model = untrained(MODELS.pop(name), clip)
+def measure(name, width, clip, batch_size, repeats):
+    model = untrained(MODELS.pop(name).set_params(width=width), clip)
     clips = [clip] * 2 * core_count()
     encoding = best_seconds(lambda: list(parallel_map(model._frames, clips)), 2) / len(clips)
     windows = model._windows(clip)
@@ -85,6 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--batch-size", type=int, default=16 if on_gpu else 2)
     parser.add_argument("--repeats", type=int, default=5 if on_gpu else 1)
+    parser.add_argument("--width", type=float, default=1.0)
     options = parser.parse_args()
     device = torch.cuda.get_device_name() if on_gpu else "no GPU"
     print(f"{device}, {core_count()} CPU cores, batches of {options.batch_size}, random weights\n")
@@ -96,6 +97,6 @@ if __name__ == "__main__":
     for name in options.models:
         if on_gpu:
             torch.cuda.reset_peak_memory_stats()
-        measure(name, clip, options.batch_size, options.repeats)
+        measure(name, options.width, clip, options.batch_size, options.repeats)
     for name, (peak, estimate) in memory.items():
         print(f"{name}: {peak / 2**30:.2f} GiB at the peak, estimated as {estimate / 2**30:.2f}")

@@ -105,8 +105,7 @@ class VideoClassifier(TorchClassifier):
         surveyed = [clips[i] for i in evenly_chosen(len(clips), min(len(clips), _CLIPS_SURVEYED))]
         typical = self.frames or np.median(list(parallel_map(self._frames_in, surveyed)))
         frames = self.frames or int(np.clip(typical, 1, PAPER_FRAMES[0]))
-        usual_side = max(round(self._paper_side * math.sqrt(self.width)), self._smallest_usual_side)
-        size = Size(frames, self.side or usual_side, self.width)
+        size = Size(frames, self.side or self._usual_side, self.width)
         name, device = self.name, self._device.type
         check_memory(name, self._footprint, size, min(self.batch_size, len(clips)), device)
         if device == "cpu" and self.width > 0.5:
@@ -116,6 +115,10 @@ class VideoClassifier(TorchClassifier):
         samples = list(parallel_map(lambda clip: self._resized(clip, size), surveyed))
         levels = {"white": white_level(samples), "channels": max(one.shape[3] for one in samples)}
         return {"frames": size.frames, "side": size.side} | levels
+
+    @property
+    def _usual_side(self) -> int:
+        return max(round(self._paper_side * math.sqrt(self.width)), self._smallest_usual_side)
 
     def _frames_in(self, clip: Clip) -> int:
         duration_us = sum(chunk.duration_us for chunk in clip.chunks())

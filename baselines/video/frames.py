@@ -1,9 +1,10 @@
 """A clip's frames, from its events or from a paired camera, at a network's size."""
 
+from functools import cache
 from typing import Literal
 
 import numpy as np
-from PIL import Image
+from numba import njit
 
 from spiking.data import Recording
 from spiking.errors import SpikingError
@@ -13,7 +14,6 @@ from spiking.models.base import SizedClip
 Modality = Literal["events", "grey", "rgb", "depth", "infrared"]
 
 _WHITE_PERCENTILE = 99.5
-_BILINEAR = Image.Resampling.BILINEAR
 
 
 def unwrapped(clip: Clip) -> Clip:
@@ -33,16 +33,50 @@ def recording_with(clip: Clip, modality: str) -> Recording:
 
 
 def resized(frames: np.ndarray, side: int) -> np.ndarray:
-    """From `(time, channel, height, width)` to float `(side, side, time, channel)`."""
-    planes = np.empty((*frames.shape[:2], side, side), np.float32)
-    for index in np.ndindex(frames.shape[:2]):
-        plane = frames[index]
-        if plane.dtype != np.uint8:
-            # Depth cameras mark a pixel without a reading as 0 or as the largest value.
-            plane = np.where(plane == np.iinfo(np.uint16).max, 0, plane).astype(np.float32)
-        small = Image.fromarray(plane).resize((side, side), _BILINEAR, reducing_gap=1)
-        planes[index] = np.asarray(small)
-    return planes.transpose(2, 3, 0, 1)
+    """From `(time, channel, height, width)` to float `(side, side, time, channel)`, by area."""
+    if frames.dtype == np.uint16:
+        # Depth cameras mark a pixel without a reading as 0 or as the largest value.
+        frames = np.where(frames == np.iinfo(np.uint16).max, 0, frames)
+    count, channels, height, width = frames.shape
+    planes = np.empty((count * channels, side, side), np.float32)
+    sources = np.ascontiguousarray(frames).reshape(-1, height, width)
+    _average_areas(sources, *_overlaps(height, side), *_overlaps(width, side), planes)
+    return planes.reshape(count, channels, side, side).transpose(2, 3, 0, 1)
+
+
+@cache
+def _overlaps(length: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each new pixel, the old ones under it, and the share of it that each covers."""
+    edges = np.linspace(0, length, side + 1)[:, None]
+    under = edges[:-1].astype(np.int64) + np.arange(-(-length // side) + 1)
+    covered = np.minimum(under + 1, edges[1:]) - np.maximum(under, edges[:-1])
+    shares = np.maximum(covered, 0) * side / length
+    return np.minimum(under, length - 1).astype(np.uint64), shares.astype(np.float32)
+
+
+# Unlike a library call for each frame, one call that frees the interpreter lets clips share cores.
+@njit(cache=True, nogil=True, fastmath=True)
+def _average_areas(
+    sources: np.ndarray,
+    rows: np.ndarray,
+    row_shares: np.ndarray,
+    columns: np.ndarray,
+    column_shares: np.ndarray,
+    planes: np.ndarray,
+) -> None:
+    line = np.empty(sources.shape[2], np.float32)
+    for plane in range(len(planes)):
+        for y in range(len(rows)):
+            line[:] = 0
+            for tap in range(rows.shape[1]):
+                source, share = sources[plane, rows[y, tap]], row_shares[y, tap]
+                for x in range(len(line)):
+                    line[x] += share * np.float32(source[x])
+            for x in range(len(columns)):
+                total = np.float32(0)
+                for tap in range(columns.shape[1]):
+                    total += column_shares[x, tap] * line[columns[x, tap]]
+                planes[plane, y, x] = total
 
 
 def white_level(samples: list[np.ndarray]) -> float:

@@ -13,7 +13,8 @@ from spiking.errors import SpikingError
 # A weight, its gradient and AdamW's two moments, in float32.
 _BYTES_PER_WEIGHT = 16
 # A layer's output is kept for the backward pass, which also needs room for gradients and indices.
-_BYTES_PER_ACTIVATION = {"cpu": 10, "cuda": 7}
+_BYTES_PER_ACTIVATION = {"cpu": 10, "cuda": 8}
+_WORKSPACE_BYTES = {"cpu": 0, "cuda": 2**29}
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -55,7 +56,7 @@ class Footprint(NamedTuple):
 
     def training_bytes(self, batch_size: int, device: str) -> int:
         batch = batch_size * self.activations * _BYTES_PER_ACTIVATION[device]
-        return self.weights * _BYTES_PER_WEIGHT + batch
+        return self.weights * _BYTES_PER_WEIGHT + batch + _WORKSPACE_BYTES[device]
 
 
 def free_bytes(device: str) -> int:

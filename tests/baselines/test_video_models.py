@@ -133,10 +133,10 @@ def test_missing_weights_are_an_error(tmp_path, monkeypatch):
 def test_refusal_names_settings_that_fit(monkeypatch):
     monkeypatch.setattr(size, "free_bytes", lambda device: 2**27)
     with pytest.raises(SpikingError, match="GiB is free") as refusal:
-        C3D(frames=200).fit(*swipes()[0])
+        C3D(frames=200, device="cpu").fit(*swipes()[0])
     named = re.findall(r"(\w+)=([\d.]+)", str(refusal.value))
     settings = {name: float(text) if "." in text else int(text) for name, text in named}
-    assert len(C3D(epochs=1, **settings).fit(*swipes()[0]).history_) == 1
+    assert len(C3D(epochs=1, device="cpu", **settings).fit(*swipes()[0]).history_) == 1
 
 
 @pytest.mark.parametrize(
@@ -166,6 +166,14 @@ def test_a_missing_modality_is_named():
     clips, labels = swipes()[0]
     with pytest.raises(SpikingError, match="has no depth frames"):
         C3D(**TINY, modality="depth").fit([clip.events() for clip in clips], labels)
+
+
+@pytest.mark.parametrize("side", [1, 4, 7, 20])
+def test_resizing_averages_by_area(side):
+    frames = np.random.default_rng(0).integers(0, 256, (2, 3, 7, 13), np.uint8)
+    fine = frames.repeat(side, 2).repeat(side, 3).reshape(2, 3, side, 7, side, 13)
+    expected = fine.mean((3, 5)).transpose(2, 3, 0, 1)
+    np.testing.assert_allclose(resized(frames, side), expected, atol=1e-3)
 
 
 def test_depth_keeps_its_place_and_its_range():

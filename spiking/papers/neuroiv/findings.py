@@ -58,9 +58,9 @@ class Findings:
         models_of: dict[str, dict[str, None]] = {}
         for study in self.studies:
             results = study.results
-            for name, _ in study.accuracy:
-                for note in results.models[name].notes if name in results.models else ():
-                    models_of.setdefault(note, {})[name] = None
+            for name in published.NETWORKS:
+                if name in results.models and (notes := results.models[name].notes):
+                    models_of.setdefault(" ".join(notes), {})[name] = None
             for run, why in results.failures.items():
                 models_of.setdefault(f"Failed on {study.name}: {why}", {})[run] = None
         return [f"{', '.join(names)}: {note}" for note, names in models_of.items()]
@@ -96,7 +96,7 @@ class Findings:
 
     def _page(self) -> Page:
         shown, studies = _NEEDS | self.tables(), self.studies
-        contents = " ".join(f"{s.name}: {summary.contents(s.results.data)}" for s in studies)
+        contents = "; ".join(f"{s.name}: {summary.contents(s.results.data)}" for s in studies)
         page = Page("The NeuroIV experiments", contents, self.notices())
         page.section("Models and tasks", shown["table5"], *map(_task_chart, studies))
         page.section("Encoders and windows", shown["table4"], *map(_window_chart, studies))
@@ -109,7 +109,7 @@ class Findings:
         strips = (pictures.strips(s.name, s.data) for s in studies)
         page.section("Encoded frames", *strips, *self._window_pictures())
         splits = {study.name: study.results.protocol.description for study in studies}
-        details = "Each task's folder has its own report.html, with confusions and every setting."
+        details = "Each task's folder has its own report.html, with confusions, notes and settings."
         facts = Facts(
             {"Paper": published.CITATION, "Seed": studies[0].results.protocol.seed} | splits
         )
@@ -157,7 +157,7 @@ def _task_chart(study: Study) -> Figure:
     series = {_ours(study): [study.accuracy[name, "events"] for name in names]}
     if paper := published.TABLE_5.get(study.name):
         series["Paper"] = [paper.get(name, np.nan) / 100 for name in names]
-    return charts.bars(names, series, "Accuracy", f"Table V's {study.name}.", shares=True)
+    return charts.bars(names, series, "Accuracy", f"Table V, {study.title}.", shares=True)
 
 
 def _window_chart(study: Study) -> Figure | None:
@@ -168,7 +168,7 @@ def _window_chart(study: Study) -> Figure | None:
         name: (windows, [study.by_window.get((name, ms), np.nan) for ms in windows])
         for name in published.TABLE_4
     }
-    caption, paper = f"Figure 10. Accuracy of cnn-lstm on {study.name}.", None
+    caption, paper = f"Figure 10. Accuracy of cnn-lstm on {study.title}.", None
     if study.name == "gesture":
         paper = {name: (windows, np.divide(row, 100)) for name, row in published.TABLE_4.items()}
         caption += " The paper's lines are dashed."

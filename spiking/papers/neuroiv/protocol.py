@@ -23,7 +23,8 @@ from spiking.progress import console
 
 MODELS = (*NETWORKS, "snn", "sfnn", "spa", "cnn")
 _VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
-    "cnn": {"cnn, one summed frame": {"steps": 1, "step_us": None}},
+    "snn": {f"snn, {mode} LIF": {"lif_encoder": mode} for mode in ("stepped", "per-event")},
+    "cnn": {"cnn, summed frame": {"steps": 1, "step_us": None}},
 }
 _QUICK = {"width": 0.125, "frames": 8, "epochs": 40}
 # Inception's cost falls only with the frames' size, and its features are quickly learned.

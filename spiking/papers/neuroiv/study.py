@@ -39,6 +39,11 @@ class Study:
     low_light_clips: int = 0
     seconds_per_frame: dict[tuple[str, str], float] = field(default_factory=dict)
 
+    @property
+    def title(self) -> str:
+        """A table may be shown without its page, and must still say what is simulated."""
+        return f"simulated {self.name}" if self.data.simulated else self.name
+
 
 class Experiments:
     """A task's runs, planned and checked. Models train and are tested in normal light."""

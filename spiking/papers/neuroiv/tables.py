@@ -30,7 +30,7 @@ def by_window(studies: Sequence[Study]) -> Table | None:
         ours = {ms: study.by_window.get((encoder, ms)) for ms in published.WINDOWS_MS}
         rows.append([encoder, *(_beside(share, paper.get(ms)) for ms, share in ours.items())])
     caption = (
-        f"Table IV. Accuracy of cnn-lstm on {study.name} in per cent, by encoder and window. The "
+        f"Table IV. Accuracy of cnn-lstm on {study.title} in per cent, by encoder and window. The "
         "paper's figures, in brackets, are from a part of its gestures that it does not define."
     )
     return Table(["Encoder", *(f"{ms} ms" for ms in published.WINDOWS_MS)], rows, caption)
@@ -44,13 +44,17 @@ def by_task(studies: Sequence[Study]) -> Table:
             if modality == "events":
                 found = study.results.models[name]
                 interval = "{:.1f}–{:.1f}".format(*(100 * end for end in found.accuracy_interval))
-                rows.append([study.name, name, _beside(accuracy, paper.get(name), 2), interval])
+                rows.append([study.title, name, _beside(accuracy, paper.get(name), 2), interval])
         majority = _beside(study.results.protocol.majority_rate, None)
-        rows.append([study.name, "always the commonest class", majority, MISSING])
+        rows.append([study.title, "always the commonest class", majority, MISSING])
     tested = ", ".join(
-        f"{counted(len(study.results.protocol.clips), 'clip')} of {study.name}" for study in studies
+        f"{counted(len(study.results.protocol.clips), 'clip')} of {study.title}"
+        for study in studies
     )
-    caption = f"Table V. Accuracy on events in per cent, on {tested}. {_BRACKETS}"
+    caption = f"Table V. Accuracy on events in per cent, on {tested}. {_BRACKETS} "
+    caption += (
+        "The intervals allow for clips of one subject being alike, so few subjects widen them."
+    )
     return Table(["Task", "Model", "Accuracy", "95% interval"], rows, caption, text_columns=2)
 
 
@@ -60,7 +64,7 @@ def by_light(studies: Sequence[Study]) -> Table | None:
         for (name, modality), low in study.low_light.items():
             paper = published.TABLE_6.get((study.name, name, modality), (None, None))
             scores = map(_beside, (study.accuracy[name, modality], low), paper)
-            rows.append([study.name, name, _title(modality), *scores])
+            rows.append([study.title, name, _title(modality), *scores])
     caption = (
         "Table VI. Accuracy in per cent of models trained in normal light. Low light is tested on "
         f"{counted(sum(study.low_light_clips for study in studies), 'clip')} of subjects that they "
@@ -79,7 +83,7 @@ def by_modality(studies: Sequence[Study]) -> Table | None:
         for name in _networks(study):
             keys = [(name, modality) for modality in modalities]
             cells = (_beside(study.accuracy.get(key), paper.get(key)) for key in keys)
-            rows.append([study.name, name, *cells])
+            rows.append([study.title, name, *cells])
     caption = (
         "Table VII. Accuracy in per cent, by modality. The fusion averages the probabilities of "
         f"the networks in its row. {_BRACKETS}"
@@ -100,7 +104,7 @@ def time_per_frame(studies: Sequence[Study], device: str) -> Table | None:
             cells.append(own if paper is None else f"{own} ({paper:.2f})")
         rows.append([_title(modality), *cells])
     caption = (
-        f"Table VIII. Milliseconds a frame, for one clip of {study.name} from its resized frames "
+        f"Table VIII. Milliseconds a frame, for one clip of {study.title} from its resized frames "
         f"to its label, on {device}. The paper's figures, in brackets, are for full-size networks "
         "on hardware that it does not name."
     )

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spiking import Events, encode, nn
+from spiking import Events, encode, load, model, nn
 from spiking.encoders import sliding
 from spiking.errors import SpikingError
 from spiking.nn.encoder import LIFEncoder, SteppedLIFEncoder
@@ -90,3 +90,20 @@ def test_the_stepped_mode_is_a_plain_network():
 def test_a_threshold_of_zero_is_refused(kind):
     with pytest.raises(SpikingError, match="threshold must be above 0"):
         kind(1000, 0)
+
+
+@pytest.mark.parametrize("mode", ["stepped", "per-event"])
+def test_as_the_first_layer_of_snn(mode, tmp_path):
+    clips, labels = [noise(seed) for seed in range(4)], [0, 1, 0, 1]
+    trained = model("snn", lif_encoder=mode, epochs=5).fit(clips, labels)
+    trained.save(tmp_path / "snn.safetensors")
+    loaded = load(tmp_path / "snn.safetensors")
+    np.testing.assert_array_equal(loaded.predict_proba(clips), trained.predict_proba(clips))
+    if mode == "stepped":
+        encoder = loaded.network_.layers.encoder
+        assert encoder.neurons.log_factor != 0
+        assert encoder.merge.weight.flatten().tolist() == [1, 1]
+    else:
+        spikes, _ = LIFEncoder(loaded.adapted_["step_us"])(clips[0])
+        expected = spikes[:, :, 0].clamp(max=loaded.adapted_["ceiling"])
+        np.testing.assert_array_equal(loaded.inputs(clips[0])[:, :, 1], expected)
