@@ -163,6 +163,12 @@ def training_step(module, forward, inputs, targets):
     return partial(trainer.step, inputs(len(targets)), targets)
 
 
+def inference(case, name, forward, inputs, size):
+    # Without gradients, torch.compile does not finish on 30 steps in minutes; with them it does.
+    mode = torch.enable_grad if name.endswith("compiled") and case.steps > 16 else torch.no_grad
+    return partial(mode()(forward), inputs(size))
+
+
 def peak_megabytes(step):
     """The most memory that torch holds at once for a step. Our kernels allocate through it too."""
     with torch.profiler.profile(profile_memory=True) as profile:
@@ -180,9 +186,8 @@ def main(folder, names):
         steps = {key: training_step(*entry, targets) for key, entry in entries.items()}
         print_row(f"{name} ({activity}), training step", race(steps, 0.5))
         for size in (case.batch, 1) if name in ("snn", "pooled") else ():
-            with torch.no_grad():
-                calls = {key: partial(entry[1], entry[2](size)) for key, entry in entries.items()}
-                print_row(f"{name}, inference at batch {size}", race(calls, 0.3))
+            calls = {key: inference(case, key, *entry[1:], size) for key, entry in entries.items()}
+            print_row(f"{name}, inference at batch {size}", race(calls, 0.3))
         peaks = {key: round(peak_megabytes(step)) for key, step in steps.items()}
         print(f"  peak MB in a training step: {peaks}", file=sys.stderr)
 

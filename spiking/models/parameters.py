@@ -32,6 +32,7 @@ Seed = Annotated[int, Range(0, 2**32 - 1)]
 Positive = Annotated[float, Range(0, above=True)]
 NonNegative = Annotated[float, Range(0)]
 Share = Annotated[float, Range(0, 1)]
+Degrees = Annotated[float, Range(0, 180)]
 
 _PLAIN_NAMES = {
     int: "a whole number",

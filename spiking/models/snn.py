@@ -15,13 +15,14 @@ from spiking.encoders.lif import THRESHOLD
 from spiking.events import Clip
 from spiking.models.parameters import Count, Positive, Share
 from spiking.models.spiking_classifier import SpikingClassifier
+from spiking.models.strided import DeepSettings, StridedClassifier
 from spiking.models.torch_classifier import Windows
 from spiking.nn.encoder import Fired
 from spiking.nn.normalise import normalised_weights
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SNN(SpikingClassifier):
+class SNN(StridedClassifier, SpikingClassifier):
     """Strided convolutions and a dense layer, all of LIF neurons that reset to zero.
 
     Each class has `voters` output neurons, and the class whose neurons fire most wins. There are no
@@ -31,44 +32,28 @@ class SNN(SpikingClassifier):
     and "per-event" is the paper's own and runs on the host.
     """
 
-    channels: tuple[Count, ...] = (16, 32, 64)
     voters: Count = 8
     decay: Share = 0.5
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     lif_encoder: Literal["stepped", "per-event"] | None = None
-    drive: Positive = 0.7
-    centres: bool = True
-    bias: bool = False
-    norm: Positive = 1.0
-    first: int = 5
-    dropout: Share = 0.0
-    strides: tuple[Count, ...] = (2,)
-    out_decay: Share = 0.5
+    learning_rate: Positive = 0.02
+    logit_scale: Positive = 15.0
+    centres: bool = False
 
     def _layers(self) -> nn.Layer:
         layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
-        channels, (height, width) = 2, self._input_size
         if self.lif_encoder == "stepped":
-            # A pooled pixel gathers many events, so the threshold starts in proportion to the counts.
+            # A pooled pixel gathers many events, so the threshold starts in proportion to them.
             threshold = max(THRESHOLD, self.adapted_["ceiling"] / 4)
-            layers["encoder"] = nn.SteppedLIFEncoder(
-                self.adapted_["step_us"], threshold, learn=True
-            )
-            channels = 1
-        for index, outputs in enumerate(self.channels, 1):
-            kernel = self.first if index == 1 else 3
-            stride = self.strides[min(index, len(self.strides)) - 1]
-            layers[f"conv{index}"] = nn.Conv2d(
-                channels, outputs, kernel, stride, kernel // 2, bias=self.bias
-            )
+            step_us = self.adapted_["step_us"]
+            layers["encoder"] = nn.SteppedLIFEncoder(step_us, threshold, learn=True)
+        convolutions, features = self._convolutions(inputs=1 if layers else 2)
+        for index, shape in enumerate(convolutions, 1):
+            layers[f"conv{index}"] = nn.Conv2d(*shape, bias=False)
             layers[f"lif{index}"] = nn.LIF(self.decay, surrogate=self.surrogate)
-            channels, height, width = outputs, math.ceil(height / stride), math.ceil(width / stride)
-        if self.dropout:
-            layers["dropout"] = nn.Dropout(self.dropout)
         layers["flatten"] = nn.Flatten()
-        outputs = len(self.classes_) * self.voters
-        layers["dense"] = nn.Linear(channels * height * width, outputs, bias=self.bias)
-        layers["output"] = nn.LIF(self.out_decay, surrogate=self.surrogate)
+        layers["dense"] = nn.Linear(features, len(self.classes_) * self.voters, bias=False)
+        layers["output"] = nn.LIF(self.decay, surrogate=self.surrogate)
         return nn.Sequential(layers)
 
     def _sensed(self, clip: Clip) -> Clip:
@@ -81,7 +66,12 @@ class SNN(SpikingClassifier):
         return super()._windows(self._sensed(clip))
 
     def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
-        return normalised_weights(self.network_, batch, self.drive, self.centres, self.norm)
+        return normalised_weights(self.network_, batch, centres=self.centres)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DeepSNN(DeepSettings, SNN):
+    """`snn` for natural scenes. It still trains on a CPU and suits Loihi."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -18,15 +18,14 @@ from spiking.data import cached
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import Classifier, Costs, Labelled, SizedClip
-from spiking.models.parameters import Count, NonNegative, Positive, Range, Seed, Share
+from spiking.models.parameters import Count, Degrees, NonNegative, Positive, Seed, Share
 from spiking.nn.operations import counting
 from spiking.parallel import parallel_map
 from spiking.progress import track
 from spiking.training import Augmentation, Recipe, train
 from spiking.training.loop import mixed_precision
 
-# Unless told otherwise, train until the network has seen about this many samples.
-_SAMPLES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 36_000, 15, 100
+_FEWEST_EPOCHS, _MOST_EPOCHS = 15, 100
 
 
 class Windows(NamedTuple):
@@ -44,8 +43,8 @@ class TorchClassifier(Classifier):
     """A model whose `network_` maps a float batch of samples to class logits.
 
     A subclass is a dataclass of its further parameters, and implements `_windows` and `_build`.
-    `shift`, `zoom`, `rotation`, `warp`, `flip` and `mixing` are those of `Augmentation`. With a
-    `checkpoint` folder, an interrupted `fit` on the same data resumes after its last whole epoch.
+    The parameters from `shift` to `mixing` are those of `Augmentation`. With a `checkpoint`
+    folder, an interrupted `fit` on the same data resumes after its last whole epoch.
     """
 
     epochs: Count | None = None
@@ -55,14 +54,18 @@ class TorchClassifier(Classifier):
     label_smoothing: Share = 0.1
     shift: Share = 0.08
     zoom: Share = 0.15
-    rotation: Annotated[float, Range(0, 180)] = 15.0
+    rotation: Degrees = 15.0
     warp: Share = 0.0
+    gain: Share = 0.0
+    blanking: Share = 0.0
     flip: bool = False
     mixing: Share = 0.0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint: str | None = None
     seed: Seed = 0
 
+    # With no `epochs`, training lasts until the network has seen about this many samples.
+    _samples_seen: ClassVar[int] = 36_000
     _uses_graphs: ClassVar[bool] = False
 
     def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
@@ -136,15 +139,17 @@ class TorchClassifier(Classifier):
             self._after_training(self._as_batch(typical))
 
     def _recipe(self, sample_count: int, data_mark: bytes) -> Recipe:
-        usual_epochs = min(max(round(_SAMPLES_SEEN / sample_count), _FEWEST_EPOCHS), _MOST_EPOCHS)
+        passes = round(self._samples_seen / sample_count)
         settings = f"{type(self).__name__} {self.get_params(deep=False)} {self.adapted_}"
         name = sha256(settings.encode() + data_mark).hexdigest()[:16]
         return Recipe(
-            self.epochs or usual_epochs,
+            self.epochs or min(max(passes, _FEWEST_EPOCHS), _MOST_EPOCHS),
             self.batch_size,
             self.learning_rate,
             self.weight_decay,
-            Augmentation(self.shift, self.zoom, self.rotation, self.warp, self.flip, self.mixing),
+            Augmentation(
+                **{field.name: getattr(self, field.name) for field in fields(Augmentation)}
+            ),
             self.seed,
             self._uses_graphs,
             None if self.checkpoint is None else Path(self.checkpoint, f"{name}.checkpoint"),
@@ -166,7 +171,7 @@ class TorchClassifier(Classifier):
         return track(encoded, "Encoding", len(clips)) if len(clips) > self.batch_size else encoded
 
     def _kept_windows(self, clips: Sequence[Clip]) -> list[Windows]:
-        """Windows for many passes. The cache holds them on disk if they are large or slow to make."""
+        """Windows for many passes, cached on disk if they are large or slow to make."""
         of_training = {field.name for field in fields(TorchClassifier)}
         own = {k: v for k, v in self.get_params(deep=False).items() if k not in of_training}
         settings = f"{type(self).__qualname__} {own} {self.adapted_}"

@@ -1,7 +1,7 @@
 """Random changes to a training batch, made on the batch's own device.
 
-A batch is `(batch, height, width, time, channel)`. Events are moved whole, so counts stay integers.
-Nothing is mirrored unless asked, and time is never reversed, since either can change a label.
+A batch is `(batch, height, width, time, channel)`. Nothing is mirrored unless asked, and time is
+never reversed, since either can change a label.
 """
 
 import math
@@ -18,7 +18,9 @@ _WARP_KNOTS = 5, 5
 class Augmentation:
     """The largest changes: `rotation` in degrees, and the other moves as shares of the view.
 
-    `warp` bends the picture smoothly. `mixing` is the chance that a box of a clip is replaced with that box of another.
+    `warp` bends the picture smoothly. Values are multiplied by up to e^±`gain`, as by a camera of
+    another sensitivity. `blanking` is the chance that a step is emptied, and `mixing` the chance
+    that a box of a clip is replaced with that box of another.
     """
 
     shift: float = 0.0
@@ -26,13 +28,24 @@ class Augmentation:
     rotation: float = 0.0
     warp: float = 0.0
     flip: bool = False
+    gain: float = 0.0
+    blanking: float = 0.0
     mixing: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The changed batch, and its `(batch, class)` target shares."""
         if self.shift or self.zoom or self.rotation or self.warp or self.flip:
             batch = self._moved(batch)
+        if self.gain or self.blanking:
+            batch = self._scaled(batch)
         return self._mixed(batch, targets) if self.mixing else (batch, targets)
+
+    def _scaled(self, batch: Tensor) -> Tensor:
+        count, _, _, steps, channels = batch.shape
+        factors = torch.exp(self.gain * (2 * torch.rand(count, 1, device=batch.device) - 1))
+        factors = factors * (torch.rand(count, steps, device=batch.device) >= self.blanking)
+        # Spelling out the channels gives torch long rows to vectorise over.
+        return batch * factors.repeat_interleave(channels, 1).view(count, 1, 1, steps, channels)
 
     def _moved(self, batch: Tensor) -> Tensor:
         count, height, width = batch.shape[:3]
@@ -48,8 +61,8 @@ class Augmentation:
         self, count: int, height: int, width: int, device: torch.device
     ) -> tuple[Tensor, Tensor]:
         """The row and the column that each pixel of each sample is taken from."""
-        draws = 2 * torch.rand(6, count, 1, 1, device=device) - 1
-        angle, zoom, stretch, across, down, side = draws
+        draws = 2 * torch.rand(7, count, 1, 1, device=device) - 1
+        angle, slant, zoom, stretch, across, down, side = draws
         y = torch.arange(height, device=device)[:, None] - (height - 1) / 2
         x = torch.arange(width, device=device) - (width - 1) / 2
         x = x * (torch.exp(self.zoom * (zoom + stretch / 2)) * (side.sign() if self.flip else 1))
@@ -61,9 +74,10 @@ class Augmentation:
                 knots, (height, width), mode="bilinear", align_corners=True
             )
             down, across = down + bends[0], across + bends[1]
-        angle = angle * math.radians(self.rotation)
-        rows = y * angle.cos() + x * angle.sin() + (down + 0.5) * height
-        return rows, x * angle.cos() - y * angle.sin() + (across + 0.5) * width
+        # The two axes turn by different angles, which shears as well as rotates.
+        turn_x, turn_y = (math.radians(self.rotation) * (angle + s) / 1.5 for s in (slant, -slant))
+        rows = y * turn_y.cos() + x * turn_x.sin() + (down + 0.5) * height
+        return rows, x * turn_x.cos() - y * turn_y.sin() + (across + 0.5) * width
 
     def _mixed(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each class counts by its share of the events in the mixed clip."""

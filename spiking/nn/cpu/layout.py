@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from spiking.errors import SpikingError
+from spiking.lanes import LANES
 from spiking.nn.cpu.products import EVENT_WORDS, RECIPROCAL_BITS
-from spiking.nn.cpu.vectors import LANES, SCAN_WIDTH
+from spiking.nn.cpu.vectors import SCAN_WIDTH
 from spiking.nn.dynamics import check_constant_sizes
 
 # Above this share of non-zero inputs, the dense product is the faster one.

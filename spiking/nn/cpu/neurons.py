@@ -1,14 +1,15 @@
 """One pixel's neurons, forward and backward through time, a vector of channels at once.
 
-`constants` is a stage's table of them, with one more use for `RESET_DROP`: after a spike the voltage
-is `voltage * kept - drop`, where `kept` is 0 for a reset to zero and 1 for a subtraction.
+After a spike the voltage is `voltage * kept - drop`, where `kept` is 0 for a reset to zero and 1
+for a subtraction.
 """
 
-from math import pi
+from math import inf, pi
 from typing import Any
 
+from spiking.lanes import LANES, maximum, minimum, splat, where
 from spiking.nn.cpu.layout import BIAS, CURRENT_DECAY, DECAY, RESET_DROP, THRESHOLD
-from spiking.nn.cpu.vectors import LANES, add_to, kernel, load, splat, store, where_above
+from spiking.nn.cpu.vectors import add_to, kernel, load, multiply_add, store
 from spiking.nn.surrogates import SHAPES
 
 _ATAN, _FAST_SIGMOID, _TRIANGLE, _BOXCAR = map(
@@ -18,7 +19,7 @@ _ATAN, _FAST_SIGMOID, _TRIANGLE, _BOXCAR = map(
 
 @kernel
 def _after_reset(voltage: Any, threshold: Any, kept: Any, drop: Any) -> Any:
-    return where_above(voltage, threshold, voltage * kept - drop, voltage)
+    return where(voltage > threshold, voltage * kept - drop, voltage)
 
 
 @kernel
@@ -26,16 +27,16 @@ def _slope(shape: int, sharpness: Any, excess: Any) -> Any:
     zero, one, half = splat(0), splat(1), splat(0.5)
     scaled = sharpness * excess
     if shape == _ATAN:
-        return half * sharpness / (one + splat(pi * pi / 4) * scaled * scaled)
-    distance = where_above(scaled, zero, scaled, zero - scaled)
+        return half * sharpness / multiply_add(splat(pi * pi / 4) * scaled, scaled, one)
+    distance = maximum(scaled, zero - scaled)
     if shape == _FAST_SIGMOID:
         return one / ((one + distance) * (one + distance))
     if shape == _TRIANGLE:
-        return where_above(one, distance, sharpness * (one - distance), zero)
+        return sharpness * maximum(one - distance, zero)
     if shape == _BOXCAR:
-        return where_above(half, distance, sharpness, zero)
+        return where(half > distance, sharpness, zero)
     # There is no vector exp: take a short series for exp(d / 32), and square it five times.
-    part = where_above(distance, splat(40), splat(40), distance) * splat(1 / 32)
+    part = minimum(distance, splat(40)) * splat(1 / 32)
     growth = one + part * (one + part * (half + part * (splat(1 / 6) + part * splat(1 / 24))))
     for _ in range(5):
         growth = growth * growth
@@ -62,17 +63,22 @@ def integrate_and_fire(
         drop = load(constants + (RESET_DROP * width + column))
         voltage = load(state + column)
         current = load(state + (to_currents + column)) if has_current else zero
+        limit = splat(inf)  # the state's voltage has already been reset
         at = column
         while at < end:
-            current = current_decay * current + (load(drive + at) + bias)
-            voltage = decay * voltage + current
+            current = multiply_add(current_decay, current, load(drive + at) + bias)
+            if subtracts:
+                voltage = where(voltage > limit, voltage - drop, voltage)
+                voltage = multiply_add(decay, voltage, current)
+            else:
+                # Resetting beside the leak, not before it, shortens what each step waits for.
+                voltage = where(voltage > limit, current, multiply_add(decay, voltage, current))
             store(drive + at, voltage)
-            result = where_above(voltage, threshold, scale, zero) if fires else voltage * scale
-            spikes = spikes + result
+            result = where(voltage > threshold, scale, zero) if fires else voltage * scale
+            spikes, limit = spikes + result, threshold
             store(output + at, load(output + at) + result if adds else result)
-            voltage = _after_reset(voltage, threshold, kept, drop)
             at += width
-        store(state + column, voltage)
+        store(state + column, _after_reset(voltage, threshold, kept, drop))
         if has_current:
             store(state + (to_currents + column), current)
     return spikes
@@ -106,10 +112,12 @@ def backpropagate(
         at = last + column
         while at >= 0:
             voltage = load(voltages + at)
-            by_output = load(output_gradient + at) * scale + per_spike
+            by_output = multiply_add(load(output_gradient + at), scale, per_spike)
             if fires:
                 by_output = by_output * _slope(shape, sharpness, voltage - threshold)
-            by_voltage = where_above(voltage, threshold, kept, splat(1)) * by_voltage + by_output
+            by_voltage = multiply_add(
+                where(voltage > threshold, kept, splat(1)), by_voltage, by_output
+            )
             by_current = by_current + by_voltage
             store(drive_gradient + at, by_current)
             by_bias, by_excess = by_bias + by_current, by_excess + by_output

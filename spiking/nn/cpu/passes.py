@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 
+from spiking.lanes import LANES, splat
 from spiking.nn.cpu.layout import (
     CONSTANTS,
     FIRST_CONSTANT,
@@ -24,14 +25,12 @@ from spiking.nn.cpu.neurons import add_decay_gradients, backpropagate, integrate
 from spiking.nn.cpu.products import list_events
 from spiking.nn.cpu.synapses import add_input_gradient, add_weight_gradient, gather_drive
 from spiking.nn.cpu.vectors import (
-    LANES,
     as_ints,
     clear,
     copy,
     floats_at,
     instruction,
     kernel,
-    splat,
     store,
 )
 
@@ -164,14 +163,9 @@ def _sample_forward(job: Any, sample: int, scratch: Any, state: Any, replays: bo
         outputs = scratch + stage.output_at
         if index == job.stage_count - 1 and not replays:
             outputs = floats_at(job.outputs) + sample * job.output_size
+        addresses = _addresses_at(job.addresses, index * STAGE_ADDRESSES)
         rate = _stage_forward(
-            stage,
-            _addresses_at(job.addresses, index * STAGE_ADDRESSES),
-            inputs,
-            scratch,
-            state + stage.state_at,
-            outputs,
-            replays,
+            stage, addresses, inputs, scratch, state + stage.state_at, outputs, replays
         )
         if not replays:
             floats_at(job.rates)[index * job.samples + sample] = rate

@@ -7,11 +7,10 @@ from numba import types, uint64
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
+from spiking.lanes import LANES, splat
 from spiking.nn.cpu import vectors
 from spiking.nn.cpu.vectors import (
-    LANES,
     SCAN_WIDTH,
-    add_to,
     as_ints,
     emit_offset,
     float_pointer,
@@ -19,8 +18,9 @@ from spiking.nn.cpu.vectors import (
     kernel,
     load,
     lowest_bit,
+    multiply_add,
     nonzero_bits,
-    splat,
+    store,
 )
 
 # An event is three words: where its time step and its weights lie, and its value.
@@ -78,7 +78,7 @@ def _add_rows(
         into, row = target + words[at + target_key], source + words[at + source_key]
         value = splat(events[at + VALUE])
         for column in range(0, width, LANES):
-            add_to(into + column, value * load(row + column))
+            store(into + column, multiply_add(value, load(row + column), load(into + column)))
         at += EVENT_WORDS
 
 
@@ -133,7 +133,7 @@ def _emit_product(builder: Any, *arguments: Any) -> None:
                 for total, left_row in zip(sums, lefts, strict=True):
                     scalar = builder.load(at(left_row, loop.index, left_step))
                     factor = vectors.emit_splat(builder, scalar, lanes)
-                    added = vectors.emit_multiply_add(builder, factor, weights, builder.load(total))
+                    added = multiply_add(builder, factor, weights, builder.load(total))
                     builder.store(added, total)
             for total, pointer in zip(sums, targets, strict=True):
                 vectors.emit_store(builder, pointer, builder.load(total))

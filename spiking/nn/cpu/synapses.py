@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from spiking.lanes import LANES
 from spiking.nn.cpu.layout import padded
 from spiking.nn.cpu.products import STEP_OFFSET, WEIGHT_OFFSET, add_event_rows, add_product
-from spiking.nn.cpu.vectors import LANES, add_to, as_ints, clear, kernel, load
+from spiking.nn.cpu.vectors import add_to, as_ints, clear, kernel, load
 
 _padded = kernel(padded)
 

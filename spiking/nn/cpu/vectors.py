@@ -1,7 +1,6 @@
-"""Explicit SIMD for Numba, which does not vectorise loops as short as a layer's channels.
+"""Raw pointers for Numba kernels, and vectors of `spiking.lanes` loaded and stored through them.
 
-A vector is 16 floats, which LLVM maps onto whatever registers the processor has. Kernels address
-memory through raw pointers, so every size is checked beforehand, in `layout`.
+Nothing here checks a bound, so every size is checked beforehand, in `layout`.
 """
 
 import operator
@@ -12,32 +11,20 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin
 
-LANES = 16
+from spiking.lanes import LANES
+from spiking.lanes import _lanes as vector
+
 SCAN_WIDTH = 64
 
 # For functions that only other kernels call.
 kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
-_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
-_FUSABLE = ("contract",)
-
-
-class VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="FloatVector")
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: VectorType) -> None:
-        super().__init__(manager, numba_type, ir.VectorType(_FLOAT, LANES))
-
-
-vector = VectorType()
 float_pointer = types.CPointer(types.float32)
 int_pointer = types.CPointer(types.int32)
+
+_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
 def instruction(returns: types.Type, *takes: types.Type, name: Any = None) -> Callable[..., Any]:
@@ -60,14 +47,6 @@ def instruction(returns: types.Type, *takes: types.Type, name: Any = None) -> Ca
         return emit
 
     return define
-
-
-def _arithmetic(opcode: str) -> Callable[..., Any]:
-    return lambda builder, left, right: getattr(builder, opcode)(left, right, flags=_FUSABLE)
-
-
-for _name, _opcode in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
-    instruction(vector, vector, vector, name=getattr(operator, _name))(_arithmetic(_opcode))
 
 
 def emit_offset(builder: Any, pointer: Any, count: Any) -> Any:
@@ -98,8 +77,11 @@ def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, lanes)(None))
 
 
-def emit_multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-    return builder.fadd(builder.fmul(left, right, flags=_FUSABLE), addend, flags=_FUSABLE)
+@instruction(vector, vector, vector, vector)
+def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`, as one instruction where the processor has it."""
+    fusable = ("contract",)
+    return builder.fadd(builder.fmul(left, right, flags=fusable), addend, flags=fusable)
 
 
 @instruction(float_pointer, types.int64)
@@ -124,23 +106,12 @@ def store(builder: Any, pointer: Any, value: Any) -> None:
 
 @instruction(types.void, float_pointer, vector)
 def add_to(builder: Any, pointer: Any, value: Any) -> None:
-    total = builder.fadd(emit_load(builder, pointer, LANES), value, flags=_FUSABLE)
-    emit_store(builder, pointer, total)
+    emit_store(builder, pointer, builder.fadd(emit_load(builder, pointer, LANES), value))
 
 
 @instruction(types.void, float_pointer, types.int64)
 def clear(builder: Any, pointer: Any, count: Any) -> None:
     cgutils.memset(builder, pointer, builder.mul(count, _INT64(4)), 0)
-
-
-@instruction(vector, types.float32)
-def splat(builder: Any, value: Any) -> Any:
-    return emit_splat(builder, value, LANES)
-
-
-@instruction(vector, vector, vector, vector, vector)
-def where_above(builder: Any, value: Any, limit: Any, chosen: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", value, limit), chosen, otherwise)
 
 
 @instruction(types.uint64, float_pointer)

@@ -195,7 +195,7 @@ def backpropagate(
     size, pooled_size = height * width * channels, (height // pool) * (width // pool) * channels
     state_at = sample * size + at
 
-    # Replay the voltages into the result's memory, where they stay in cache until they are replaced.
+    # Replay the voltages into the result's memory, where they stay in cache until replaced.
     # They are stored less the threshold, so that rounding cannot change which of them fired.
     voltage = _state(first_voltage, state_at, inside)
     current = _state(first_current, state_at, inside)
@@ -212,7 +212,9 @@ def backpropagate(
     by_current = _state(by_last_current, state_at, inside)
     zeros = tl.zeros(at.shape, tl.float32)
     by_scale, by_shift, by_decay, by_current_decay, by_threshold = zeros, zeros, zeros, zeros, zeros
-    by_next_voltage, by_next_drive, by_drive_after_next = zeros, zeros, zeros
+    by_next_voltage, by_next_drive = zeros, zeros
+    # Its own zeros: Triton would not see that copying an equal variable changes it in the loop.
+    by_drive_after_next = tl.zeros(at.shape, tl.float32)
     per_spike = 0.0
     if by_spike is not None:
         per_spike = tl.load(by_spike + sample)

@@ -17,7 +17,7 @@ _FORWARD_TILE, _BACKWARD_TILE = 2048, 1024
 
 
 def run_neurons(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Tensor, NeuronState]:
-    """Run all of `stage` that follows its weights, on their `(batch, time, channel, ...)` output."""
+    """Run what follows the weights of `stage`, on their `(batch, time, channel, ...)` output."""
     dynamics, channels = stage.dynamics, x.shape[2]
     assert dynamics is not None
     first = [None, None] if state is None else [state.voltage, state.current]

@@ -1,6 +1,10 @@
 """On a GPU where there is one, and else in Triton's interpreter."""
 
 import copy
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -85,3 +89,10 @@ def test_mixed_precision_keeps_the_spikes_and_the_direction_of_the_gradient():
         torch.autograd.grad(y.square().sum(), layers[0].weight)[0] for y in (half, full)
     )
     assert (ours - expected).norm() < 0.01 * expected.norm()
+
+
+def test_the_kernels_compile_for_a_gpu():
+    script = Path(__file__).with_name("compile_for_gpu.py")
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    names = subprocess.check_output([sys.executable, script], env=environment, text=True).split()
+    assert names == ["_add_up_moments", "integrate_and_fire", "backpropagate", "_add_line"]
