@@ -38,7 +38,6 @@ class SNN(StridedClassifier, SpikingClassifier):
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive = 0.02
     logit_scale: Positive = 15.0
-    centres: bool = False
 
     def _layers(self) -> nn.Layer:
         layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
@@ -66,7 +65,7 @@ class SNN(StridedClassifier, SpikingClassifier):
         return super()._windows(self._sensed(clip))
 
     def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
-        return normalised_weights(self.network_, batch, centres=self.centres)
+        return normalised_weights(self.network_, batch)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

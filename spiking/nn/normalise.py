@@ -1,12 +1,12 @@
 """Keeping a deep spiking network's activity healthy without batch norm.
 
 Batch statistics would stop the kernels from taking one sample at a time, and no chip has them.
-Instead each neuron's weights train as a direction and a gain, and the gains start from the data.
-Afterwards both are folded back into plain weights.
+Instead each neuron's weights train as a zero-mean direction and a gain, and the gains start from the
+data. Afterwards both are folded back into plain weights.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -15,47 +15,42 @@ from torch.nn.utils import parametrize
 
 from spiking.nn.cpu.chain import kernel_order
 
+# The deviation of each layer's drive when training starts, in thresholds. About 5% then fire.
+_FIRST_DRIVE = 0.7
+
 
 class _DirectionAndGain(nn.Module):
-    def __init__(self, weight: Tensor, centres: bool) -> None:
+    def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.centres = centres
         self.log_gain = nn.Parameter(weight.new_zeros(len(weight)))
 
     def forward(self, direction: Tensor) -> Tensor:
         columns = direction.movedim(0, -1)
         flat = columns.reshape(-1, len(direction))
-        if self.centres:
-            flat = flat - flat.mean(0)
+        # Inputs are never negative, so on a busy scene any mean weight would drown the pattern.
+        flat = flat - flat.mean(0)
         flat = flat * (self.log_gain.exp() * (flat.square().sum(0) + 1e-12).rsqrt())
         return flat.view(columns.shape).movedim(-1, 0)
 
 
+def _calibrate(layer: Any, inputs: tuple[Any, ...]) -> None:
+    deviation = layer.forward(inputs[0])[0].std()
+    if deviation > 0:
+        layer.parametrizations.weight[0].log_gain += torch.log(_FIRST_DRIVE / deviation)
+
+
 @contextmanager
-def normalised_weights(
-    network: nn.Module, x: Tensor, drive: float = 0.7, centres=True, norm=1.0
-) -> Iterator[None]:
-    """Train within this. On the batch `x`, each layer's drive starts with the spread `drive`."""
+def normalised_weights(network: nn.Module, x: Tensor) -> Iterator[None]:
+    """Train `network` within this. The gains are set, layer by layer, on the batch `x`."""
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     layers = [layer for layer in layers if layer.weight.requires_grad]
-
-    def calibrate(layer: Any, inputs: tuple[Any, ...]) -> None:
-        spread = layer.forward(inputs[0])[0].std()
-        if spread > 0:
-            layer.parametrizations.weight[0].log_gain += torch.log(drive / spread)
-
-    hooks = []
-    for layer in layers:
-        with torch.no_grad():
-            layer.weight *= norm * 3**0.5
-        parametrize.register_parametrization(
-            layer, "weight", _DirectionAndGain(layer.weight, centres)
-        )
-        hooks.append(layer.register_forward_pre_hook(calibrate))
-    with torch.no_grad():
+    with torch.no_grad(), ExitStack() as hooks:
+        for layer in layers:
+            # Directions start at unit length, so one learning rate suits any number of inputs.
+            layer.weight.div_(layer.weight.flatten(1).norm(dim=1).mean())
+            parametrize.register_parametrization(layer, "weight", _DirectionAndGain(layer.weight))
+            hooks.enter_context(layer.register_forward_pre_hook(_calibrate))
         network.eval()(x)
-    for hook in hooks:
-        hook.remove()
     try:
         yield
     finally:
