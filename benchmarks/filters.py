@@ -76,7 +76,7 @@ def compare(name, events):
         "Downsample by 2": (Filters(binning=2), "scale", lambda: dv.scale(store, 2, 2)),
     }
     for work, (ours, peer_name, peer) in cases.items():
-        assert abs(len(ours(events)) - len(peer())) <= len(events) / 100
+        assert abs(len(ours(events)) - len(peer())) <= len(events) / 1000
         times = race({"ours": lambda ours=ours: ours(events), f"`{peer_name}`": peer}, 0.1)
         print_row(f"{work}; {name}", times)
 

@@ -22,6 +22,8 @@ from spiking.simulate.scenes import Scene, _is_video, _read_picture, find_scenes
 from spiking.simulate.screen import fitted
 
 PICTURE_SIDE = 512
+# A picture that stands still for more than a leg of the loop has not gone along it.
+LONGEST_FRAME_US = LEG_US + 1000
 _MOVE_US = LEG_US // MOVES_PER_LEG
 _REPORT_S = 5
 
@@ -77,6 +79,7 @@ class ScreenRig:
             "offsets": self._rig.offsets(np.arange(0, LOOP_US, _MOVE_US)).tolist(),
             "move_ms": _MOVE_US / 1e3,
             "duration_ms": self._rig.loops * LOOP_US / 1e3,
+            "longest_frame_ms": LONGEST_FRAME_US / 1e3,
             "pause_ms": self._pause_us / 1e3,
         }
         while (report := self._reports.get())[0] != "moving":

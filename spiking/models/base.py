@@ -144,9 +144,9 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
         self.classes_, self.history_ = classes, []
         self._take_input(common_sensor(clips), self._filters_for(clips))
         watched = None if validation is None else self._labelled(*validation)
-        training = Labelled(self._sized(clips), targets, groups)
-        self.habits_ = Habits.of(training.clips, targets)
-        self._fit(training, watched)
+        unfiltered = [SizedClip(clip, self.input_sensor_) for clip in clips]
+        self.habits_ = Habits.of(unfiltered, targets, self.filters_ or Filters())
+        self._fit(Labelled(self._sized(clips), targets, groups), watched)
         self._fitted = True
         return self
 

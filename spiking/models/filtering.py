@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from spiking.events import Clip
 from spiking.transforms import Filters, find_hot_pixels
 
-FILTER_PARAMETERS = ("hot_pixels", "refractory_us", "background_us", "crop", "binning")
+FILTER_PARAMETERS = ("hot_pixels", "crop", "refractory_us", "background_us", "binning")
 _CLIPS_FOR_HOT_PIXELS = 200
 
 
@@ -30,9 +30,9 @@ class TakesFilters(BaseEstimator, metaclass=_PassesFilters):
     """
 
     hot_pixels: bool | Sequence[Sequence[int]] = False
+    crop: Sequence[int] | None = None
     refractory_us: int | None = None
     background_us: int | None = None
-    crop: Sequence[int] | None = None
     binning: int = 1
 
     @classmethod

@@ -1,7 +1,7 @@
 """Noise filters, crop and downsampling, with the same result however the events are cut."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -21,16 +21,16 @@ class Filters:
     """A chain of filters, in this order. Call it on a clip.
 
     `hot_pixels`: events at these `(x, y)` are dropped.
-    `refractory_us`: an event is dropped if its pixel passed one less than this long before.
-    `background_us`: an event is kept if one of its 8 neighbours fired less than this long before.
     `crop`: `(x, y, width, height)` of the part to keep, which becomes the sensor.
+    `refractory_us`: an event is dropped if its pixel fired less than this long before.
+    `background_us`: an event is kept if one of its 8 neighbours fired less than this long before.
     `binning`: squares of this many pixels a side become one pixel. Sides are rounded up.
     """
 
     hot_pixels: Sequence[Sequence[int]] = ()
+    crop: Sequence[int] | None = None
     refractory_us: int | None = None
     background_us: int | None = None
-    crop: Sequence[int] | None = None
     binning: int = 1
 
     def __post_init__(self) -> None:
@@ -51,6 +51,11 @@ class Filters:
         events = as_clip(clip)
         return Filtering(self, events.sensor)(events.events())
 
+    def halves(self) -> tuple["Filters", "Filters"]:
+        """The filters that choose pixels, and those that follow."""
+        choosing = Filters(hot_pixels=self.hot_pixels, crop=self.crop)
+        return choosing, replace(self, hot_pixels=(), crop=None)
+
     def region(self, sensor: Sensor) -> Sequence[int]:
         """The `(x, y, width, height)` that is kept of `sensor`."""
         x, y, width, height = self.crop or (0, 0, *sensor[:2])
@@ -62,7 +67,8 @@ class Filters:
         return x, y, width, height
 
     def sensor_after(self, sensor: Sensor) -> Sensor:
-        return Sensor(*(-(-side // self.binning) for side in self.region(sensor)[2:]))
+        width, height = (-(-side // self.binning) for side in self.region(sensor)[2:])
+        return Sensor(width, height)
 
 
 class Filtering:
@@ -71,23 +77,24 @@ class Filtering:
     def __init__(self, filters: Filters, sensor: Sensor) -> None:
         self._given, self.sensor = sensor, filters.sensor_after(sensor)
         self._binning = filters.binning
-        width, height, _ = sensor
+        left, top, width, height = filters.region(sensor)
         self._passes: list[Pass] = []
         if filters.hot_pixels:
             self._passes.append((kernels.keep_masked, (_mask(filters.hot_pixels, sensor),)))
+        if filters.crop:
+            columns = places(np.arange(sensor.width) - left, width)
+            rows = places(np.arange(sensor.height) - top, height)
+            self._passes.append((kernels.keep_moved, (columns, rows)))
         for kernel, time_us in (
             (kernels.keep_rested, filters.refractory_us),
             (kernels.keep_supported, filters.background_us),
         ):
             if time_us:
                 self._passes.append((kernel, (kernels.time_surface(width, height), int(time_us))))
-        if filters.crop:
-            left, top, kept_width, kept_height = filters.crop
-            columns = places(np.arange(width) - left, kept_width)
-            rows = places(np.arange(height) - top, kept_height)
-            self._passes.append((kernels.keep_moved, (columns, rows)))
 
     def __call__(self, events: Events) -> Events:
+        if not self._passes and self._binning == 1:
+            return events.on_sensor(self._given)
         t, x, y, p = run_passes(self._passes, events.on_sensor(self._given))
         if self._binning > 1:
             x, y = kernels.divide(x, self._binning), kernels.divide(y, self._binning)

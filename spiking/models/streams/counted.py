@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spiking.encoders import LIFState, encode, lif_spikes
+from spiking.encoders import LIFState, kernels, lif_spikes
+from spiking.encoders.frames import _NO_NEURONS
 from spiking.events import Events
 from spiking.models.streams.follower import Follower
 from spiking.models.streams.steppers import stepper_for
@@ -16,18 +17,18 @@ if TYPE_CHECKING:
     from spiking.models.counts import CountClassifier
     from spiking.models.spiking_classifier import SpikingClassifier
 
+_ALL_TIME = np.array([-(2**62)]), np.array([2**62 - 1])
+
 
 class _Counting(Follower):
     """It reaches over as many of the model's windows as a training clip fills."""
 
     def __init__(self, model: "CountClassifier") -> None:
-        self.step_us, self._downsample, self._ceiling = (
-            model.adapted_[name] for name in ("step_us", "downsample", "ceiling")
-        )
+        self.step_us, self._ceiling = model.adapted_["step_us"], model.adapted_["ceiling"]
+        self._pooling = kernels.pooling_factor(model.adapted_["downsample"])
         self.reach = model.steps * max(round(model.habits_.clip_us / model.steps / self.step_us), 1)
-        self._counts = np.zeros((2, *model._input_size), np.int32)
-        height, width = (-(-side // self._downsample) for side in model.sensor_[1::-1])
-        self._unpadded = self._counts[:, :height, :width]
+        self._frames = np.zeros((1, 2, *model._input_size), np.int32)
+        self._counts = self._frames[0]
         sensed = model._sensed(Events([], [], [], []))
         self._encoder = sensed if isinstance(sensed, Fired) else None
 
@@ -40,8 +41,11 @@ class _Counting(Follower):
             constants = self._encoder.threshold, self._encoder.leak_per_ms
             whole_step = events.between(int(events.t[0]), events.end_us)
             events, self._pixels = lif_spikes(whole_step, self._pixels, *constants)
-        for counts in encode(events, "count", window_us=self.step_us, downsample=self._downsample):
-            self._unpadded += counts
+        # `encode` would make a new frame for each packet, which takes longer than counting it.
+        columns = events.t, events.x, events.y, events.p
+        kernels.add_to_windows(
+            kernels.COUNT, *columns, 0, *_ALL_TIME, self._pooling, *_NO_NEURONS, self._frames
+        )
 
     def close_step(self, end_us: int) -> None:
         self._take(np.minimum(self._counts, self._ceiling))

@@ -30,10 +30,8 @@ class SliceVotes(Follower):
 
     def close_step(self, end_us: int) -> None:
         # With a fresh detector, finishing only gathers the slices and leaves ours as it is.
-        self._found = self._slicer.finish(
-            replace(self._state, detector=self._slicer.detector.start())
-        )
-        self._state.slices = []
+        ended = replace(self._state, detector=self._slicer.detector.start())
+        self._found, self._state.slices = self._slicer.finish(ended), []
         self._votes.append(self._model._judge([self._found])[0])
 
     def evidence(self) -> np.ndarray:
@@ -43,7 +41,7 @@ class SliceVotes(Follower):
         patterns, _ = self._model._patterns([self._found])
         return {
             "C1": _marked(patterns.addresses, self._slicer.outputs),
-            "tempotrons": (self._model.tempotrons_.peaks(patterns) >= 1).any(axis=0),
+            "tempotrons": self._model.tempotrons_.peaks(patterns).max(axis=0, initial=0) >= 1,
         }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from spiking.encoders import evenly_chosen
 from spiking.events import Clip, Events, Sensor
 from spiking.parallel import parallel_map
+from spiking.transforms import Filtered, Filters
 from spiking.transforms.kernels import count_supported, time_surface
 
 _CLIPS_SURVEYED = 16
@@ -46,11 +47,15 @@ class Habits(NamedTuple):
     least_excess: int = 0
 
     @classmethod
-    def of(cls, clips: Sequence[Clip], targets: np.ndarray) -> "Habits":
-        """From a few clips, spread over the classes."""
+    def of(cls, clips: Sequence[Clip], targets: np.ndarray, filters: Filters) -> "Habits":
+        """From a few unfiltered clips, spread over the classes.
+
+        Motion is counted before the noise filters, since the noise that passes them looks like it.
+        """
         count = min(len(clips), max(_CLIPS_SURVEYED, targets.max() + 1))
         chosen = np.argsort(targets, kind="stable")[evenly_chosen(len(clips), count)]
-        measured = np.array(list(parallel_map(_measure, (clips[index] for index in chosen))))
+        surveyed = (Filtered(clips[index], filters.halves()[0]) for index in chosen)
+        measured = np.array(list(parallel_map(_measure, surveyed)))
         _, durations, motions, excesses = measured[measured[:, 0] > 0].T
         if not len(durations):
             return cls()

@@ -13,7 +13,7 @@ from spiking.io import as_clip
 from spiking.io.clock import MAX_JITTER_US
 from spiking.models.streams.follower import Follower
 from spiking.models.streams.habits import Motion
-from spiking.transforms.filters import Filtering, not_before
+from spiking.transforms.filters import Filtering, Filters, not_before
 from spiking.transforms.mapping import Fit, SensorMap
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class Stream:
         """`judge` gives the evidence for a whole, filtered clip."""
         self._model, self._follower, self._judge, self._spikes = model, follower, judge, spikes
         self._map = None if fit is None else SensorMap(model.input_sensor_, fit)
+        self._choosing, self._denoising = (model.filters_ or Filters()).halves()
         self.classes: list[Any] = model.classes_.tolist()
         self.step_us, self.window_us = follower.step_us, follower.step_us * follower.reach
         longest_us = model.habits_.longest_us
@@ -83,9 +84,11 @@ class Stream:
         """
         closing = []
         if self._clip:
-            closing = [self._predicted(self._end_us, self._judge(Events.join(self._clip)))]
+            evidence = self._judge(self._denoising(Events.join(self._clip)))
+            closing = [self._predicted(self._end_us, evidence)]
         elif self._end_us > self._step_end_us - self.step_us:
             self._skips = False
+            self._add_put_off()
             closing = [self._close_step(self._end_us)]
         closing = [one for one in closing if (one.t, one.label) != self._latest]
         self._restart()
@@ -105,9 +108,9 @@ class Stream:
         self._restart()
 
     def _restart(self) -> None:
-        model = self._model
-        self._filtering = model.filters_ and Filtering(model.filters_, model.input_sensor_)
-        self._motion = Motion(model.sensor_)
+        self._choose = Filtering(self._choosing, self._model.input_sensor_)
+        self._denoise = Filtering(self._denoising, self._choose.sensor)
+        self._motion = Motion(self._choose.sensor)
         self._motions: deque[int] = deque(maxlen=self._follower.reach)
         self._chances: deque[float] = deque(maxlen=self._follower.reach)
         self._step_motion = self._step_events = 0
@@ -117,6 +120,7 @@ class Stream:
         self._now_us = self._end_us = self._last_event_us = -(2**62)
         self._step_end_us = self._end_us + self.step_us
         self._clip: list[Events] = []
+        self._put_off: Events | None = None
         self._latest: tuple[int, Any] | None = None
         self._follower.rest()
 
@@ -135,8 +139,7 @@ class Stream:
         self._end_us = max(self._end_us, events.end_us)
         # A packet may be cut between events of the same microsecond, so that one stays open.
         self._now_us = self._end_us - (self._last_event_us == self._end_us - 1)
-        if self._filtering:
-            events = self._filtering(events)
+        events = self._choose(events)
         if self._end_us - self._start_us <= self._clip_limit_us:
             self._clip.append(events.between(self._start_us, self._end_us))
         else:
@@ -156,6 +159,7 @@ class Stream:
 
     def _step_through(self, events: Events) -> list[Prediction]:
         predictions = []
+        self._add_put_off()
         while self._step_end_us <= self._now_us:
             if self._silent_steps >= self._follower.reach + MOST_SILENT_STEPS:
                 later = events.between(self._step_end_us - self.step_us, self._end_us)
@@ -172,19 +176,28 @@ class Stream:
                 self._latest = prediction.t, prediction.label
         if events.start_us < (open_us := self._step_end_us - self.step_us):
             events = events.between(open_us, self._step_end_us)
-        self._add(events)
+        self._put_off = events
+        if not predictions:  # else they need not wait for the next step's events
+            self._add_put_off()
         return predictions
+
+    def _add_put_off(self) -> None:
+        if self._put_off:
+            self._add(self._put_off)
+        self._put_off = None
 
     def _add(self, events: Events) -> None:
         if len(events):
-            self._has_events = True
             self._step_events += len(events)
             self._step_motion += self._motion(events)
+            events = self._denoise(events)
+        if len(events):
+            self._has_events, self._silent_steps = True, -1
             self._follower.add(events)
 
     def _close_step(self, at_us: int) -> Prediction:
         follower, evidence, spikes = self._follower, None, {}
-        self._silent_steps = 0 if self._step_events else self._silent_steps + 1
+        self._silent_steps += 1
         self._motions.append(self._step_motion)
         self._chances.append(self._motion.by_chance(self._step_events, self.step_us))
         if self._silent_steps < follower.reach:

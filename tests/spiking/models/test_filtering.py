@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import spiking
+from spiking.cli.settings import configured_models
+from spiking.data import Recording
+from spiking.errors import SpikingError
+from spiking.evaluate.fingerprint import model_digest
+from spiking.events import Events, Sensor
+from spiking.models.features import Remembered
+from spiking.transforms import Filters
+from tests.bars import HEIGHT, WIDTH, bar, training_set
+from tests.tiny import Tiny
+
+SETTINGS = {"background_us": 3000, "crop": (2, 0, 28, 24), "binning": 2}
+
+
+def with_hot_pixel(clip):
+    t = np.arange(clip.start_us, clip.end_us, 200)
+    added = t, np.full(len(t), 7), np.full(len(t), 3), t % 2
+    columns = [
+        np.append(getattr(clip, name), more) for name, more in zip("txyp", added, strict=True)
+    ]
+    order = columns[0].argsort(kind="stable")
+    return Events(*(column[order] for column in columns), WIDTH, HEIGHT, end_us=clip.end_us)
+
+
+def test_a_model_learns_and_predicts_as_if_its_clips_had_been_filtered():
+    (clips, labels), filters = training_set(), Filters(**SETTINGS)
+    model, plain = Tiny(**SETTINGS).fit(clips, labels), Tiny().fit(map(filters, clips), labels)
+    assert (model.input_sensor_, model.sensor_) == (Sensor(32, 24), Sensor(14, 12))
+    assert np.array_equal(model.weights_, plain.weights_)
+    assert np.array_equal(model.predict_proba(clips), plain.predict_proba(map(filters, clips)))
+
+
+def test_filters_and_the_hot_pixels_found_are_stored(tiny_installed, tmp_path):
+    clips, labels = training_set()
+    model = spiking.model("tiny", hot_pixels=True, **SETTINGS)
+    model.fit(map(with_hot_pixel, clips), labels).save(tmp_path / "model.safetensors")
+    loaded = spiking.load(tmp_path / "model.safetensors")
+    assert loaded.filters_ == Filters(hot_pixels=[(7, 3)], **SETTINGS)
+    assert loaded.habits_ == model.habits_
+    clip = with_hot_pixel(bar("down", 50))
+    assert np.array_equal(loaded.predict_proba([clip]), model.predict_proba([clip]))
+    assert loaded.stream().push(clip) == model.stream().push(clip)
+
+
+@pytest.mark.parametrize("name", ["snn", "cnn", "sfnn", "hats", "torch", "network"])
+def test_a_model_keeps_its_filters_when_cloned(name):
+    cloned = clone(spiking.model(name, **SETTINGS))
+    assert SETTINGS.items() <= cloned.get_params().items()
+
+
+def test_filters_are_set_and_checked_on_the_command_line(tiny_installed):
+    given = ["background_us=3ms", "tiny.crop=2,0,28,24", "hot-pixels=[[1,2],[3,4]]"]
+    model = configured_models("tiny", 0, given)["tiny"].fit(*training_set())
+    expected = Filters(background_us=3000, crop=(2, 0, 28, 24), hot_pixels=[(1, 2), (3, 4)])
+    assert model.filters_ == expected
+    with pytest.raises(SpikingError, match="binning must be a whole number"):
+        configured_models("tiny", 0, ["binning=0"])
+
+
+def test_nothing_that_was_kept_for_other_filters_is_reused(tmp_path):
+    spiking.write(tmp_path / "clip.aedat4", bar("down"))
+    models = [Tiny(refractory_us=us).fit(*training_set()) for us in (None, 1000, 2000)]
+    identities = {
+        model._ready([Recording(tmp_path / "clip.aedat4")])[0].identity for model in models
+    }
+    assert len(identities) == len(set(map(model_digest, models))) == 3
+
+    clips, labels = training_set()
+    shared = list(map(Remembered, clips))
+    spiking.model("knn").fit(shared, labels)
+    after, fresh = (
+        spiking.model("knn", refractory_us=9000).fit(c, labels) for c in (shared, clips)
+    )
+    assert all(map(np.array_equal, after._state()[0].values(), fresh._state()[0].values()))
