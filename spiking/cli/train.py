@@ -2,13 +2,16 @@
 
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from spiking.cli.options import DATA_HELP, ClipLength, Seed, Settings, parse_duration, reads_files
 from spiking.cli.sources import is_model_file
 from spiking.errors import SpikingError
+
+if TYPE_CHECKING:
+    from spiking.data import Dataset
 
 
 @reads_files
@@ -23,36 +26,61 @@ def train(
 ) -> None:
     """Train one model and save it.
 
-    It learns from all of DATA, or from the training part if DATA has a split of its own.
+    It learns from all of DATA, or from the training part if DATA has a split of its own. Under
+    torchrun, the processes share the training.
     """
-    import numpy as np
-
     from spiking.cli.settings import configured_models
     from spiking.data import dataset
-    from spiking.data.splits import Fold, make_folds
-    from spiking.evaluate.survey import scan_all
     from spiking.evaluate.tables import counted, percent
+    from spiking.ranks import torchrun
 
     untrained, *others = configured_models(model, seed, settings).values()
     if others:
         raise SpikingError("`train` takes one model. For several, use `spiking compare`.")
-    _check_target(out)
-    opened = dataset(data, clip_us=parse_duration(clip), **reading)
-    fold = Fold(np.arange(len(opened)), np.arange(0))
-    if opened.splits is not None and {"train"} < set(opened.splits):
-        fold = make_folds(opened).folds[0]
-    training, test, validation = map(opened.subset, fold)
-    scan_all(opened.recordings)  # so that a damaged file shows before training, not after
-    watched = (validation.recordings, validation.labels) if len(validation) else None
-    trained = untrained.fit(training.recordings, training.labels, training.groups, watched)
-    trained.save(out)
-    kind = "simulated clip" if opened.simulated else "clip"
-    typer.echo(f"Trained {model} on {counted(len(training), kind)} and saved it as {out}.")
-    if len(test):
-        accuracy = percent(trained.score(test.recordings, test.labels))
-        typer.echo(f"Accuracy on the {counted(len(test), kind)} of the test part: {accuracy}")
-    for note in trained.notes():
-        typer.echo(note)
+    with torchrun() as ranks:
+        if ranks.size > 1:
+            _check_can_share(model, untrained)
+        if ranks.is_first:
+            _check_target(out)
+        opened = dataset(data, clip_us=parse_duration(clip), **reading)
+        training, test, validation = _parts(opened)
+        watched = (validation.recordings, validation.labels) if len(validation) else None
+        trained = untrained.fit(training.recordings, training.labels, training.groups, watched)
+        kind = "simulated clip" if opened.simulated else "clip"
+        say = typer.echo if ranks.is_first else lambda _: None
+        if ranks.is_first:
+            trained.save(out)
+        say(f"Trained {model} on {counted(len(training), kind)} and saved it as {out}.")
+
+        def hits(part: slice) -> int:
+            return int((trained.predict(test.recordings[part]) == test.labels[part]).sum())
+
+        if len(test):
+            accuracy = percent(ranks.accuracy(len(test), hits))
+            say(f"Accuracy on the {counted(len(test), kind)} of the test part: {accuracy}")
+        for note in trained.notes():
+            say(note)
+
+
+def _parts(data: "Dataset") -> list["Dataset"]:
+    """The training, test and validation clips."""
+    import numpy as np
+
+    from spiking.data.splits import Fold, make_folds
+    from spiking.evaluate.survey import scan_all
+
+    fold = Fold(np.arange(len(data)), np.arange(0))
+    if data.splits is not None and {"train"} < set(data.splits):
+        fold = make_folds(data).folds[0]
+    scan_all(data.recordings)  # so that a damaged file shows before training, not after
+    return [data.subset(places) for places in fold]
+
+
+def _check_can_share(name: str, untrained: object) -> None:
+    from spiking.models.torch_classifier import TorchClassifier
+
+    if not isinstance(untrained, TorchClassifier):
+        raise SpikingError(f"{name} trains in one process. Run this without torchrun.")
 
 
 def _check_target(out: Path) -> None:

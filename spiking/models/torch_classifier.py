@@ -22,6 +22,7 @@ from spiking.models.parameters import Count, Degrees, NonNegative, Positive, See
 from spiking.nn.operations import counting
 from spiking.parallel import parallel_map
 from spiking.progress import track
+from spiking.ranks import current_ranks
 from spiking.training import Augmentation, Recipe, train
 from spiking.training.loop import mixed_precision
 
@@ -116,10 +117,13 @@ class TorchClassifier(Classifier):
             targets += [target] * kept
         watched = [] if validation is None else self._kept_windows(validation.clips)
 
-        def validate() -> float:
+        def hits(part: slice) -> int:
             assert validation is not None
-            labels = self._labels_from(self._evidence_of(watched))
-            return float(np.mean(labels == self.classes_[validation.targets]))
+            labels = self._labels_from(self._evidence_of(watched[part]))
+            return int(np.sum(labels == self.classes_[validation.targets[part]]))
+
+        def validate() -> float:
+            return current_ranks().accuracy(len(watched), hits)
 
         typical = np.stack(samples[:: math.ceil(len(samples) / self.batch_size)])
         recipe = self._recipe(len(samples), typical.tobytes() + np.array(targets).tobytes())
@@ -175,7 +179,8 @@ class TorchClassifier(Classifier):
         of_training = {field.name for field in fields(TorchClassifier)}
         own = {k: v for k, v in self.get_params(deep=False).items() if k not in of_training}
         settings = f"{type(self).__qualname__} {own} {self.adapted_}"
-        return [Windows(*item) for item in cached(clips, settings, self._windows)]
+        with current_ranks().first_goes_first():
+            return [Windows(*item) for item in cached(clips, settings, self._windows)]
 
     def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
         return self._evidence_of(self._all_windows(clips))

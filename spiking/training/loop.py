@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,11 @@ from torch import Tensor, nn
 
 from spiking.errors import SpikingError
 from spiking.progress import track
+from spiking.ranks import Ranks, current_ranks
 from spiking.training.augment import Augmentation
 from spiking.training.checkpoint import History, resume, write_checkpoint
 from spiking.training.graphs import GraphedStep
-
-# From a float batch and its `(batch, class)` target shares to the loss and the logits.
-Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+from spiking.training.sharing import Objective, average_norm_statistics, shared_objective
 
 _WARM_UP_SHARE = 0.1
 
@@ -81,23 +80,35 @@ def train(
     recipe: Recipe,
     validate: Callable[[], float] | None = None,
 ) -> History:
-    """Train `network` in place, to its last epoch: `validate` is watched, but selects nothing."""
+    """Train `network` in place, to its last epoch: `validate` is watched, but selects nothing.
+
+    Within `torchrun`, every rank passes the same samples, and takes its share of each batch.
+    """
+    ranks = current_ranks()
+    batches = math.ceil(len(samples) / recipe.batch_size)
+    batch_size = math.ceil(len(samples) / batches)
+    if batch_size < ranks.size:
+        raise SpikingError(
+            f"{ranks.size} processes cannot share batches of {batch_size}. Raise batch_size."
+        )
+    share = ranks.share(batch_size)
+    part = (share.stop - share.start) / batch_size
+    if ranks.size > 1:
+        objective = shared_objective(network, objective, part * ranks.size)
+        recipe = replace(recipe, graphs=False)
     trainer = Trainer(network, objective, recipe)
     fetch = _fetcher(samples, trainer.device)
     labels = torch.as_tensor(targets, device=trainer.device)
     identity = torch.eye(classes, device=trainer.device)
-    batches = math.ceil(len(samples) / recipe.batch_size)
-    batch_size = math.ceil(len(samples) / batches)
-    history: History = []
-    if recipe.checkpoint is not None and recipe.checkpoint.exists():
-        history = resume(recipe.checkpoint, network, trainer.optimizer)
+    history = _resumed(recipe.checkpoint, network, trainer, ranks)
+    checkpoint = recipe.checkpoint if ranks.is_first else None
 
     for epoch in track(range(len(history), recipe.epochs), "Training"):
         # Each epoch has its own seed, so that a resumed training draws what an unbroken one would.
         draws = np.random.default_rng([recipe.seed, epoch])
-        torch.manual_seed(draws.integers(2**63))
+        torch.manual_seed(draws.integers(2**63).item() + ranks.own)
         # The first few samples come round again to fill the last batch.
-        order = np.resize(draws.permutation(len(samples)), (batches, batch_size))
+        order = np.resize(draws.permutation(len(samples)), (batches, batch_size))[:, share]
         network.train()
         trainer.totals.zero_()
         for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
@@ -105,16 +116,26 @@ def train(
             trainer.learning_rate.fill_(recipe.learning_rate * _schedule(progress))
             trainer.step(fetch(chosen), identity[labels[chosen]])
         loss, accuracy = (trainer.totals / batches).tolist()
+        loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
         if not math.isfinite(loss):
             raise SpikingError(f"Training diverged in epoch {epoch + 1}. Lower the learning_rate.")
+        if ranks.size > 1:
+            average_norm_statistics(network)
         network.eval()
         watched = {} if validate is None else {"validation_accuracy": validate()}
         history.append({"epoch": epoch + 1, "loss": loss, "accuracy": accuracy} | watched)
-        if recipe.checkpoint is not None:
-            write_checkpoint(recipe.checkpoint, network, trainer.optimizer, history)
+        if checkpoint is not None:
+            write_checkpoint(checkpoint, network, trainer.optimizer, history)
     network.eval().zero_grad()
-    if recipe.checkpoint is not None:
-        recipe.checkpoint.unlink()
+    if checkpoint is not None:
+        checkpoint.unlink()
+    return history
+
+
+def _resumed(path: Path | None, network: nn.Module, trainer: Trainer, ranks: Ranks) -> History:
+    history = resume(path, network, trainer.optimizer) if path and path.exists() else []
+    if ranks.total([len(history)]) != [len(history) * ranks.size]:
+        raise SpikingError(f"Not every process sees {path}. Keep checkpoints in a shared folder.")
     return history
 
 
