@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from spiking.cli.options import DATA_HELP, ClipLength, Seed, Settings, parse_duration, reads_files
+from spiking.cli.options import (
+    DATA_HELP,
+    ClipLength,
+    Cluster,
+    Seed,
+    Settings,
+    Workers,
+    parse_duration,
+    reads_files,
+)
 
 
 @reads_files
@@ -34,6 +43,8 @@ def compare(
     ] = True,
     clip: ClipLength = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
+    workers: Workers = None,
     **reading: Any,
 ) -> None:
     """Train models on the same splits, and report how they compare.
@@ -48,6 +59,7 @@ def compare(
     from spiking.evaluate import comparison
     from spiking.evaluate.folder import file_name
     from spiking.evaluate.summary import show_results
+    from spiking.evaluate.workers import cluster as on_dask
     from spiking.report import write_report
 
     chosen = configured_models(models, seed, settings, sweeps)
@@ -56,9 +68,10 @@ def compare(
     held_out = None if test is None else dataset(test, clip_us=clip_us, **reading)
     out = out or Path("results", file_name(opened.name))
     try:
-        results = comparison.compare(
-            opened, chosen, test=held_out, folds=folds, seed=seed, out=out, costs=costs
-        )
+        with on_dask(cluster, workers=workers):
+            results = comparison.compare(
+                opened, chosen, test=held_out, folds=folds, seed=seed, out=out, costs=costs
+            )
         status = 1 if results.failures else 0
     except comparison.Interrupted as interruption:
         typer.echo("Interrupted. Finished runs are kept: run this again to go on.", err=True)

@@ -30,6 +30,14 @@ Settings = Annotated[
         help="Set a parameter, such as snn.epochs=5; without MODEL, in every model that has it.",
     ),
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Train on the workers of this Dask scheduler."),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Train in N processes, which share out cores and GPUs."),
+]
 AsJSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _MICROSECONDS_PER = {"us": 1, "µs": 1, "ms": 1e3, "s": 1e6, "min": 60e6}

@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from spiking.evaluate.comparison import compare
     from spiking.evaluate.grid import sweep
     from spiking.evaluate.results import Results
+    from spiking.evaluate.workers import cluster
 
-__all__ = ["Results", "compare", "sweep"]
+__all__ = ["Results", "cluster", "compare", "sweep"]
 
 # Describing a file must not pay for scikit-learn, which comparing needs.
-_HOMES = {"Results": "results", "compare": "comparison", "sweep": "grid"}
+_HOMES = {"Results": "results", "cluster": "workers", "compare": "comparison", "sweep": "grid"}
 
 
 def __getattr__(name: str) -> Any:

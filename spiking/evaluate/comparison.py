@@ -1,9 +1,11 @@
 """`compare`: every model on the same folds, with each finished run kept."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from spiking.evaluate.job import Job
 from spiking.evaluate.plan import Models, Plan, make_plan, named_models
 from spiking.evaluate.results import ModelResult, Results, Run
 from spiking.evaluate.tables import counted, duration, say
+from spiking.evaluate.workers import Outcome, on_cluster, outcomes
 from spiking.files import PathLike
 from spiking.progress import console
 
@@ -47,6 +50,7 @@ def compare(
     fails is listed in `Results.failures`; only if all fail is that an error. `costs=False` saves
     the time of measuring operations, latency and accuracy against time.
 
+    Within `spiking.cluster`, the runs are spread over Dask workers.
     `spiking.write_report(results, path)` writes the page.
     """
     named = named_models(models, seed)
@@ -71,11 +75,11 @@ class _Comparison:
         self.last_error: Exception | None = None
 
     def carry_out(self) -> Results:
-        waiting = self._resume()
+        waiting = (job for job in self._resume() if self.results.failures[job.name] == _UNFINISHED)
         try:
-            for job in waiting:
-                if self.results.failures[job.name] == _UNFINISHED:
-                    self._attempt(job)
+            for outcome in outcomes((job, self._task(job)) for job in waiting):
+                self._record(outcome)
+                del outcome  # its model must not take up memory during the next training
         except KeyboardInterrupt:
             raise Interrupted(self.results) from None
         finally:
@@ -105,14 +109,17 @@ class _Comparison:
         self._summarise()
         return waiting
 
-    def _attempt(self, job: Job) -> None:
+    def _task(self, job: Job) -> Callable[[], Any]:
+        return partial(job.run_on_worker, self.folder is not None) if on_cluster() else job.run
+
+    def _record(self, outcome: Outcome[Job]) -> None:
+        job, error = outcome.key, outcome.error
         title = job.name if self.folds == 1 else f"{job.name}, fold {job.fold + 1} of {self.folds}"
-        try:
-            run, model = job.run()
-        except Exception as error:  # whatever a model does wrong, the others still get their turn
+        if error is not None:  # whatever a model does wrong, the others still get their turn
             self.last_error, self.results.failures[job.name] = error, _explained(error)
             say(console, f"{title}: failed")
             return
+        run, model = outcome.value
         self._add(job, self.folder.keep(job, run, model) if self.folder else run)
         accuracy = np.mean(np.searchsorted(job.classes, job.test.labels) == run.predicted)
         say(console, f"{title}: {accuracy:.1%} after {duration(run.fit_seconds)} of training")

@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from secrets import token_hex
@@ -37,6 +38,12 @@ def versions() -> dict[str, str]:
     return {"python": sys.version.split()[0]} | {name: version(name) for name in _PACKAGES}
 
 
+@cache
+def code_digest() -> str:
+    """Of the code that every model runs on, as this process first found it."""
+    return digest(version("spiking-vision"), _file_digests(Classifier))
+
+
 def model_digest(model: Classifier) -> str:
     """Of the model's settings, the files that they name, and its code, even between versions.
 
@@ -50,7 +57,7 @@ def model_digest(model: Classifier) -> str:
         if isinstance(value, str) and name != "checkpoint" and os.path.exists(value)  # noqa: PTH110
     ]
     try:
-        code = [hashlib.sha256(path.read_bytes()).hexdigest() for path in _sources(type(model))]
+        code = _file_digests(type(model))
         return digest(type(model).__qualname__, settings, files, code, versions())
     except (TypeError, OSError):
         return token_hex(12)
@@ -77,6 +84,10 @@ def _stamp(source: Any) -> str:
         return digest([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
     except (OSError, pickle.PicklingError, AttributeError, TypeError):
         return token_hex(12)
+
+
+def _file_digests(model_class: type) -> list[str]:
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in _sources(model_class)]
 
 
 def _sources(model_class: type) -> Iterable[Path]:

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import digest
-from spiking.evaluate.job import Job
+from spiking.evaluate.job import Job, Packed
 from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, Run, json_text
 from spiking.evaluate.summary import full_table, number_table
 from spiking.files import PathLike, replacing
@@ -80,7 +80,7 @@ class Folder:
                 shutil.copyfile(source, draft)
         return self._write(job, replace(run, model_file=f"models/{target.name}"))
 
-    def keep(self, job: Job, run: Run, model: Classifier) -> Run:
+    def keep(self, job: Job, run: Run, model: Classifier | Packed) -> Run:
         target = _model_beside(self._record(job))
         try:
             model.save(target)

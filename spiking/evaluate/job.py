@@ -4,15 +4,19 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from spiking.errors import SpikingError
 from spiking.evaluate.results import Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.events import Clip, Events
+from spiking.files import replacing
 from spiking.models import Classifier
 from spiking.parallel import core_count
 
@@ -28,6 +32,27 @@ class Part(NamedTuple):
     clips: Sequence[Clip]
     labels: np.ndarray
     groups: np.ndarray
+
+
+class Packed(NamedTuple):
+    """A trained model on its way from a worker: its file's content, or why it has none."""
+
+    content: bytes | str
+
+    @classmethod
+    def of(cls, model: Classifier) -> "Packed":
+        try:
+            with TemporaryDirectory() as folder:
+                model.save(path := Path(folder, "model.safetensors"))
+                return cls(path.read_bytes())
+        except Exception as error:
+            return cls(str(error))
+
+    def save(self, path: Path) -> None:
+        if isinstance(self.content, str):
+            raise SpikingError(self.content)
+        with replacing(path) as draft:
+            draft.write_bytes(self.content)
 
 
 @dataclass(frozen=True)
@@ -65,6 +90,12 @@ class Job:
         if self.probes:
             self._measure(model, run)
         return run, model
+
+    def run_on_worker(self, with_model: bool) -> tuple[Run, Packed | None]:
+        """`run`, with a result that needs no GPU to open."""
+        run, model = self.run()
+        run.machine += " (a Dask worker)"
+        return run, Packed.of(model) if with_model else None
 
     def _measure(self, model: Classifier, run: Run) -> None:
         with _optional("Costs", run):

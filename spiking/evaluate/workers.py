@@ -1,0 +1,198 @@
+"""Running tasks here, or on the Dask workers of an enclosing `cluster`."""
+
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from threading import Lock
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from spiking.errors import SpikingError, import_optional
+from spiking.evaluate.fingerprint import code_digest
+from spiking.evaluate.tables import counted, say
+from spiking.parallel import core_count
+from spiking.progress import console
+
+Key = TypeVar("Key")
+Tasks = Iterable[tuple[Key, Callable[[], Any]]]
+
+_CONNECT_SECONDS = 10
+# Clips that are held in memory travel with each task, so only so many tasks wait at the scheduler.
+_MOST_WAITING_BYTES = 2**30
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+# torch has one random generator for the process, which two trainings at once would share.
+_ONE_AT_A_TIME = Lock()
+
+
+class Outcome(NamedTuple, Generic[Key]):
+    """What a task returned, or else what it raised."""
+
+    key: Key
+    value: Any = None
+    error: Exception | None = None
+
+
+@contextmanager
+def cluster(address: Any = None, *, workers: int | None = None) -> Iterator[None]:
+    """Within this, `compare` and `reproduce` run their trainings on Dask.
+
+    `address` is a scheduler's, or a Dask cluster object. `workers` starts that many processes on
+    this machine instead, which share out its cores and GPUs. With neither, nothing changes.
+    """
+    if address is None and workers is None:
+        yield
+        return
+    if address is not None and workers is not None:
+        raise SpikingError("Give a cluster's address or a number of local workers, not both.")
+    if workers is not None and not 1 <= workers <= core_count():
+        raise SpikingError(
+            f"This machine has {counted(core_count(), 'core')}, so it cannot have {workers} "
+            "workers. Each takes one core or more."
+        )
+    distributed = import_optional("distributed", "cluster")
+    with ExitStack() as stack:
+        if workers is not None:
+            address = stack.enter_context(_local_cluster(distributed, workers))
+        try:
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise SpikingError(
+                f"No Dask scheduler answers at {address!r}: {error}. Give the address that "
+                "`dask scheduler` prints, such as tcp://HOST:8786."
+            ) from error
+        stack.callback(client.close)
+        stack.callback(_client.reset, _client.set(client))
+        yield
+
+
+def on_cluster() -> bool:
+    return _client.get() is not None
+
+
+def outcomes(tasks: Tasks[Key]) -> Iterator[Outcome[Key]]:
+    """Run `(key, task)` pairs, which on a cluster must be picklable, and yield each as it ends."""
+    if on_cluster():
+        yield from _spread(_client.get(), iter(tasks))
+        return
+    for key, task in tasks:
+        yield _attempt(key, task)
+
+
+def _attempt(key: Key, task: Callable[[], Any]) -> Outcome[Key]:
+    try:
+        return Outcome(key, task())
+    except Exception as error:
+        return Outcome(key, error=error)
+
+
+def worker_environments(workers: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
+    """Each local worker's share of a machine. GPUs are shared only if there are too few."""
+    threads = dict.fromkeys(_THREAD_LIMITS, str(cores // workers))
+    return [
+        threads | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {})
+        for number in range(workers)
+    ]
+
+
+def _visible_gpus() -> list[str]:
+    import torch
+
+    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(number) for number in range(count)]
+
+
+@contextmanager
+def _local_cluster(distributed: Any, workers: int) -> Iterator[Any]:
+    import dask
+
+    environments = worker_environments(workers, core_count(), _visible_gpus())
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+    # Dask would count the mapped cache of encoded clips against a memory limit.
+    options = loopback | {"nthreads": 1, "memory_limit": 0, "silence_logs": "ERROR"}
+    specifications = {
+        number: {"cls": distributed.Nanny, "options": options | {"env": environment}}
+        for number, environment in enumerate(environments)
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": loopback | {"port": 0}}
+    # Libraries read their limits on import, so Dask sets these in this process before it spawns.
+    limits = {name: environments[0][name] for name in _THREAD_LIMITS}
+    added = {*limits, "PYTHONHASHSEED", "__DASK_PARENT_PID"} - os.environ.keys()
+    try:
+        with (
+            dask.config.set({"distributed.nanny.pre-spawn-environ": limits}),
+            distributed.SpecCluster(specifications, scheduler, silence_logs="ERROR") as local,
+        ):
+            yield local
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+def _spread(client: Any, tasks: Iterator[tuple[Key, Callable[[], Any]]]) -> Iterator[Outcome[Key]]:
+    import cloudpickle
+    from distributed import as_completed
+
+    ended, code = as_completed(loop=client.loop), code_digest()
+    sent: dict[Any, tuple[Key, int]] = {}
+
+    def has_room() -> bool:
+        waiting_bytes = sum(size for _, size in sent.values())
+        return waiting_bytes < _MOST_WAITING_BYTES or len(sent) < len(client.nthreads())
+
+    if not client.nthreads():
+        say(console, "The cluster has no workers yet. Waiting for them.")
+    try:
+        while True:
+            while has_room() and (pair := next(tasks, None)):
+                key, task = pair
+                # Not `scatter`: the scheduler could not send that again after losing a worker.
+                try:
+                    pickled = cloudpickle.dumps(task)
+                except (pickle.PicklingError, TypeError) as error:
+                    yield Outcome(key, error=SpikingError(f"No worker can be sent this: {error}"))
+                    continue
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    future = client.submit(_train, pickled, code, pure=False)
+                sent[future] = key, len(pickled)
+                ended.add(future)
+            if not sent:
+                return
+            future = next(ended)
+            outcome = _collect(sent.pop(future)[0], future)
+            future.release()
+            yield outcome
+    finally:
+        for future in sent:
+            future.release()
+
+
+def _collect(key: Key, future: Any) -> Outcome[Key]:
+    from distributed import KilledWorker
+
+    try:
+        return Outcome(key, future.result())
+    except KilledWorker:
+        reason = "Every worker that took this run died. Give the workers more memory or time."
+        return Outcome(key, error=SpikingError(reason))
+    except Exception as error:
+        if future.cancelled():
+            raise SpikingError(
+                "The cluster was lost. Finished runs are kept: run this again to go on."
+            ) from error
+        return Outcome(key, error=error)
+
+
+def _train(pickled: bytes, code: str) -> Any:
+    """A worker's side of a task."""
+    if code != code_digest():
+        raise SpikingError(
+            "A worker has other code than this process. Install the same spiking-vision on both, "
+            "and restart the workers."
+        )
+    with _ONE_AT_A_TIME:
+        return pickle.loads(pickled)()
