@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from spiking.kernel_cache import ensure_kernel_cache
+
 if TYPE_CHECKING:
     from spiking.data import Dataset, Recording, dataset
     from spiking.encoders import Encoder, encode
     from spiking.errors import SpikingError
-    from spiking.evaluate import Results, compare, sweep
+    from spiking.evaluate import Results, cluster, compare, sweep
     from spiking.events import Events
     from spiking.io import read, write
     from spiking.models import load, model
@@ -20,6 +22,7 @@ __all__ = [
     "Recording",
     "Results",
     "SpikingError",
+    "cluster",
     "compare",
     "dataset",
     "encode",
@@ -39,6 +42,7 @@ _HOMES = {
     "Recording": "data",
     "Results": "evaluate",
     "SpikingError": "errors",
+    "cluster": "evaluate",
     "compare": "evaluate",
     "dataset": "data",
     "encode": "encoders",
@@ -49,6 +53,8 @@ _HOMES = {
     "write": "io",
     "write_report": "report",
 }
+
+ensure_kernel_cache()
 
 
 def __getattr__(name: str) -> Any:

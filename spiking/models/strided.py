@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spiking.errors import SpikingError
 from spiking.models.counts import CountClassifier
-from spiking.models.parameters import Count, Degrees, Share
+from spiking.models.parameters import Count, Degrees, Positive, Share
 
 _FIRST_KERNEL, _LATER_KERNEL = 5, 3
 
@@ -60,7 +60,8 @@ class DeepSettings:
     strides: tuple[Count, ...] | None = (2, 2, 1, 2, 2)
     side: Count = 64
     steps: Count = 4
-    epochs: Count | None = 30
+    epochs: Count | None = 35
+    learning_rate: Positive = 0.006
     zoom: Share = 0.15
     rotation: Degrees = 5.0
     warp: Share = 0.0
