@@ -1,6 +1,7 @@
 """The folder that recordings are added to, and its manifest."""
 
 import csv
+import io
 import re
 from itertools import count
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from spiking.data.manifest import Row, Table, manifest_table
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
 from spiking.files import PathLike, replacing
@@ -31,15 +33,16 @@ class Folder:
     """Use it in a `with` block, in which no other recorder can add to `path`.
 
     Each row of the manifest has a path, a label, a span and the column `about`: "subject" or
-    "image". Rows and columns that are already there stay.
+    "image". All that the manifest already holds stays as it is.
     """
 
     def __init__(self, path: PathLike, about: str) -> None:
         self.path, self._about = Path(path), about
         self._manifest = self.path / MANIFEST
-        self._columns = ["path", "label", about, "start_us", "end_us"]
+        header = f"path,label,{SOLE_SUBJECT if about == 'subject' else about},start_us,end_us"
+        self._table = Table([], ["path", "label", about, "start", "end"], {"us"}, [header], 0, ",")
         self._lock = FileLock(self.path / ".recording.lock", timeout=0)
-        self.rows: list[dict[str, str]] = []
+        self.rows: list[Row] = []
         self.added = 0
 
     def __enter__(self) -> Self:
@@ -82,12 +85,11 @@ class Folder:
         name = next(one for one in names if one not in listed and not (self.path / one).exists())
         write(self.path / name, events, simulated=simulated)
         row = {"path": name, "label": label, self._about: about}
-        row |= {"start_us": str(events.start_us), "end_us": str(events.end_us)}
+        row |= {"start": str(events.start_us), "end": str(events.end_us)}
         try:
-            self._write([*self.rows, row])
+            self._list(row)
         except SpikingError as error:
             raise SpikingError(f"{error} The clip {name} is whole, but not listed.") from error
-        self.rows.append(row)
         self.added += 1
         return self.path / name
 
@@ -104,24 +106,27 @@ class Folder:
                     f"{self.path} has folders of files, but no {MANIFEST}. Choose a new folder."
                 )
             return
-        try:
-            with self._manifest.open(newline="", encoding="utf-8-sig") as file:
-                header, *lines = filter(any, csv.reader(file))
-            columns = ["subject" if name == SOLE_SUBJECT else name for name in header]
-            self.rows = [dict(zip(columns, line, strict=True)) for line in lines]
-        except (OSError, ValueError, csv.Error):
-            columns = []
-        if not set(self._columns) <= set(columns) or len(set(columns)) < len(columns):
+        self._table = table = manifest_table(str(self._manifest))
+        needed = {self._about, "start", "end"}
+        if not needed <= set(map(_plainly, table.columns)) or table.time_units != {"us"}:
             raise SpikingError(
-                f"{self._manifest} cannot be added to: it must be UTF-8 CSV with commas and the "
-                f"columns {', '.join(self._columns)}. Save it so, or choose another folder."
+                f"{self._manifest} cannot be added to without the columns {self._about}, start_us "
+                "and end_us. Add them, or choose another folder."
             )
-        self._columns = columns
+        self.rows = [{_plainly(name): row[name] for name in row} for row in table.rows]
 
-    def _write(self, rows: list[dict[str, str]]) -> None:
-        header = self._columns
-        if self._about == "subject" and len({row["subject"] for row in rows}) == 1:
-            header = [SOLE_SUBJECT if name == "subject" else name for name in header]
-        with replacing(self._manifest) as draft, draft.open("w", newline="", encoding="utf-8") as f:
-            lines = ([row.get(name, "") for name in self._columns] for row in rows)
-            csv.writer(f).writerows([header, *lines])
+    def _list(self, row: Row) -> None:
+        table, added = self._table, io.StringIO()
+        cells = [row.get(_plainly(column), "") for column in table.columns]
+        csv.writer(added, delimiter=table.separator, lineterminator="\n").writerow(cells)
+        lines = [*table.lines[:-1], table.lines[-1].rstrip("\n") + "\n", added.getvalue()]
+        if self._about == "subject" and self.values("subject") - {row["subject"]}:
+            lines[table.top] = re.sub(SOLE_SUBJECT, "subject", lines[table.top], flags=re.I)
+        with replacing(self._manifest) as draft:
+            draft.write_text("".join(lines), encoding="utf-8")
+        self._table = table._replace(lines=lines)
+        self.rows.append(row)
+
+
+def _plainly(column: str) -> str:
+    return "subject" if column == SOLE_SUBJECT else column

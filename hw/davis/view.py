@@ -23,6 +23,8 @@ class View:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._turn = Lock()
+        # The first use loads code, which would hold up the models if it waited for a viewer.
+        self._drawn([Events([0], [0], [0], [1], *session.source.sensor[:2])])
 
     def serving(self, port: int = 0) -> AbstractContextManager[str]:
         return serving("view.html", {"GET /state": self.state, "GET /picture": self.picture}, port)
@@ -44,10 +46,13 @@ class View:
 
     def picture(self, _: dict[str, str]) -> bytes:
         self._wait_turn()
-        width, height, _declared = self._session.source.sensor
+        return self._drawn(list(self._session.recent))
+
+    def _drawn(self, recent: list[Events]) -> bytes:
+        width, height, _ = self._session.source.sensor
         downsample = -(-max(width, height) // _PICTURE_SIDE)
         colours = np.zeros((-(-height // downsample), -(-width // downsample)), np.uint8)
-        if recent := list(self._session.recent):
+        if recent:
             end_us = recent[-1].end_us
             shown = Events.join(one.between(end_us - PICTURE_US, end_us) for one in recent)
             off, on = encode(shown, "count", bins=1, downsample=downsample)[0] > 0

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from spiking.data.listing import Entry
 from spiking.data.pictures import MODALITIES
@@ -51,6 +52,29 @@ def manifest_entries(path: str, strict: bool = True) -> list[Entry]:
                 "label. A data set may also be a folder with a folder per class."
             )
         return _entries(path, strict)
+
+
+class Table(NamedTuple):
+    """A manifest as it is written. `columns` are what its headings mean; `top` is their line."""
+
+    rows: list[Row]
+    columns: list[str]
+    time_units: set[str]
+    lines: list[str]
+    top: int
+    separator: str
+
+
+def manifest_table(path: str) -> Table:
+    """All that it takes to add a row in the file's own manner."""
+    with _named_errors(path):
+        rows, units = _rows(path, ("path", "label"))
+        with Path(path).open(encoding="utf-8-sig") as file:
+            lines = list(file)
+    top, separator = _find_header(lines, {"path", "label"}) or (0, ",")
+    headings = next(csv.reader(lines[top:], delimiter=separator, skipinitialspace=True))
+    time_units = set(filter(None, units.values()))
+    return Table([*rows.values()], _distinct_meanings(headings), time_units, lines, top, separator)
 
 
 def labelled_spans(path: str) -> list[tuple[str, int | None, int | None]]:

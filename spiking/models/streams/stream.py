@@ -96,12 +96,12 @@ class Stream:
 
     def warm_up(self) -> None:
         """Load every kernel now, so that the first packets do not wait. It ends at rest."""
-        width, height, _ = self._model.input_sensor_
-        t = np.sort(np.arange(256) % self.step_us)
-        x, y = np.random.default_rng(0).integers(0, (width, height), (len(t), 2)).T
-        events = Events(t, x, y, t % 2, width + bool(self._map), height, end_us=self.step_us)
+        width, height, _ = sensor = self._model.input_sensor_
+        left, top, *kept = self._choosing.region(sensor)
+        # A patch of neighbours passes every filter.
+        x, y = np.indices(np.minimum(kept, 8)).reshape(2, -1)
         self._restart()
-        self.push(events)
+        self.push(Events(0 * x, left + x, top + y, x % 2, width + bool(self._map), height))
         self._follower.close_step(self.step_us)
         if self._has_events:
             self._follower.evidence()

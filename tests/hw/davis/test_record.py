@@ -72,13 +72,14 @@ def test_a_later_run_adds_overwrites_nothing_and_keeps_the_user_s_columns(record
     folder, options = tmp_path / "set", ("--classes", "across,down", "--takes", 1)
     record("--subject", "anna", *options)
     header, *lines = (folder / "manifest.csv").read_text().splitlines()
-    edited = [f"\ufeff{header},light", *(f"{line},low" for line in lines), ",,"]
-    (folder / "manifest.csv").write_text("\r\n".join(edited))
+    edited = ["\ufeffMy clips", f"{header.upper()},light", *(f"{row},low" for row in lines), ",,"]
+    (folder / "manifest.csv").write_text("\r\n".join(edited).replace(",", ";"), "utf-8")
     (folder / "down" / "anna_002.aedat4").write_bytes(b"not listed")
     before = contents(folder)
     assert "all of one subject" in record("--subject", "Anna", *options)[1]
     record("--subject", "ben", *options)
     data = spiking.dataset(folder)
+    assert (folder / "manifest.csv").read_text().startswith("My clips\nPATH;LABEL;subject;")
     assert before.items() < contents(folder).items()
     assert data.subjects.tolist() == ["anna"] * 4 + ["ben"] * 2
     assert data.tags["light"].tolist() == ["low"] * 2 + [""] * 4
