@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from spiking.cli.options import Seed, Settings
+from spiking.cli.options import Cluster, Seed, Settings, Workers
 from spiking.errors import SpikingError, unknown
 from spiking.papers import PAPERS
 
@@ -34,11 +34,15 @@ def reproduce(
     ] = False,
     settings: Settings = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
+    workers: Workers = None,
 ) -> None:
     """Make a paper's tables and figures, with its numbers beside ours.
 
     Run it again to resume: finished runs with the same data and settings are not repeated.
     """
+    from spiking.evaluate import cluster as on_dask
+
     if (name := paper.lower()) not in PAPERS:
         raise unknown("paper", paper, PAPERS)
     run = import_module(PAPERS[name]).reproduce
@@ -50,7 +54,9 @@ def reproduce(
         raise SpikingError(f"The protocol of {name} takes no --{option}. Leave it out.")
     out = out or Path("results", f"{name}-quick" if quick else name)
     parsed = dict(map(_parse_setting, settings or ()))
-    typer.echo(f"Report: {run(data, out, quick=quick, seed=seed, settings=parsed, **chosen)}")
+    with on_dask(cluster, workers=workers):
+        report = run(data, out, quick=quick, seed=seed, settings=parsed, **chosen)
+    typer.echo(f"Report: {report}")
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:

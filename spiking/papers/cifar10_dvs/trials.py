@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import digest, model_digest
 from spiking.evaluate.tables import say
 from spiking.evaluate.timing import excerpt
+from spiking.evaluate.workers import on_cluster, outcomes
 from spiking.events import Clip, Events, Sensor
 from spiking.files import replacing
 from spiking.models import Classifier
@@ -70,6 +72,8 @@ class Trials:
 
     def run(self, models: Mapping[str, Classifier], store: Path) -> dict[str, list[Score]]:
         """Each model's score on each fold. Those already in the folder `store` are reused."""
+        if on_cluster():
+            return self._spread(models, store.resolve())
         split = digest(self.identity, self.labels, self.groups, self.folds)
         paths = {
             name: store / f"{digest(split, model_digest(models[name]))}.json" for name in models
@@ -88,9 +92,20 @@ class Trials:
                     json.dumps({"format_version": FORMAT_VERSION, "folds": scores[name]})
                 )
             if len(scores[name]) == len(self.folds):
-                say(console, f"{name}: {np.mean([score.accuracy for score in scores[name]]):.1%}")
+                _announce(name, scores[name])
                 self._keep_only({Extent(), *(later[-1] for later in waiting[place + 1 :])})
         return scores
+
+    def _spread(self, models: Mapping[str, Classifier], store: Path) -> dict[str, list[Score]]:
+        """A task for each model, since its folds share features that are too large to send."""
+        tasks = ((name, partial(self.run, {name: models[name]}, store)) for name in models)
+        scores = {}
+        for name, found, error in outcomes(tasks):
+            if error is not None:
+                raise error
+            scores[name] = found[name]
+            _announce(name, scores[name])
+        return {name: scores[name] for name in models}
 
     def _pick(self, places: np.ndarray) -> list[Remembered]:
         return [self.clips[place] for place in places]
@@ -139,6 +154,10 @@ class Trials:
         seconds = feature_seconds + perf_counter() - started
         parts = model.score_parts(clips, truth) if isinstance(model, VotingClassifier) else None
         return Score(accuracy, parts, seconds)
+
+
+def _announce(name: str, scores: Sequence[Score]) -> None:
+    say(console, f"{name}: {np.mean([score.accuracy for score in scores]):.1%}")
 
 
 def _recall(path: Path) -> list[Score]:

@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from spiking.data import Dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import Results, cluster, compare, workers
 from spiking.models import load
+from spiking.papers.cifar10_dvs.trials import Trials
 from tests.held import Held
 from tests.tiny import Tiny, column
 
@@ -93,6 +95,20 @@ def test_the_command_runs_on_a_cluster_and_resumes_without(real_cluster, class_f
             main(command + more)
     assert "Reusing 2 finished runs of 2" in capsys.readouterr().err
     assert all("Dask" in run.machine for run in Results.load(out).models["tiny"].runs)
+
+
+def test_a_paper_gives_the_same_table_on_a_cluster(real_cluster, class_folders):
+    tables = []
+    for name, more in [("serial", []), ("spread", ["--cluster", real_cluster[0]])]:
+        out = class_folders.with_name(name)
+        command = ["reproduce", "cifar10-dvs", str(class_folders), "--models=knn", "--folds=2"]
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
+            if more:
+                patch.delattr(Trials, "_score")  # so that only the workers can train
+            main([*command, f"--out={out}", *more])
+        rows = json.loads((out / "cifar10-dvs.json").read_text())["table4"]
+        tables.append([(row, [fold["accuracy"] for fold in rows[row]["folds"]]) for row in rows])
+    assert tables[0] == tables[1] and len(tables[0]) == 9
 
 
 def test_a_worker_with_other_code_is_refused(real_cluster, data, monkeypatch):
