@@ -1,0 +1,27 @@
+"""A model file must open in every later release. Mend the code, never the file."""
+
+import json
+
+import numpy as np
+import pytest
+
+import spiking
+from spiking.models.file import FORMAT_VERSION
+from tests.model_files.keep import HERE, SETTINGS, kept_clips
+
+FILES = sorted(HERE.glob("version-*/*.safetensors"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_kept_file_predicts_as_it_did(path):
+    model, then = spiking.load(path), json.loads(path.with_suffix(".json").read_text())
+    if "device" in model.get_params():  # a GPU computes in lower precision
+        model = spiking.load(path, device="cpu")
+    assert model.predict(kept_clips()).tolist() == then["labels"]
+    # Another processor rounds differently, which can move a spike.
+    np.testing.assert_allclose(model.predict_proba(kept_clips()), then["probabilities"], atol=0.03)
+
+
+def test_the_present_format_has_its_files():
+    kept = {path.stem for path in FILES if path.parent.name == f"version-{FORMAT_VERSION}"}
+    assert kept == set(SETTINGS), "run: python -m tests.model_files.keep"
