@@ -33,7 +33,7 @@ class CNN(StridedClassifier):
             network.append(nn.Conv2d(*shape, bias=False))
             network.extend([nn.BatchNorm2d(shape.outputs), nn.ReLU(inplace=True)])
         network.extend([nn.Flatten(), nn.Linear(features, len(self.classes_))])
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -28,7 +28,8 @@ class Stored(NamedTuple):
 
 
 def write_model(path: PathLike, stored: Stored) -> None:
-    document = stored._asdict() | {"format_version": FORMAT_VERSION}
+    document: dict[str, Any] = stored._asdict()
+    document["format_version"] = FORMAT_VERSION
     arrays = {name: np.asarray(array, order="C") for name, array in document.pop("arrays").items()}
     content = save(arrays, {_METADATA_KEY: json.dumps(document, default=_plain)})
     with replacing(path) as draft:

@@ -45,7 +45,8 @@ _PLAIN_NAMES = {
 
 def check_parameters(model: BaseEstimator) -> None:
     """Refuse a parameter that is not what its annotation says."""
-    for name, hint in _hints(type(model)).items():
+    model_class: type = type(model)
+    for name, hint in _hints(model_class).items():
         if not _matches(getattr(model, name), hint):
             raise SpikingError(
                 f"The parameter {name} of {type(model).__name__} must be {_describe(hint)}, "

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -97,7 +98,10 @@ def _run_in_torch(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[T
     assert stage.dynamics is not None
     x, state = run_steps(_normalised(stage, _through_synapses(stage, x)), state, stage.dynamics)
     if stage.pool > 1:
-        blocks = {"kernel_size": stage.pool, "divisor_override": round(1 / stage.pool_scale)}
+        blocks: dict[str, Any] = {
+            "kernel_size": stage.pool,
+            "divisor_override": round(1 / stage.pool_scale),
+        }
         x = each_step(partial(functional.avg_pool2d, **blocks), x)
     return x, state
 

@@ -27,13 +27,13 @@ def firing_rates(state: Any) -> list[Tensor]:
     return [rate for part in parts for rate in firing_rates(part)]
 
 
-class Sequential(Layer, nn.Sequential):  # type: ignore[misc]
+class Sequential(Layer, nn.Sequential):
     """Layers in a row, fused into our kernels. Its state has one item for each layer.
 
     A torch module that is not a `Layer` is applied to every step.
     """
 
-    def forward(  # type: ignore[override]
+    def forward(
         self, x: Tensor, state: tuple[Any, ...] | None = None
     ) -> tuple[Tensor, tuple[Any, ...]]:
         layers = list(self)
@@ -50,7 +50,7 @@ class Sequential(Layer, nn.Sequential):  # type: ignore[misc]
             x, advanced = run_stages(stages, x, [i if i is None else states[i] for i in indices])
             for index, new_state in zip(indices, advanced, strict=True):
                 if index is not None:
-                    states[index] = new_state  # type: ignore[call-overload]
+                    states[index] = new_state
             at = end
         return x, tuple(states)
 

@@ -45,7 +45,7 @@ class AvgPool2d(_EachStep, nn.AvgPool2d):  # type: ignore[misc]
     """`torch.nn.AvgPool2d` at every step. `divisor_override=1` makes it a sum."""
 
 
-class MaxPool2d(_EachStep, nn.MaxPool2d):  # type: ignore[misc]
+class MaxPool2d(_EachStep, nn.MaxPool2d):
     """`torch.nn.MaxPool2d` at every step."""
 
 
@@ -53,7 +53,7 @@ class Flatten(_EachStep, nn.Flatten):  # type: ignore[misc]
     """Each step as a vector, in channel, row, column order."""
 
 
-class Dropout(Layer, nn.Dropout):  # type: ignore[misc]
+class Dropout(Layer, nn.Dropout):
     """Dropout that silences the same neurons at every step of a call."""
 
     def forward(self, x: Tensor, state: None = None) -> tuple[Tensor, None]:  # type: ignore[override]

@@ -23,7 +23,7 @@ class Decay(nn.Module):
         super().__init__()
         share = _as_constant(value)
         if not ((share >= 0) & (share <= 1)).all():
-            raise SpikingError(f"A decay is the share kept each step, from 0 to 1, not {value}.")
+            raise SpikingError(f"A decay is the share kept each step, from 0 to 1, not {value!r}.")
         self.logit = nn.Parameter(torch.logit(share, eps=1e-4)) if learn else None
         self.fixed: Tensor
         self.register_buffer("fixed", None if learn else share)
@@ -42,7 +42,8 @@ class Neurons(Layer):
         self.current_decay = None if current_decay is None else Decay(current_decay, learn_decay)
 
     def dynamics(self) -> Dynamics:
-        return Dynamics(self.decay.value, self.current_decay and self.current_decay.value)
+        current = self.current_decay
+        return Dynamics(self.decay.value, None if current is None else current.value)
 
     def forward(self, x: Tensor, state: NeuronState | None = None) -> tuple[Tensor, NeuronState]:
         output, (state,) = run_stages([Stage(dynamics=self.dynamics())], x, [state])

@@ -19,7 +19,8 @@ from spiking.lanes import _lanes as vector
 SCAN_WIDTH = 64
 
 # For functions that only other kernels call.
-kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+kernel = njit(error_model="numpy", **_INNER)
 
 float_pointer = types.CPointer(types.float32)
 int_pointer = types.CPointer(types.int32)

@@ -33,7 +33,8 @@ def run(job: Job) -> None:
         return
     with _POOL_LOCK:
         torch_threads = torch.get_num_threads()
-        numba.set_num_threads(min(job.workers, numba.config.NUMBA_NUM_THREADS))
+        pool_size = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        numba.set_num_threads(min(job.workers, pool_size))
         _run_shares(_compiled_share().address, fields.buffer_info()[0], job.workers)
         # Numba shares OpenMP with torch, and changes its thread count on starting.
         if torch.get_num_threads() != torch_threads:

@@ -20,7 +20,7 @@ def run_neurons(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Ten
     """Run what follows the weights of `stage`, on their `(batch, time, channel, ...)` output."""
     dynamics, channels = stage.dynamics, x.shape[2]
     assert dynamics is not None
-    first = [None, None] if state is None else [state.voltage, state.current]
+    first: list[Tensor | None] = [None, None] if state is None else [state.voltage, state.current]
     for index, given in enumerate(first):
         if given is not None:
             check_state_shape(given, (len(x), *x.shape[2:]))
@@ -60,7 +60,7 @@ def _affine(stage: Stage, rows: Tensor) -> tuple[list[Tensor | None], Tensor | N
         norm.running_var.lerp_(variance * (len(rows) / max(len(rows) - 1, 1)), momentum)
     variance = variance + norm.eps
     scale = variance.rsqrt() * (norm.weight if norm.affine else 1)
-    shift = norm.bias
+    shift: Tensor | None = norm.bias
     if bias is not None:  # its gradient is zero, but optimizers and DDP expect one
         shift = 0 * bias if shift is None else shift.add(bias, alpha=0)
     return [mean, scale, shift], variance
