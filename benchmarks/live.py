@@ -15,9 +15,10 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, cycle, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 from urllib.request import urlopen
 
@@ -68,8 +69,8 @@ def blob(packet_us):
         yield dv.data.generate.normallyDistributedEvents(at, middle, (12, 12), events, at)
 
 
-def serve(path, port, seconds, packet_us):
-    """Sends at the stream's own pace. Prints the total, and when each packet was sent."""
+def serve(path, port, seconds, packet_us, log):
+    """Sends at the stream's own pace. Logs the total, and when each packet was sent."""
     packet_us = int(packet_us)
     packets = blob(packet_us) if path == "blob" else looped(path, packet_us)
     stream = dv.io.Stream.EventStream(0, "events", "simulated", SIZE)
@@ -86,7 +87,7 @@ def serve(path, port, seconds, packet_us):
         writer.writeEvents(packet)
         total += len(packet)
     sleep(0.5)
-    print(json.dumps([total, sent]), flush=True)
+    Path(log).write_text(json.dumps([total, sent]))
     os._exit(0)  # the writer's destructor hangs while it has a client
 
 
@@ -108,9 +109,11 @@ def child(*arguments):
 @contextmanager
 def server(path, seconds, packet_us):
     port = free_port()
-    with child("benchmarks.live", "serve", path, port, seconds, packet_us) as process:
-        process.stdout.readline()
-        yield port, lambda: json.loads(process.stdout.readline())
+    with TemporaryDirectory() as folder:
+        log = Path(folder, "sent.json")
+        with child("benchmarks.live", "serve", path, port, seconds, packet_us, log) as process:
+            process.stdout.readline()
+            yield port, lambda: json.loads(log.read_text())
 
 
 def watch(address):
@@ -120,9 +123,10 @@ def watch(address):
     for viewer in stalled:
         viewer.sendall(f"GET /picture HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n".encode())
     known = 0
-    while True:
-        known = json.load(urlopen(f"{address}state?0={known}"))["models"][0]["count"]
-        urlopen(f"{address}picture").read()
+    with suppress(OSError):
+        while True:
+            known = json.load(urlopen(f"{address}state?0={known}"))["models"][0]["count"]
+            urlopen(f"{address}picture").read()
 
 
 def ours(model, port, viewed=False):
@@ -195,7 +199,7 @@ def peer(model, port):
         accumulate(packet)
 
 
-def latency(folder, seconds=12, *packet_lengths):
+def latency(folder, seconds=10, *packet_lengths):
     import spiking
 
     model = spiking.load(folder / "snn.safetensors")

@@ -106,7 +106,8 @@ def _poll(device: Any, backlog: Backlog) -> None:
 
 def _send(pipe: BinaryIO, message: Message, dropped: int = 0) -> None:
     kind, content, arrived = message
-    pipe.write(b"".join([HEADER.pack(kind, len(content), dropped, arrived), content]))
+    pipe.write(HEADER.pack(kind, len(content), dropped, arrived))
+    pipe.write(content)
     pipe.flush()
 
 

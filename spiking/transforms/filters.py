@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -145,6 +146,7 @@ def run_passes(passes: Sequence[Pass], events: Events) -> kernels.Columns:
     return columns
 
 
+@lru_cache(maxsize=4)
 def _mask(hot_pixels: Sequence[Sequence[int]], sensor: Sensor) -> np.ndarray:
     mask = np.ones((sensor.height, sensor.width), bool)
     x, y = np.transpose(hot_pixels)

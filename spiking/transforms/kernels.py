@@ -7,13 +7,12 @@ The output may be the input. Indices are unsigned, which spares Numba's test for
 # mypy: disable-error-code="return-value, operator, assignment, arg-type"
 
 import numpy as np
-from numba import njit, uint32, uint64
+from numba import njit, uint64
 
 Array = np.ndarray
 Columns = tuple[Array, Array, Array, Array]
 
 _NEVER = -(2**62)
-_BATCH = 128
 
 
 def time_surface(width: int, height: int) -> Array:
@@ -25,12 +24,6 @@ def time_surface(width: int, height: int) -> Array:
 def _copy(given: Columns, row: int, kept: Columns, count: int) -> None:
     kept[0][count], kept[1][count] = given[0][row], given[1][row]
     kept[2][count], kept[3][count] = given[2][row], given[3][row]
-
-
-@njit(inline="always")
-def _copy_run(given: Array, first: int, kept: Array, count: int, size: int) -> None:
-    for row in range(size):
-        kept[count + row] = given[first + row]
 
 
 @njit(inline="always")
@@ -81,26 +74,12 @@ def keep_rested(given: Columns, kept: Columns, surface: Array, rest_us: int) -> 
 
 @njit(cache=True, nogil=True)
 def keep_masked(given: Columns, kept: Columns, mask: Array) -> int:
-    """Few pixels are masked, so a batch often passes whole, and is then copied in vectors."""
-    t, x, y, p = given
-    passing, pitch, count = mask.ravel(), uint32(mask.shape[1]), uint64(0)
-    pixels, total = np.empty(_BATCH, np.uint32), uint64(len(t))
-    for first in range(uint64(0), total, uint64(_BATCH)):
-        size, passed = min(total - first, uint64(_BATCH)), uint64(0)
-        for row in range(size):
-            pixels[row] = uint32(y[first + row]) * pitch + uint32(x[first + row])
-        for row in range(size):
-            passed += uint64(passing[pixels[row]])
-        if passed == size:
-            _copy_run(t, first, kept[0], count, size)
-            _copy_run(x, first, kept[1], count, size)
-            _copy_run(y, first, kept[2], count, size)
-            _copy_run(p, first, kept[3], count, size)
-            count += size
-            continue
-        for row in range(size):
-            _copy(given, first + row, kept, count)
-            count += uint64(passing[pixels[row]])
+    t, x, y, _ = given
+    passing, pitch, count = mask.ravel(), uint64(mask.shape[1]), uint64(0)
+    for row in range(uint64(len(t))):
+        passes = passing[uint64(y[row]) * pitch + uint64(x[row])]
+        _copy(given, row, kept, count)
+        count += uint64(passes)
     return count
 
 

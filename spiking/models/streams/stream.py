@@ -99,7 +99,7 @@ class Stream:
         width, height, _ = sensor = self._model.input_sensor_
         left, top, *kept = self._choosing.region(sensor)
         # A patch of neighbours passes every filter.
-        x, y = np.indices(np.minimum(kept, 8)).reshape(2, -1)
+        x, y = np.indices([min(side, 8) for side in kept]).reshape(2, -1)
         self._restart()
         self.push(Events(0 * x, left + x, top + y, x % 2, width + bool(self._map), height))
         self._follower.close_step(self.step_us)
