@@ -38,10 +38,10 @@ class LateFusion(Classifier):
         """The fusion of networks that are already trained, on the same classes."""
         for member in members:
             check_is_fitted(member)
-        if len({(tuple(member.classes_), member.sensor_) for member in members}) != 1:
+        if len({(tuple(member.classes_), member.input_sensor_) for member in members}) != 1:
             raise SpikingError("Fusion takes networks with the same classes and the same sensor.")
         fused = cls(modalities=tuple(member.modality for member in members))
-        fused.classes_, fused.sensor_ = members[0].classes_, members[0].sensor_
+        fused.classes_, fused.sensor_ = members[0].classes_, members[0].input_sensor_
         fused.members_, fused.history_, fused._fitted = list(members), [], True
         return fused
 
@@ -89,14 +89,16 @@ class LateFusion(Classifier):
         for index, member in enumerate(self.members_):
             own, facts = member._state()
             arrays |= {f"{index}/{name}": array for name, array in own.items()}
-            described.append((member.name, member.get_params(deep=False), facts))
+            hot_pixels = member.filters_.hot_pixels if member.filters_ else ()
+            described.append((member.name, member.get_params(deep=False), facts, hot_pixels))
         return arrays, {"members": described}
 
     def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
         self.members_ = []
-        for index, (name, parameters, own_facts) in enumerate(facts["members"]):
+        for index, (name, parameters, own_facts, hot_pixels) in enumerate(facts["members"]):
             member: Any = model(name, **parameters)
-            member.classes_, member.sensor_, member.history_ = self.classes_, self.sensor_, []
+            member.classes_, member.history_ = self.classes_, []
+            member._take_input(self.sensor_, member._filters_with(np.array(hot_pixels, np.int32)))
             prefix = f"{index}/"
             own = {
                 key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)

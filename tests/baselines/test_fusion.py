@@ -30,6 +30,15 @@ def test_it_takes_every_modality_and_survives_saving(tmp_path):
     np.testing.assert_allclose(loaded.predict_proba(CLIPS), fused.predict_proba(CLIPS), atol=1e-6)
 
 
+def test_its_networks_keep_their_filters(tmp_path):
+    members = LRCN(binning=4, hot_pixels=True, **TINY), LRCN(modality="rgb", **TINY)
+    fused = LateFusion.of([member.fit(CLIPS, LABELS) for member in members])
+    fused.save(tmp_path / "fused.safetensors")
+    loaded = LateFusion.restore(read_model(tmp_path / "fused.safetensors"))
+    assert loaded.members_[0].filters_ == members[0].filters_ is not None
+    np.testing.assert_allclose(loaded.predict_proba(CLIPS), fused.predict_proba(CLIPS), atol=1e-6)
+
+
 def test_events_alone_are_refused():
     with pytest.raises(SpikingError, match="two modalities or more"):
         LateFusion(**TINY).fit([clip.events() for clip in CLIPS], LABELS)

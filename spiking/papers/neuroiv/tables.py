@@ -20,6 +20,14 @@ def _title(modality: str) -> str:
     return _TITLES.get(modality, modality.capitalize())
 
 
+def _by_tasks(header: list[str], rows: list[list[str]], caption: str, text_columns: int) -> Table:
+    """A table whose first column is the task. With only one, the caption names it instead."""
+    if len({row[0] for row in rows}) > 1:
+        return Table(header, rows, caption, text_columns)
+    caption = f"{caption} The task is {rows[0][0]}."
+    return Table(header[1:], [row[1:] for row in rows], caption, text_columns - 1)
+
+
 def by_window(studies: Sequence[Study]) -> Table | None:
     study = next((study for study in studies if study.by_window), None)
     if study is None:
@@ -89,7 +97,7 @@ def by_modality(studies: Sequence[Study]) -> Table | None:
         f"the networks in its row. {_BRACKETS}"
     )
     header = ["Task", "Model", *map(_title, modalities)]
-    return Table(header, rows, caption, text_columns=2) if found - {"events"} else None
+    return _by_tasks(header, rows, caption, 2) if found - {"events"} else None
 
 
 def time_per_frame(studies: Sequence[Study], device: str) -> Table | None:
