@@ -27,7 +27,7 @@ MAX_OUTPUT_BYTES = 2**34
 # long as clearing this many bytes of fresh memory.
 _THREADED_EVENTS, _BYTES_PER_EVENT = 2**20, 16
 _SMALL_BYTES, _RESERVED_BYTES = 2**22, 2**30
-_NO_NEURONS = (0, 0.0, 0.0), np.zeros((0, 0))
+NO_NEURONS = (0, 0.0, 0.0), np.zeros((0, 0))
 
 
 class Encoding(NamedTuple):
@@ -97,7 +97,7 @@ def encode(
                 chunk.t, chunk.x, chunk.y, chunk.p, start_us, per_us, pooling, output
             )
         return output
-    neurons = _NO_NEURONS
+    neurons = NO_NEURONS
     if kind == kernels.LIF and follow_on:
         neurons = neuron_constants(start_us, threshold, leak_per_ms), np.zeros((height, width))
     elif kind == kernels.LIF:

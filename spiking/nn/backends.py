@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from spiking.errors import SpikingError
-from spiking.nn.cpu.chain import States, run_chain
+from spiking.nn.cpu.chain import run_chain
+from spiking.nn.cpu.packing import States
 from spiking.nn.dynamics import NeuronState, run_steps
 from spiking.nn.stage import Stage, each_step, uses_batch_statistics
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spiking.nn.cpu.chain import kernel_order
+from spiking.nn.cpu.packing import kernel_order
 from spiking.nn.stage import each_step
 
 

@@ -1,8 +1,8 @@
 """Keeping a deep spiking network's activity healthy without batch norm.
 
 Batch statistics would stop the kernels from taking one sample at a time, and no chip has them.
-Instead each neuron's weights train as a zero-mean direction and a gain, and the gains start from the
-data. Afterwards both are folded back into plain weights.
+Instead each neuron's weights train as a zero-mean direction and a gain, and the gains start from
+the data. Afterwards both are folded back into plain weights.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from spiking.nn.cpu.chain import kernel_order
+from spiking.nn.cpu.packing import kernel_order
 
 # The deviation of each layer's drive when training starts, in thresholds. About 5% then fire.
 _FIRST_DRIVE = 0.7

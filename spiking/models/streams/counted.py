@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spiking.encoders import LIFState, kernels, lif_spikes
-from spiking.encoders.frames import _NO_NEURONS
+from spiking.encoders.frames import NO_NEURONS
 from spiking.events import Events
 from spiking.models.streams.follower import Follower
-from spiking.models.streams.steppers import stepper_for
 from spiking.nn.encoder import Fired
+from spiking.nn.steppers import stepper_for
 
 if TYPE_CHECKING:
     from spiking.models.counts import CountClassifier
@@ -44,7 +44,7 @@ class _Counting(Follower):
         # `encode` would make a new frame for each packet, which takes longer than counting it.
         columns = events.t, events.x, events.y, events.p
         kernels.add_to_windows(
-            kernels.COUNT, *columns, 0, *_ALL_TIME, self._pooling, *_NO_NEURONS, self._frames
+            kernels.COUNT, *columns, 0, *_ALL_TIME, self._pooling, *NO_NEURONS, self._frames
         )
 
     def close_step(self, end_us: int) -> None:

@@ -13,8 +13,8 @@ from spiking import nn
 from spiking.errors import SpikingError
 from spiking.events import Events
 from spiking.interop import as_model
-from spiking.models.streams.steppers import KernelStepper, LayerStepper, stepper_for
 from spiking.models.streams.stream import MOST_SILENT_STEPS
+from spiking.nn.steppers import KernelStepper, LayerStepper, stepper_for
 from tests.bars import CLASSES, CLIP_US, HEIGHT, WIDTH, bar, bars, noise, trained, training_set
 
 MODELS = {

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from spiking.nn import Network
 from spiking.nn.containers import call
 from spiking.nn.cpu import workers
-from spiking.nn.cpu.chain import _addresses, _buffer, _describe, _pack
 from spiking.nn.cpu.layout import lay_out, padded
+from spiking.nn.cpu.packing import address_table, buffer, describe, pack
 from spiking.nn.cpu.passes import Job
 from spiking.nn.fusion import Chain, chain_from
+from spiking.nn.network import Network
 from spiking.nn.operations import fires
 
 
@@ -49,10 +49,10 @@ class KernelStepper:
     """
 
     def __init__(self, network: Network, chain: Chain) -> None:
-        shapes, tensors = _describe(chain.stages)
+        shapes, tensors = describe(chain.stages)
         self._layout = layout = lay_out(shapes, 1, network.input_shape, False)
-        self._weights = _pack([tensor if tensor is None else tensor.detach() for tensor in tensors])
-        self._addresses = _addresses(self._weights)
+        self._weights = pack([tensor if tensor is None else tensor.detach() for tensor in tensors])
+        self._addresses = address_table(self._weights)
         channels, height, width = network.input_shape
         self._inputs = _zeros(height, width, channels).transpose(2, 0, 1)
         self._states, self._next_states = _zeros(layout.state_size), _zeros(layout.state_size)
@@ -108,7 +108,7 @@ def stepper_for(network: Network) -> KernelStepper | LayerStepper:
 
 def _zeros(*shape: int) -> np.ndarray:
     """Aligned as the kernel wants."""
-    return _buffer(*shape).zero_().numpy()
+    return buffer(*shape).zero_().numpy()
 
 
 def _stage_output(memory: np.ndarray, row: Any) -> np.ndarray:

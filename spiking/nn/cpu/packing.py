@@ -1,0 +1,133 @@
+"""Tensors to and from the memory order that the kernels read."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from spiking.errors import SpikingError
+from spiking.nn.cpu.layout import (
+    CONSTANTS,
+    FIRST_CONSTANT,
+    RESET_DROP,
+    STAGE_ADDRESSES,
+    Layout,
+    StageShape,
+    View,
+    padded,
+)
+from spiking.nn.dynamics import NeuronState, check_state_shape
+from spiking.nn.stage import Stage
+from spiking.nn.surrogates import SHAPES
+
+States = Sequence[NeuronState | None]
+Tensors = Sequence[Tensor | None]
+
+
+def kernel_order(weight: Tensor) -> Tensor:
+    """The same weights, stored with the output channel innermost, so that no call copies them."""
+    return weight.movedim(0, -1).contiguous().movedim(-1, 0)
+
+
+def describe(stages: Sequence[Stage]) -> tuple[tuple[StageShape, ...], list[Tensor | None]]:
+    """Each stage's shape, and its `STAGE_ADDRESSES` tensors."""
+    shapes, tensors = [], []
+    for stage in stages:
+        dynamics = stage.dynamics
+        # With no decay and no threshold, a neuron passes its drive on unchanged.
+        constants = (stage.bias, *(dynamics.constants if dynamics else [None] * (CONSTANTS - 1)))
+        tensors += [stage.weight, *constants]
+        shapes.append(
+            StageShape(
+                None if stage.weight is None else stage.weight.shape,
+                stage.stride,
+                stage.padding,
+                tuple([0 if constant is None else constant.numel() for constant in constants]),
+                stage.pool,
+                stage.pool_scale,
+                SHAPES.index(dynamics.surrogate.shape) if dynamics else 0,
+                dynamics.surrogate.k if dynamics else 0,
+            )
+        )
+    return tuple(shapes), tensors
+
+
+def buffer(*shape: int) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
+def address_of(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def address_table(tensors: Tensors) -> "array[int]":
+    return array("q", map(address_of, tensors))
+
+
+def view_of(rows: Tensor, view: View) -> Tensor:
+    samples, size = rows.shape
+    return rows.as_strided((samples, *view.shape), (size, *view.strides), view.offset)
+
+
+def _pad_channels(tensor: Tensor) -> Tensor:
+    missing = padded(tensor.shape[-1]) - tensor.shape[-1]
+    return (functional.pad(tensor, (0, missing)) if missing else tensor).contiguous()
+
+
+def pack(tensors: Tensors) -> list[Tensor | None]:
+    packed = list(tensors)
+    for index, tensor in enumerate(tensors):
+        if tensor is None:
+            continue
+        if tensor.dtype != torch.float32 or not tensor.is_cpu:
+            raise SpikingError(
+                f"The input is float32 on the CPU, but the network is {tensor.dtype} on "
+                f"{tensor.device}. Move one to match the other."
+            )
+        is_weight = index % STAGE_ADDRESSES == 0
+        packed[index] = _pad_channels(tensor.movedim(0, -1)) if is_weight else tensor.contiguous()
+    return packed
+
+
+def pack_inputs(shapes: Sequence[StageShape], x: Tensor) -> Tensor:
+    by_pixel = x.permute(0, 3, 4, 1, 2) if x.ndim == 5 else x
+    return _pad_channels(by_pixel) if shapes[0].weight is None else by_pixel.contiguous()
+
+
+def pack_states(layout: Layout, samples: int, states: States) -> Tensor | None:
+    if not any(states):
+        return None
+    rows = buffer(samples, layout.state_size).zero_()
+    for state, *views in zip(states, layout.voltages, layout.currents, strict=True):
+        for given, view in zip(state or (), views, strict=False):
+            if given is not None and view is not None:
+                check_state_shape(given, (samples, *view.shape))
+                view_of(rows, view).copy_(given)
+    return rows
+
+
+def transposed_weights(weight: Tensor, row: Any) -> Tensor:
+    by_tap = weight.reshape(len(weight), int(row.in_channels), -1).permute(2, 0, 1)
+    return _pad_channels(by_tap)
+
+
+def unpack_gradients(
+    layout: Layout, total: Tensor, tensors: Tensors, learns: Sequence[bool]
+) -> list[Tensor | None]:
+    gradients: list[Tensor | None] = [None] * len(tensors)
+    for index, tensor in enumerate(tensors):
+        stage, slot = divmod(index, STAGE_ADDRESSES)
+        if tensor is None or not learns[index] or slot == FIRST_CONSTANT + RESET_DROP:
+            continue
+        row = layout.table[stage]
+        width, channels = int(row.width), int(row.channels)
+        if slot < FIRST_CONSTANT:
+            part = total[row.weight_gradient_at : row.constant_gradient_at]
+            gradients[index] = part.view(*tensor.shape[1:], width)[..., :channels].movedim(-1, 0)
+        else:
+            part = total[row.constant_gradient_at + (slot - FIRST_CONSTANT) * width :][:channels]
+            gradients[index] = (part if tensor.numel() > 1 else part.sum()).view(tensor.shape)
+    return gradients
