@@ -51,7 +51,8 @@ class Hdf5(ArrayDecoder):
 
     @contextmanager
     def opened(self) -> Iterator[Table | None]:
-        with h5py.File(self.path, locking=False) as file:
+        # Rows are read once and in order, so HDF5's cache of chunks would only add a copy.
+        with h5py.File(self.path, locking=False, rdcc_nbytes=0) as file:
             datasets = _datasets(file[self.group_name])
             table = table_among(datasets)
             for name in (table.names or datasets) if table else ():
