@@ -46,7 +46,7 @@ def peak_gigabytes(steps):
 
 def main(path):
     with np.load(path) as file:
-        images, labels = file["images"][::16], file["labels"][::16]
+        images, labels = file["images"][::16], file["labels"][::16].astype(int)
     clips = [Rig().record(image, seed=index) for index, image in enumerate(images)]
     model = spiking.model("snn-vgg", epochs=10).fit(clips, labels)
     torch.backends.cudnn.benchmark = True

@@ -3,10 +3,13 @@
     python -m benchmarks.training DATA_FOLDER [CASE ...]
 
 DATA_FOLDER holds `nmnist/Train` and `dvs128_objects/manifest.csv`. Each network is first trained on
-that data, and the peers then get its weights. Each peer runs eagerly, and as a whole under
-`torch.compile` where its case says so; the fastest is shown. A training step includes AdamW.
+that data, and the peers then get its weights. Each peer runs eagerly, and SpikingJelly also under
+`torch.compile`, whole or layer by layer; the fastest is shown.
+ A training step includes AdamW.
 """
 
+import ctypes
+import platform
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -24,18 +27,22 @@ from spiking.nn.normalise import normalised_weights
 from spiking.training.loop import Recipe, Trainer, train
 
 BATCH = 32
+BOTH = "whole", "neurons"
+
+compiled = partial(torch.compile, dynamic=False)
+torch._dynamo.config.recompile_limit = 64
 
 
 class Case(NamedTuple):
-    """`layers` takes the shape of one step and the number of classes."""
+    """`layers` takes the shape of one step and the number of classes. None is `snn` itself."""
 
     data: str
     steps: int
-    layers: Callable[[tuple[int, ...], int], list[torch.nn.Module]]
+    layers: Callable[[tuple[int, ...], int], list[torch.nn.Module]] | None
     batch: int = BATCH
     updates: int = 150
     firing: float | None = None
-    compiles: tuple[str, ...] = ("SpikingJelly",)
+    compiles: tuple[str, ...] = ("neurons",)
 
 
 def with_readout(layers, shape, outputs):
@@ -69,9 +76,9 @@ def dense(shape, classes):
 
 DEFAULT = strided(*spiking.model("snn").channels)
 CASES = {
-    "snn": Case("nmnist", spiking.model("snn").steps, DEFAULT, updates=600, compiles=tuple(PEERS)),
-    "pooled": Case("nmnist", 30, pooled),
-    "dense-100": Case("flat", 100, dense),
+    "snn": Case("nmnist", spiking.model("snn").steps, None, compiles=BOTH),
+    "pooled": Case("nmnist", 30, pooled, compiles=BOTH),
+    "dense-100": Case("flat", 100, dense, compiles=("whole",)),
     "dense-300": Case("flat", 300, dense, compiles=()),
     "odd-channels": Case("nmnist", 8, strided(13, 27, 50)),
     "128x128": Case("dvs128", 8, DEFAULT, batch=16, updates=60),
@@ -135,7 +142,14 @@ def prepare(folder, case):
     classes = labels.max() + 1
     chosen = np.linspace(0, len(samples) - 1, case.batch, dtype=int)
     x = torch.tensor(samples[chosen]).float()
-    ours = trained(case, samples, labels, classes, x)
+    if case.layers is None:
+        data = spiking.dataset(folder / "nmnist/Train")
+        model = spiking.model("snn").fit(data.recordings, data.labels)
+        counts = np.concatenate([model.inputs(data.recordings[i])[:1] for i in chosen])
+        ours, x = model.network_.layers, torch.tensor(counts).permute(0, 3, 4, 1, 2).float()
+        x = x.contiguous()
+    else:
+        ours = trained(case, samples, labels, classes, x)
     entries = {"ours": (ours, lambda batch: ours(time_first(batch))[0].mean(1), lambda n: x[:n])}
     by_time = x.movedim(-2, 0)
     for name, make_neuron in PEERS.items():
@@ -143,12 +157,12 @@ def prepare(folder, case):
         entries[name] = peer, peer, lambda n: by_time[:, :n].contiguous()
         expected = entries["ours"][1](x)
         assert (peer(by_time.contiguous()) - expected).abs().mean() < 0.01 * expected.abs().mean()
-        if name in case.compiles:
-            entries[f"{name}, compiled"] = (
-                peer,
-                torch.compile(peer, dynamic=False),
-                entries[name][2],
-            )
+    eager, _, inputs = entries["SpikingJelly"]
+    if "whole" in case.compiles:
+        entries["SpikingJelly, compiled whole"] = eager, compiled(eager), inputs
+    if "neurons" in case.compiles:
+        peer = PeerNetwork(ours, lambda *neuron: compiled(PEERS["SpikingJelly"](*neuron)))
+        entries["SpikingJelly, compiled neurons"] = peer, peer, inputs
     rates = [f"{rate.mean():.0%}" for rate in nn.firing_rates(ours(time_first(x))[1])]
     return (
         entries,
@@ -165,7 +179,7 @@ def training_step(module, forward, inputs, targets):
 
 def inference(case, name, forward, inputs, size):
     # Without gradients, torch.compile does not finish on 30 steps in minutes; with them it does.
-    mode = torch.enable_grad if name.endswith("compiled") and case.steps > 16 else torch.no_grad
+    mode = torch.enable_grad if "compiled" in name and case.steps > 16 else torch.no_grad
     return partial(mode()(forward), inputs(size))
 
 
@@ -177,7 +191,16 @@ def peak_megabytes(step):
     return np.cumsum([e.nbytes() for e in sorted(records, key=lambda e: e.start_ns())]).max() / 1e6
 
 
+def keep_freed_memory():
+    """By default glibc returns large tensors to the system, and peers then pay for page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_maps = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(most_maps, 0)
+
+
 def main(folder, names):
+    keep_freed_memory()
     print_header()
     for name in names or CASES:
         torch.compiler.reset()

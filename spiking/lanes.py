@@ -35,13 +35,13 @@ class _VectorType(types.Type):
         super().__init__(name)
 
 
-_lanes, _mask = _VectorType("float32x16"), _VectorType("mask16")
+vector, _mask = _VectorType("float32x16"), _VectorType("mask16")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == _lanes else _FLAGS)
+        super().__init__(manager, kind, _FLOATS if kind == vector else _FLAGS)
 
 
 def _is_flat_floats(array: Any) -> bool:
@@ -60,7 +60,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, arguments), align=4)
 
-    return (_lanes(array, types.intp), emit) if _is_flat_floats(array) else None
+    return (vector(array, types.intp), emit) if _is_flat_floats(array) else None
 
 
 @intrinsic
@@ -70,7 +70,7 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
 
-    return (types.void(array, types.intp, _lanes), emit) if _is_flat_floats(array) else None
+    return (types.void(array, types.intp, vector), emit) if _is_flat_floats(array) else None
 
 
 @intrinsic
@@ -81,12 +81,12 @@ def splat(_: Any, value: Any) -> Any:
         first = builder.insert_element(_FLOATS(None), arguments[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-    return _lanes(types.float32), emit
+    return vector(types.float32), emit
 
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    return _lanes(_mask, _lanes, _lanes), lambda _, builder, __, given: builder.select(*given)
+    return vector(_mask, vector, vector), lambda _, builder, __, given: builder.select(*given)
 
 
 @intrinsic
@@ -103,7 +103,7 @@ def _extreme(comparison: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, *arguments), *arguments)
 
-    return lambda _, first, second: (_lanes(_lanes, _lanes), emit)
+    return lambda _, first, second: (vector(vector, vector), emit)
 
 
 maximum, minimum = intrinsic(_extreme(">")), intrinsic(_extreme("<"))
@@ -117,10 +117,10 @@ def _define(operation: Any, operand: Any, result: Any, emit: Callable[..., Any])
     lower_builtin(operation, operand, operand)(lambda _, builder, __, given: emit(builder, *given))
 
 
-_define(operator.add, _lanes, _lanes, ir.IRBuilder.fadd)
-_define(operator.sub, _lanes, _lanes, ir.IRBuilder.fsub)
-_define(operator.mul, _lanes, _lanes, ir.IRBuilder.fmul)
-_define(operator.truediv, _lanes, _lanes, ir.IRBuilder.fdiv)
-_define(operator.gt, _lanes, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_define(operator.ge, _lanes, _mask, lambda builder, a, b: builder.fcmp_ordered(">=", a, b))
+_define(operator.add, vector, vector, ir.IRBuilder.fadd)
+_define(operator.sub, vector, vector, ir.IRBuilder.fsub)
+_define(operator.mul, vector, vector, ir.IRBuilder.fmul)
+_define(operator.truediv, vector, vector, ir.IRBuilder.fdiv)
+_define(operator.gt, vector, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_define(operator.ge, vector, _mask, lambda builder, a, b: builder.fcmp_ordered(">=", a, b))
 _define(operator.and_, _mask, _mask, ir.IRBuilder.and_)

@@ -18,7 +18,7 @@ from spiking.errors import SpikingError
 from spiking.events import Events
 from spiking.files import PathLike
 from spiking.simulate.rig import LEG_US, LOOP_US, MOVES_PER_LEG, Rig
-from spiking.simulate.scenes import Scene, _is_video, _read_picture, find_scenes
+from spiking.simulate.scenes import Scene, find_scenes, is_video, read_picture
 from spiking.simulate.screen import fitted
 
 PICTURE_SIDE = 512
@@ -31,7 +31,7 @@ _REPORT_S = 5
 def labelled_pictures(images: PathLike) -> list[Scene]:
     scenes = find_scenes(images)
     for scene in scenes:
-        if "/" not in scene.name or (isinstance(scene.source, Path) and _is_video(scene.source)):
+        if "/" not in scene.name or (isinstance(scene.source, Path) and is_video(scene.source)):
             raise SpikingError(
                 f"{scene.name} in {images} is not a picture in a class's folder. Give a folder "
                 "with a folder of pictures per class, or an .npz with images and labels."
@@ -65,7 +65,7 @@ class ScreenRig:
         waiting = [scene for scene in self._scenes if scene.name.casefold() not in done]
         for scene in waiting:
             source = scene.source
-            picture = _read_picture(source) if isinstance(source, Path) else source
+            picture = read_picture(source) if isinstance(source, Path) else source
             self._picture = as_png(Image.fromarray(fitted(picture, (PICTURE_SIDE,) * 2)))
             events = sound_take(partial(self._film, cutter, len(waiting) - folder.added), say)
             label = PurePosixPath(scene.name).parent.name

@@ -62,10 +62,10 @@ class Take:
         source, seed = self.scene.source, (self.seed, *self.scene.name.encode())
         if not isinstance(source, Path):
             yield self.rig.record(source, seed=seed)
-        elif _is_video(source):
+        elif is_video(source):
             yield from film_video(source, self.rig.size, self.rig.dvs, seed=seed)
         else:
-            yield self.rig.record(_read_picture(source), seed=seed)
+            yield self.rig.record(read_picture(source), seed=seed)
 
 
 def find_scenes(source: PathLike) -> list[Scene]:
@@ -165,7 +165,7 @@ def _as_pictures(images: np.ndarray) -> np.ndarray:
     return np.rint(images * (255.0 if high <= 1 else 1.0)).astype(np.uint8)
 
 
-def _is_video(path: Path) -> bool:
+def is_video(path: Path) -> bool:
     if path.suffix.lower() != ".gif":
         return path.suffix.lower() in VIDEO_SUFFIXES
     with suppress(OSError), Image.open(path) as image:
@@ -173,7 +173,7 @@ def _is_video(path: Path) -> bool:
     return False
 
 
-def _read_picture(path: Path) -> np.ndarray:
+def read_picture(path: Path) -> np.ndarray:
     try:
         with Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)

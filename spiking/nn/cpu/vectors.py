@@ -13,8 +13,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin
 
-from spiking.lanes import LANES
-from spiking.lanes import _lanes as vector
+from spiking.lanes import LANES, vector
 
 SCAN_WIDTH = 64
 
