@@ -123,7 +123,9 @@ def browser(started, tmp_path):
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
     (commands_out, commands), (replies, replies_in) = os.pipe(), os.pipe()
-    flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --no-first-run"
+    flags = "--headless --disable-gpu --disable-background-networking --no-first-run"
+    if os.geteuid() == 0:  # Chromium's sandbox refuses root
+        flags += " --no-sandbox"
     script = f'exec "$0" {flags} --remote-debugging-pipe --user-data-dir="$1" 3<&0 4>&1 0<&- 1>&2'
     command = ["sh", "-c", script, program, tmp_path / "profile"]
     process = started(command, stdin=commands_out, stdout=replies_in, stderr=subprocess.DEVNULL)
