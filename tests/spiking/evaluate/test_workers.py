@@ -64,6 +64,10 @@ def test_a_killed_worker_costs_only_its_unfinished_run(real_cluster, data, tmp_p
         deadline = time.monotonic() + 120
         while not (log / "held").is_symlink() and time.monotonic() < deadline:
             time.sleep(0.02)
+        # A result that is still on its way would die with the worker, and rightly be made again.
+        deadline = time.monotonic() + 10
+        while len(list(out.glob("models/held-*"))) < 3 and time.monotonic() < deadline:
+            time.sleep(0.02)
         victim = int((log / "held").readlink().name)
         processes[victim].kill()
         return victim
