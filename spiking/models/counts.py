@@ -41,7 +41,8 @@ class CountClassifier(TorchClassifier):
         return self._windows(self._ready([clip])[0]).samples.transpose(0, 3, 4, 1, 2)
 
     def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        surveyed = [clips[i] for i in evenly_chosen(len(clips), min(len(clips), _CLIPS_SURVEYED))]
+        chosen = evenly_chosen(len(clips), min(len(clips), _CLIPS_SURVEYED))
+        surveyed = [self._sensed(clips[index]) for index in chosen]
         durations = [sum(chunk.duration_us for chunk in clip.chunks()) for clip in surveyed]
         window_us = min(max(durations), _LONGEST_WINDOW * float(np.median(durations)))
         step_us = self.step_us or max(math.ceil(window_us / self.steps), 1)
@@ -68,7 +69,8 @@ class CountClassifier(TorchClassifier):
 
     def _windows(self, clip: Clip) -> Windows:
         step_us, downsample = self.adapted_["step_us"], self.adapted_["downsample"]
-        return self._windows_of(encode(clip, "count", window_us=step_us, downsample=downsample))
+        counts = encode(self._sensed(clip), "count", window_us=step_us, downsample=downsample)
+        return self._windows_of(counts)
 
     def _windows_of(self, counts: np.ndarray) -> Windows:
         """From `(time, channel, height, width)`, which is capped in place."""

@@ -2,10 +2,9 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -16,7 +15,6 @@ from spiking.events import Clip
 from spiking.models.parameters import Count, Positive, Share
 from spiking.models.spiking_classifier import SpikingClassifier
 from spiking.models.strided import DeepSettings, StridedClassifier
-from spiking.models.torch_classifier import Windows
 from spiking.nn.encoder import Fired
 from spiking.nn.normalise import normalised_weights
 
@@ -57,12 +55,6 @@ class SNN(StridedClassifier, SpikingClassifier):
 
     def _sensed(self, clip: Clip) -> Clip:
         return Fired(clip) if self.lif_encoder == "per-event" else clip
-
-    def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        return super()._adapt([self._sensed(clip) for clip in clips])
-
-    def _windows(self, clip: Clip) -> Windows:
-        return super()._windows(self._sensed(clip))
 
     def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
         return normalised_weights(self.network_, batch)
