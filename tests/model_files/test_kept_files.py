@@ -7,16 +7,17 @@ import pytest
 
 import spiking
 from spiking.models.file import FORMAT_VERSION
-from tests.model_files.keep import HERE, SETTINGS, kept_clips
+from tests.model_files.keep import HERE, SETTINGS, SUPPLIED, kept_clips
 
 FILES = sorted(HERE.glob("version-*/*.safetensors"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_kept_file_predicts_as_it_did(path):
-    model, then = spiking.load(path), json.loads(path.with_suffix(".json").read_text())
+    then, supplied = json.loads(path.with_suffix(".json").read_text()), SUPPLIED.get(path.stem, {})
+    model = spiking.load(path, **supplied)
     if "device" in model.get_params():  # a GPU computes in lower precision
-        model = spiking.load(path, device="cpu")
+        model = spiking.load(path, device="cpu", **supplied)
     assert model.predict(kept_clips()).tolist() == then["labels"]
     # Another processor rounds differently, which can move a spike.
     np.testing.assert_allclose(model.predict_proba(kept_clips()), then["probabilities"], atol=0.03)
