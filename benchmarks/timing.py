@@ -1,10 +1,29 @@
-"""Side-by-side timing, shared by every benchmark."""
+"""Time and peak memory, of calls and of commands. Memory is read from Linux's /proc."""
 
+import ctypes
+import gc
+import re
+import subprocess
+import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from time import perf_counter
 
+from benchmarks.table import Figure, Size
 
-def race(candidates: Mapping[str, Callable[[], object]], seconds: float = 1.0) -> dict[str, float]:
+Call = Callable[[], object]
+
+SPIKING = Path(sys.executable).with_name("spiking")
+# A child's peak memory starts from its parent's, so a small process stands between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def race(candidates: Mapping[str, Call], seconds: float = 1.0) -> dict[str, float]:
     """Each candidate's best time in seconds, after a warm-up call.
 
     They take turns for three rounds, so that a slow spell of the machine meets them all. Each gets
@@ -24,6 +43,52 @@ def race(candidates: Mapping[str, Callable[[], object]], seconds: float = 1.0) -
                 finished = perf_counter()
                 best[name] = min(best[name], finished - started)
     return best
+
+
+def once(call: Call) -> tuple[float, float]:
+    """One call's seconds, and the most megabytes that it adds to the process, its result too."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory, unseen
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, started = _peak_megabytes(), perf_counter()
+    result = call()
+    seconds, peak = perf_counter() - started, _peak_megabytes()
+    del result
+    return seconds, peak - before
+
+
+def raced(
+    work: str, size: Size, ours: Call, peers: Mapping[str, Call], seconds: float = 0.1
+) -> Figure:
+    """For calls that are short enough to repeat."""
+    return Figure(work, size, race({"ours": ours, **peers}, seconds), once(ours)[1])
+
+
+def single(work: str, size: Size, ours: Call) -> Figure:
+    """For a long call with no peer, whose kernels are already loaded."""
+    seconds, megabytes = once(ours)
+    return Figure(work, size, {"ours": seconds}, megabytes)
+
+
+def launch(*command: object) -> tuple[float, float]:
+    """A program's seconds from start to exit, and its peak megabytes."""
+    done = subprocess.run(
+        [sys.executable, "-Sc", _LAUNCHER, *map(str, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    seconds, kibibytes = map(float, done.stdout.split())
+    return seconds, kibibytes * 1024 / 1e6
+
+
+def commanded(work: str, size: Size, *arguments: object, repeats: int = 1) -> Figure:
+    """`spiking` with these arguments."""
+    seconds, megabytes = min(launch(SPIKING, *arguments) for _ in range(repeats))
+    return Figure(work, size, {"ours": seconds}, megabytes)
+
+
+def _peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def print_header() -> None:
