@@ -1,24 +1,24 @@
-"""Each encoder against dv-processing, tonic and NumPy: python -m benchmarks.encoders [FILE...]
+"""Each encoder against dv-processing, tonic and NumPy.
 
 Every peer is handed its own container, built outside the timing, and keeps all its frames.
 """
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import dv_processing as dv
 import numpy as np
-import tonic.transforms
+from tonic import transforms
 
 import spiking
-from benchmarks.event_files import SIZES, moving_ring
-from benchmarks.timing import print_header, print_row, race
-from spiking.io import as_array, write
+from benchmarks.inputs import dv_store, recordings
+from benchmarks.table import Figure
+from benchmarks.timing import Call, raced
+from spiking.encoders import ENCODERS
+from spiking.io import as_array
 
 WINDOW_US, BINS = 50_000, 10
 LEVELS = np.rint(255 * np.tanh(np.arange(256) / 2)).astype(np.uint8)
@@ -65,12 +65,6 @@ def numpy_voxel(t: Any, x: Any, y: Any, p: Any, width: int, height: int) -> np.n
     return grid.astype(np.float32).reshape(BINS, 1, height, width)
 
 
-def dv_store(events: spiking.Events) -> Any:
-    with TemporaryDirectory() as folder:
-        write(path := Path(folder, "events.aedat4"), events)
-        return dv.io.MonoCameraRecording(str(path)).getEventsTimeRange(0, events.end_us)
-
-
 def accumulator(size: tuple[int, int], decay: Any) -> Any:
     return dv.Accumulator(size, decay, 2e-5, False, 1.0, 255.0, 0.0, 0.0, True)
 
@@ -83,51 +77,46 @@ def dv_frames(make: Callable[[], Any], store: Any) -> list[np.ndarray]:
     return frames
 
 
-def compare(label: str, events: spiking.Events) -> None:
+def peers_of(name: str, events: spiking.Events) -> dict[str, Call]:
     size, store, array = events.sensor[:2], dv_store(events), as_array(events)
     columns = events.t, events.x, events.y, events.p, *size
     decay = dv.Accumulator.Decay
-    edge_map = partial(dv_frames, lambda: dv.EdgeMapAccumulator(size), store)
-    summed = partial(dv_frames, partial(accumulator, size, decay.NONE), store)
-    peers: dict[str, dict[str, Callable[[], object]]] = {
+    edge_map = partial(dv_frames, partial(dv.EdgeMapAccumulator, size), store)
+    peers: dict[str, dict[str, Call]] = {
         "count": {
             "NumPy": partial(numpy_count, *columns),
-            "dv EdgeMapAccumulator": edge_map,
-            "dv Accumulator": summed,
-            "tonic": partial(tonic.transforms.ToFrame((*size, 2), time_window=WINDOW_US), array),
+            "tonic": partial(transforms.ToFrame((*size, 2), time_window=WINDOW_US), array),
+            "dv edge map": edge_map,
+            "dv accumulator": partial(dv_frames, partial(accumulator, size, decay.NONE), store),
         },
-        "frq": {"NumPy": partial(numpy_frq, *columns), "dv EdgeMapAccumulator": edge_map},
+        "frq": {"NumPy": partial(numpy_frq, *columns), "dv edge map": edge_map},
         "sae": {
             "NumPy": partial(numpy_sae, *columns),
-            "dv TimeSurface": partial(dv_frames, lambda: dv.TimeSurface(size), store),
+            "tonic": partial(transforms.ToTimesurface((*size, 2), WINDOW_US, 1e4), array),
+            "dv time surface": partial(dv_frames, partial(dv.TimeSurface, size), store),
         },
         # No peer has this neuron. dv's has the same leak, and does less: it never fires.
         "lif": {
-            "dv Accumulator": partial(dv_frames, partial(accumulator, size, decay.LINEAR), store)
+            "dv accumulator": partial(dv_frames, partial(accumulator, size, decay.LINEAR), store)
         },
-        "voxel": {"NumPy": partial(numpy_voxel, *columns)},
+        "voxel": {
+            "NumPy": partial(numpy_voxel, *columns),
+            "tonic": partial(transforms.ToVoxelGrid((*size, 2), BINS), array),
+        },
     }
-    if len(events) < 1e6:  # beyond that they take seconds, and are never the fastest
-        peers["sae"]["tonic"] = partial(
-            tonic.transforms.ToTimesurface((*size, 2), WINDOW_US, 1e4), array
-        )
-        peers["voxel"]["tonic"] = partial(tonic.transforms.ToVoxelGrid((*size, 2), BINS), array)
-    else:
-        del peers["count"]["tonic"]
-    for name, rivals in peers.items():
-        ours = partial(spiking.encode, events, name, **({"bins": BINS} if name == "voxel" else {}))
-        if "NumPy" in rivals:
-            np.testing.assert_allclose(ours(), rivals["NumPy"](), atol=0.01)
-        times = race({"ours": ours, **rivals}, seconds=0.3)
-        print_row(f"`{name}`, {label}", times)
-        if name == "count":  # dv's accumulators give one saturating byte a pixel, and not counts
-            exact = {who: time for who, time in times.items() if not who.startswith("dv")}
-            print_row(f"`{name}`, {label}, among those that give counts", exact)
+    return peers[name]
 
 
-if __name__ == "__main__":
-    print_header()
-    for label, settings in SIZES.items():
-        compare(label, moving_ring(*settings))
-    for file in sys.argv[1:]:
-        compare(Path(file).name, spiking.read(file))
+def encoding(name: str, data: Path | None) -> Iterator[Figure]:
+    for size, events in recordings(data):
+        ours = partial(spiking.encode, events, name, bins=BINS if name == "voxel" else None)
+        peers = peers_of(name, events)
+        if "NumPy" in peers:
+            np.testing.assert_allclose(ours(), peers["NumPy"](), atol=0.01)
+        yield (figure := raced("`encode`", size, ours, peers))
+        if name == "count":  # dv gives one saturating byte a pixel
+            exact = {who: time for who, time in figure.times.items() if not who.startswith("dv")}
+            yield Figure("the same, among peers that give counts", size, exact)
+
+
+FEATURES = {name: partial(encoding, name) for name in ENCODERS}

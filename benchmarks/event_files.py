@@ -10,13 +10,6 @@ import numpy as np
 
 from spiking import Events
 
-# Events, width, height and seconds, like a clip of N-MNIST, of CIFAR10-DVS and of a DAVIS346.
-SIZES = {
-    "5k": (5_000, 34, 34, 0.3),
-    "200k": (200_000, 128, 128, 1.3),
-    "10M": (10_000_000, 346, 260, 10),
-}
-
 
 def moving_ring(count: int, width: int, height: int, seconds: float, seed: int = 0) -> Events:
     """A ring that circles the view, and a tenth as much noise."""

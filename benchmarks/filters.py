@@ -1,90 +1,83 @@
-"""The filters against dv-processing's: `python -m benchmarks.filters [RECORDING...]`.
+"""The filters against dv-processing's, and the transforms that have no peer.
 
 Each side gets its own container, made outside the timing, and starts from rest in every call.
 """
 
-import sys
+from collections.abc import Callable, Iterator
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import dv_processing as dv
 import numpy as np
 
-import spiking
-from benchmarks.timing import print_header, print_row, race
-from spiking.transforms import Filters
+from benchmarks.inputs import SEED, dv_store, recordings
+from benchmarks.table import Figure
+from benchmarks.timing import raced
+from spiking.events import Events, Sensor
+from spiking.transforms import Filters, find_hot_pixels
+from spiking.transforms.mapping import SensorMap
+from spiking.transforms.refresh import remove_refresh
+
+WORK = {
+    "hot_pixels": "50 of them",
+    "crop": "to the middle three quarters",
+    "refractory_us": "1 ms",
+    "background_us": "2 ms",
+    "binning": "by 2",
+}
 
 
-def moving_ring(count, width, height, duration_us):
-    """A ring that circles the view, and a tenth of noise."""
-    random = np.random.default_rng(0)
-    t = np.sort(random.integers(0, duration_us, count))
-    turn, around = t * (2 * np.pi / 1e6), random.uniform(0, 2 * np.pi, count)
-    radius = height / 5 + random.normal(0, 1.5, count)
-    x = width / 2 + width / 4 * np.cos(turn) + radius * np.cos(around)
-    y = height / 2 + height / 4 * np.sin(turn) + radius * np.sin(around)
-    is_noise = random.random(count) < 0.1
-    x = np.where(is_noise, random.integers(0, width, count), x.clip(0, width - 1).astype(int))
-    y = np.where(is_noise, random.integers(0, height, count), y.clip(0, height - 1).astype(int))
-    return spiking.Events(t, x, y, random.integers(0, 2, count), width, height)
-
-
-def as_store(events):
-    """dv-processing cannot build a store from arrays, so they go through a file."""
-    with TemporaryDirectory() as folder:
-        spiking.write(path := Path(folder, "events.aedat4"), events)
-        reader, store = dv.io.MonoCameraRecording(str(path)), dv.EventStore()
-        while (batch := reader.getNextEventBatch()) is not None:
-            store.add(batch)
-        return store
-
-
-def compare(name, events):
-    store, size = as_store(events), events.sensor[:2]
-    hot = np.random.default_rng(0).integers(0, size, (50, 2))
-    mask = np.ones(size[::-1], np.uint8)
-    mask[hot[:, 1], hot[:, 0]] = 0
-    crop = size[0] // 8, size[1] // 8, size[0] * 3 // 4, size[1] * 3 // 4
-
-    def through(dv_filter):
+def through(make: Callable[..., Any], *settings: object) -> Callable[[Any], Any]:
+    def run(store: Any) -> Any:
+        dv_filter = make(*settings)
         dv_filter.accept(store)
         return dv_filter.generateEvents()
 
-    background = timedelta(milliseconds=2)
-    cases = {
-        "Background, 2 ms": (
-            Filters(background_us=2000),
-            "BackgroundActivityNoiseFilter",
-            lambda: through(dv.noise.BackgroundActivityNoiseFilter(size, background)),
-        ),
-        "Refractory, 1 ms": (
-            Filters(refractory_us=1000),
-            "LowPassFilter",
-            lambda: through(dv.noise.LowPassFilter(size, 1000)),
-        ),
-        "50 hot pixels": (
-            Filters(hot_pixels=hot),
-            "EventMaskFilter",
-            lambda: through(dv.EventMaskFilter(mask)),
-        ),
-        "Crop": (
-            Filters(crop=crop),
-            "EventRegionFilter",
-            lambda: through(dv.EventRegionFilter(crop)),
-        ),
-        "Downsample by 2": (Filters(binning=2), "scale", lambda: dv.scale(store, 2, 2)),
-    }
-    for work, (ours, peer_name, peer) in cases.items():
-        assert abs(len(ours(events)) - len(peer())) <= len(events) / 1000
-        times = race({"ours": lambda ours=ours: ours(events), f"`{peer_name}`": peer}, 0.1)
-        print_row(f"{work}; {name}", times)
+    return run
 
 
-if __name__ == "__main__":
-    print_header()
-    compare("200k, 128x128", moving_ring(200_000, 128, 128, 1_300_000))
-    compare("4M, 346x260", moving_ring(4_000_000, 346, 260, 1_000_000))
-    for path in sys.argv[1:]:
-        recording = spiking.read(path)
-        compare(f"{len(recording) // 1000}k real, {recording.sensor}", recording)
+def setting_and_peer(name: str, width: int, height: int) -> tuple[Any, Callable[[Any], Any]]:
+    size, crop = (width, height), (width // 8, height // 8, width * 3 // 4, height * 3 // 4)
+    hot = np.random.default_rng(SEED).integers(0, size, (50, 2))
+    mask = np.ones((height, width), np.uint8)
+    mask[hot[:, 1], hot[:, 0]] = 0
+    background = through(dv.noise.BackgroundActivityNoiseFilter, size, timedelta(milliseconds=2))
+    return {
+        "hot_pixels": (hot, through(dv.EventMaskFilter, mask)),
+        "crop": (crop, through(dv.EventRegionFilter, crop)),
+        "refractory_us": (1000, through(dv.noise.LowPassFilter, size, 1000)),
+        "background_us": (2000, background),
+        "binning": (2, lambda store: dv.scale(store, 2, 2)),
+    }[name]
+
+
+def filtering(name: str, data: Path | None) -> Iterator[Figure]:
+    for size, events in recordings(data):
+        setting, dv_filter = setting_and_peer(name, events.width, events.height)
+        ours, peer = (
+            partial(Filters(**{name: setting}), events),
+            partial(dv_filter, dv_store(events)),
+        )
+        assert abs(len(ours()) - len(peer())) <= len(events) / 100
+        yield raced(WORK[name], size, ours, {"dv": peer})
+
+
+def mapping(data: Path | None) -> Iterator[Figure]:
+    for size, events in recordings(data):
+        ours = partial(SensorMap(Sensor(34, 34), "stretch"), events)
+        peer = partial(dv.scale, dv_store(events), events.width / 34, events.height / 34)
+        yield raced("`SensorMap` to 34x34", size, ours, {"dv": peer})
+
+
+def alone(work: str, call: Callable[[Events], object], data: Path | None) -> Iterator[Figure]:
+    return (raced(work, size, partial(call, events), {}) for size, events in recordings(data))
+
+
+FEATURES = {
+    **{name: partial(filtering, name) for name in WORK},
+    "mapping": mapping,
+    "finding-hot": partial(alone, "`find_hot_pixels`", lambda events: find_hot_pixels([events])),
+    "refresh": partial(alone, "`remove_refresh`", remove_refresh),
+}

@@ -1,159 +1,89 @@
-"""A live `snn` behind dv-processing's NetworkWriter, which runs in a second process on loopback.
-
-    python -m benchmarks.live prepare DIR      # trains the model and writes the streams, once
-    python -m benchmarks.live latency DIR      # against dv's accumulator and snnTorch
-    python -m benchmarks.live throughput DIR   # `spiking live` for a minute at 12 million a second
-    python -m benchmarks.live memory DIR       # `spiking live --view` for ten minutes
+"""A live `snn`: its latency against dv-processing with snnTorch, and replaying a file.
 
 The stream is simulated gestures at 346x260, played at three times their speed and thinned or
-thickened to the rate. It is a loop, and each round of it is a reset of the clock. A reset would
-hide a leak, so the check of memory has a blob that circles for ever instead.
+thickened to the rate.
 """
 
-import json
-import os
-import socket
-import subprocess
-import sys
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import count, cycle, islice
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
-from urllib.request import urlopen
+from typing import Any
 
 import dv_processing as dv
 import numpy as np
+import torch
 
-SIZE, CLIP_US, LOOP_CLIPS = (346, 260), 200_000, 12
-LOOP_US = CLIP_US * LOOP_CLIPS
-RATES = {"latency": 4_000_000, "throughput": 12_000_000}
-BLOB_RATE = 500_000
+import spiking
+from benchmarks.inputs import SEED, new_folder
+from benchmarks.live_server import LOOP_US, SIZE, child, server
+from benchmarks.table import Figure, Size
+from benchmarks.timing import commanded, raced
+from hw.davis.session import Session
+from hw.davis.sources import open_source
+from hw.davis.view import View
+from spiking.data.gestures import gestures
+from spiking.encoders import sliding
+from spiking.interop import to_snntorch
 
+# The end of a step, its label, and the seconds from its last packet's arrival to that label.
+Label = tuple[int, Any, float]
 
-def prepare(folder):
-    import spiking
-    from spiking.data.gestures import gestures
-
-    random = np.random.default_rng(0)
-
-    def at_rate(recording, rate, start_us=0):
-        given, count = recording.events(), rate * CLIP_US // 10**6
-        rows = np.arange(count) * len(given) // count
-        t = start_us + np.arange(count) * CLIP_US // count
-        x, y = (
-            (column[rows] + random.integers(-2, 3, count)).clip(0, side - 1)
-            for column, side in zip((given.x, given.y), SIZE, strict=True)
-        )
-        return spiking.Events(t, x, y, given.p[rows], *SIZE, end_us=start_us + CLIP_US)
-
-    data = gestures(subjects=5, takes=2, low_takes=0)
-    training = [at_rate(one, RATES["latency"]) for one in data.recordings[LOOP_CLIPS:]]
-    spiking.model("snn").fit(training, data.labels[LOOP_CLIPS:]).save(folder / "snn.safetensors")
-    for name, rate in RATES.items():
-        clips = (at_rate(data.recordings[at], rate, at * CLIP_US) for at in range(LOOP_CLIPS))
-        spiking.write(folder / f"{name}.aedat4", spiking.Events.join(clips), simulated=True)
+CLIP_US = 200_000
+LOOP_CLIPS = LOOP_US // CLIP_US
+RATES: dict[Size, int] = {"small": 100_000, "usual": 1_000_000, "tenfold": 10_000_000}
+SECONDS = 4
 
 
-def looped(path, packet_us):
-    recording, store = dv.io.MonoCameraRecording(path), dv.EventStore()
-    while (batch := recording.getNextEventBatch()) is not None:
-        store.add(batch)
-    return cycle([store.sliceTime(at, at + packet_us) for at in range(0, LOOP_US, packet_us)])
+def at_rate(recording: spiking.Recording, rate: int, start_us: int = 0) -> spiking.Events:
+    random = np.random.default_rng(SEED)
+    given, count = recording.events(), rate * CLIP_US // 10**6
+    rows = np.arange(count) * len(given) // count
+    t = start_us + np.arange(count) * CLIP_US // count
+    x, y = (
+        (column[rows] + random.integers(-2, 3, count)).clip(0, side - 1)
+        for column, side in zip((given.x, given.y), SIZE, strict=True)
+    )
+    return spiking.Events(t, x, y, given.p[rows], *SIZE, end_us=start_us + CLIP_US)
 
 
-def blob(packet_us):
-    for at in count(0, packet_us):
-        middle = 173 + 70 * np.cos(at / 2e5), 130 + 40 * np.sin(at / 2e5)
-        events = BLOB_RATE * packet_us // 10**6
-        yield dv.data.generate.normallyDistributedEvents(at, middle, (12, 12), events, at)
+@cache
+def filmed() -> spiking.Dataset:
+    return gestures(subjects=3, takes=2, low_takes=0, seed=SEED)
 
 
-def serve(path, port, seconds, packet_us, log):
-    """Sends at the stream's own pace. Logs the total, and when each packet was sent."""
-    packet_us = int(packet_us)
-    packets = blob(packet_us) if path == "blob" else looped(path, packet_us)
-    stream = dv.io.Stream.EventStream(0, "events", "simulated", SIZE)
-    writer, sent, total = dv.io.NetworkWriter("127.0.0.1", int(port), stream), [], 0
-    print(flush=True)
-    while not writer.getClientCount():
-        sleep(0.01)
-    due = perf_counter() + 0.5
-    for packet in islice(packets, round(float(seconds) * 1e6 / packet_us)):
-        # After a pause of this process, it goes on at its pace and sends no flood.
-        due = max(due + packet_us / 1e6, perf_counter() - 0.1)
-        sleep(max(due - perf_counter(), 0))
-        sent.append(perf_counter())
-        writer.writeEvents(packet)
-        total += len(packet)
-    sleep(0.5)
-    Path(log).write_text(json.dumps([total, sent]))
-    os._exit(0)  # the writer's destructor hangs while it has a client
+@cache
+def model_file() -> Path:
+    data, path = filmed(), new_folder() / "snn.safetensors"
+    training = [at_rate(one, RATES["usual"]) for one in data.recordings[LOOP_CLIPS:]]
+    spiking.model("snn", epochs=20).fit(training, data.labels[LOOP_CLIPS:]).save(path)
+    return path
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+@cache
+def stream_file(rate: int) -> Path:
+    clips = (at_rate(filmed().recordings[at], rate, at * CLIP_US) for at in range(LOOP_CLIPS))
+    spiking.write(path := new_folder() / "loop.aedat4", spiking.Events.join(clips), simulated=True)
+    return path
 
 
-@contextmanager
-def child(*arguments):
-    command = [sys.executable, "-m", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextmanager
-def server(path, seconds, packet_us):
-    port = free_port()
-    with TemporaryDirectory() as folder:
-        log = Path(folder, "sent.json")
-        with child("benchmarks.live", "serve", path, port, seconds, packet_us, log) as process:
-            process.stdout.readline()
-            yield port, lambda: json.loads(log.read_text())
-
-
-def watch(address):
-    """One viewer that asks without pause, and eight that ask and never read."""
-    port = int(address.strip("/").rpartition(":")[2])
-    stalled = [socket.create_connection(("127.0.0.1", port)) for _ in range(8)]
-    for viewer in stalled:
-        viewer.sendall(f"GET /picture HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n".encode())
-    known = 0
-    with suppress(OSError):
-        while True:
-            known = json.load(urlopen(f"{address}state?0={known}"))["models"][0]["count"]
-            urlopen(f"{address}picture").read()
-
-
-def ours(model, port, viewed=False):
-    """Yields each label with its step's end, and the times of arrival and of the label."""
-    from hw.davis.session import Session
-    from hw.davis.sources import open_source
-    from hw.davis.view import View
-
+def ours(model: Any, port: int, viewed: bool = False) -> Iterator[Label]:
     stream = model.stream(spikes=viewed)
     stream.warm_up()
     with open_source(f"tcp://127.0.0.1:{port}") as source, ExitStack() as extras:
         session = Session({"snn": stream}, source)
         if viewed:
             address = extras.enter_context(View(session).serving())
-            extras.enter_context(child("benchmarks.live", "watch", address))
+            extras.enter_context(child("benchmarks.live_server", "watch", address))
         for _, prediction, latency_s in session:
             if latency_s is not None:
                 arrived = session.tracks["snn"].predicted_at - latency_s
-                yield prediction.t, prediction.label, arrived, perf_counter()
+                yield prediction.t, prediction.label, perf_counter() - arrived
 
 
-def peer(model, port):
+def peer(model: Any, port: int) -> Iterator[Label]:
     """The same, at its quickest: events are pooled by dv, and accumulated as each packet comes."""
-    import torch
-
-    from spiking.interop import to_snntorch
-
     torch.set_num_threads(1)
     network, (_, height, width) = to_snntorch(model.network()), model.network().input_shape
     step_us, pooling, ceiling = map(model.adapted_.get, ("step_us", "downsample", "ceiling"))
@@ -164,7 +94,7 @@ def peer(model, port):
         for sums in (True, False)
     ]
 
-    def accumulate(events):
+    def accumulate(events: Any) -> None:
         pooled = dv.scale(events, pooling, pooling)
         for accumulator in both:
             accumulator.accept(pooled)
@@ -192,73 +122,63 @@ def peer(model, port):
                         layer.reset_mem()
                 spikes = network(torch.from_numpy(counts)[None])[0].numpy()
             votes[step] = spikes.reshape(len(model.classes_), -1).sum(1)
-            yield edge_us, model.classes_[votes.sum(0).argmax()], arrived, perf_counter()
+            yield edge_us, model.classes_[votes.sum(0).argmax()], perf_counter() - arrived
             for accumulator in both:
                 accumulator.clear()
             packet, edge_us = packet.sliceTime(edge_us), edge_us + step_us
         accumulate(packet)
 
 
-def latency(folder, seconds=10, *packet_lengths):
-    import spiking
-
-    model = spiking.load(folder / "snn.safetensors")
-    candidates = {
-        "ours": ours,
-        "dv and snnTorch": peer,
-        "ours, with viewers": lambda *arguments: ours(*arguments, viewed=True),
-    }
-    print("| Packets | Path | Labels | Median, ms | 99th | From sending: median | 99th | Agree |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for packet_us in map(int, packet_lengths or (1000, 10_000)):
-        our_labels = {}
-        for name, run in candidates.items():
-            with server(folder / "latency.aedat4", seconds, packet_us) as (port, outcome):
-                edges, labels, arrived, done = zip(*run(model, port), strict=True)
-                sent = np.array(outcome()[1])
-            our_labels = our_labels or dict(zip(edges, labels, strict=True))
-            agree = np.mean([our_labels[at] == one for at, one in zip(edges, labels, strict=True)])
-            rounds = np.cumsum(np.diff(edges, prepend=0) < 0)
-            closing = (rounds * LOOP_US + np.array(edges)) // packet_us
-            waits = (1e3 * np.subtract(done, since) for since in (arrived, sent[closing]))
-            cells = " | ".join(f"{ms:.2f}" for one in waits for ms in np.percentile(one, (50, 99)))
-            print(f"| {packet_us / 1e3:g} ms | {name} | {len(done)} | {cells} | {agree:.0%} |")
+def waits(
+    path: Callable[[Any, int], Iterator[Label]], size: Size, packet_us: int
+) -> tuple[dict[int, Any], np.ndarray]:
+    """The label of each step, and the median and 99th percentile of the latency."""
+    model = spiking.load(model_file())
+    with server(stream_file(RATES[size]), SECONDS, packet_us) as (port, _):
+        edges, labels, seconds = zip(*path(model, port), strict=True)
+    return dict(zip(edges, labels, strict=True)), np.percentile(seconds, (50, 99))
 
 
-def endure(folder, stream, seconds, packet_us, viewed):
-    """The whole command. Its own summary, on standard error, says what it received."""
-    import psutil
-
-    with server(stream, seconds, packet_us) as (port, outcome), ExitStack() as s:
-        page_port, source = free_port(), f"tcp://127.0.0.1:{port}"
-        options = ["--source", source, "--json", *["--view", "--port", page_port] * viewed]
-        live = s.enter_context(child("spiking.cli", "live", folder / "snn.safetensors", *options))
-        process, samples = psutil.Process(live.pid), []
-        for line, _ in enumerate(iter(live.stdout.readline, "")):
-            if viewed and not line:
-                s.enter_context(child("benchmarks.live", "watch", f"http://127.0.0.1:{page_port}/"))
-            if line % (4 * int(seconds)) == 40:  # ten times in all
-                both = [process, *process.children()]
-                used = [(one.memory_info().rss / 2**20, sum(one.cpu_times()[:2])) for one in both]
-                samples.append((*np.sum(used, axis=0), perf_counter()))
-        assert live.wait() == 0
-        total, sent = outcome()
-    megabytes, busy_s, times = np.transpose(samples)
-    cores = np.ptp(busy_s) / np.ptp(times)
-    print(f"Sent {total:,} events in {sent[-1] - sent[0]:.1f} s, and got {line + 1:,} labels.")
-    print(
-        f"The command and its reader kept {cores:.2f} cores busy. Their MiB: {megabytes.round(1)}"
-    )
+def latency(_: Path | None) -> Iterator[Figure]:
+    cases: list[tuple[Size, int]] = [*((size, 1) for size in RATES), ("usual", 10)]
+    for size, packet_ms in cases:
+        (labels, our_waits), (their_labels, their_waits) = (
+            waits(path, size, 1000 * packet_ms) for path in (ours, peer)
+        )
+        # Where no output fires we give no label, and the peer its first class.
+        assert np.mean([labels[at] in (None, one) for at, one in their_labels.items()]) > 0.9
+        for name, *seconds in zip(
+            ("median", "99th percentile"), our_waits, their_waits, strict=True
+        ):
+            times = dict(zip(("ours", "dv with snnTorch"), seconds, strict=True))
+            yield Figure(f"{packet_ms} ms packets, {name}", size, times)
+    viewed = waits(partial(ours, viewed=True), "usual", 1000)[1]
+    for name, wait in zip(("median", "99th percentile"), viewed, strict=True):
+        yield Figure(f"1 ms packets and nine viewers, {name}", "usual", {"ours": wait})
 
 
-def throughput(folder, seconds=60, packet_us=1000):
-    endure(folder, folder / "throughput.aedat4", seconds, packet_us, viewed=False)
+def pushed(model: Any, packets: list[spiking.Events]) -> None:
+    stream = model.stream()
+    for packet in packets:
+        stream.push(packet)
 
 
-def memory(folder, seconds=600, packet_us=10_000):
-    endure(folder, "blob", seconds, packet_us, viewed=True)
+def replay(_: Path | None) -> Iterator[Figure]:
+    model = spiking.load(model_file())
+    for size, rate in RATES.items():
+        packets = list(sliding(spiking.read(stream_file(rate)), 1000))
+        yield raced("`push`, 2.4 s in packets of 1 ms", size, partial(pushed, model, packets), {})
+        source = "--source", stream_file(rate), "--fast"
+        yield commanded("`spiking live --fast`", size, "live", model_file(), *source, "--json")
+        options = (
+            "--subject=s",
+            "--classes=a,b",
+            "--takes=1",
+            "--countdown=0",
+            "--out",
+            new_folder(),
+        )
+        yield commanded("`spiking record --fast`", size, "record", *source, *options)
 
 
-if __name__ == "__main__":
-    task, first, *others = sys.argv[1:]
-    globals()[task](first if task in ("serve", "watch") else Path(first), *others)
+FEATURES = {"latency": latency, "replay": replay}

@@ -1,79 +1,47 @@
-"""Our Loihi simulator's speed against Lava's, and the accuracy that quantising costs.
+"""Deploying to Loihi, and our simulator against Lava's."""
 
-python benchmarks/loihi.py speed DATA
-python benchmarks/loihi.py accuracy DATA [--test DATA]
-"""
-
-from argparse import ArgumentParser
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from timing import print_header, print_row, race
 
 import spiking
-from hw.loihi.chip import ChipNetwork
+from benchmarks.inputs import CLIPS, manifest, new_folder
+from benchmarks.models import saved
+from benchmarks.table import Figure, Size
+from benchmarks.timing import commanded, raced, single
 from hw.loihi.conversion import convert
+from hw.loihi.deployment import deploy
 from hw.loihi.lava import run_lava
-from hw.loihi.quantisation import quantise
 from hw.loihi.simulator import Simulator
-from spiking.data.splits import make_folds
-from spiking.nn.network import Dense, Network, Part, Population
+
+# Lava takes about a fifth of a second for each.
+SIMULATED_CLIPS: dict[Size, int] = {"usual": 2, "tenfold": 20}
 
 
-def compare_speed(work: str, network: ChipNetwork, windows: np.ndarray) -> None:
+def deploying(_: Path | None) -> Iterator[Figure]:
+    model = spiking.load(saved("snn"))
+    deploy(model, spiking.dataset(manifest("small")), out=new_folder())  # loads the kernels
+    for size in CLIPS:
+        ours = partial(deploy, model, spiking.dataset(manifest(size)), out=new_folder())
+        yield single("`deploy` of `snn`", size, ours)
+        options = "--data", manifest(size), "--out", new_folder()
+        yield commanded("`spiking deploy`", size, "deploy", saved("snn"), *options)
+
+
+def simulating(_: Path | None) -> Iterator[Figure]:
     """Lava records only its output, and its clock starts after its first step."""
-    simulator = Simulator(network)
-    runs = [run_lava(network, windows, hidden=False) for _ in range(2)]
-    assert np.array_equal(runs[0].spikes[-1], simulator.run(windows)[-1].spikes)
-    times = race({"ours": lambda: simulator.run(windows)}, seconds=0.5)
-    steps = len(windows) * network.steps
-    print_row(f"{work}, {steps} steps", times | {"Lava": min(run.seconds for run in runs)})
-
-
-def speed(data: spiking.Dataset) -> None:
-    print_header()
-    for name, options, count in (("snn", {"epochs": 5}, 5), ("sfnn", {}, 3)):
-        model = spiking.model(name, **options).fit(data.recordings, data.labels)
-        converted = convert(model)
-        clips = data.recordings[:: len(data) // count][:count]
-        compare_speed(name, converted.network, np.concatenate(list(map(converted.inputs, clips))))
-    random = np.random.default_rng(0)
-    layers: dict[str, Part] = {}
-    for inputs, outputs in pairwise((784, 128, 64, 10)):
-        weight = random.normal(0, 2 / inputs**0.5, (outputs, inputs))
-        layers[f"dense{outputs}"] = Dense(weight.astype(np.float32))
-        layers[f"lif{outputs}"] = Population(np.full(1, 0.9), threshold=np.ones(1))
-    network = quantise(Network(layers, (784,), 1000, 32))
-    compare_speed("Dense 784-128-64-10", network, random.random((30, 32, 784)) < 0.1)
-
-
-def accuracy(data: spiking.Dataset, test: spiking.Dataset | None) -> None:
-    """Each of 5 folds' models on its own test part, and on `test`."""
-    print("| Model | Tested on | Float | Quantised | With training data | Answers changed |")
-    print("|---|---|--:|--:|--:|--:|")
     for name in ("snn", "sfnn"):
-        rows: dict[str, list[list[float]]] = {}
-        for fold in make_folds(data, folds=5).folds:
-            train = data.subset(fold.train)
-            model = spiking.model(name).fit(train.recordings, train.labels)
-            models = model, convert(model), convert(model, train)
-            parts = {"its fold": data.subset(fold.test)} | ({test.name: test} if test else {})
-            for title, part in parts.items():
-                labels = [one.predict(part.recordings) for one in models]
-                right = [np.mean(answers == part.labels) for answers in labels]
-                rows.setdefault(title, []).append([*right, np.mean(labels[0] != labels[1])])
-        for title, shares in rows.items():
-            cells = " | ".join(f"{share:.2%}" for share in np.mean(shares, axis=0))
-            print(f"| {name} | {title} | {cells} |", flush=True)
+        converted = convert(spiking.load(saved(name)))
+        simulator = Simulator(converted.network)
+        for size, count in SIMULATED_CLIPS.items():
+            clips = spiking.dataset(manifest("usual")).recordings[:count]
+            windows = np.concatenate(list(map(converted.inputs, clips)))
+            lava = run_lava(converted.network, windows, hidden=False)
+            assert np.array_equal(lava.spikes[-1], simulator.run(windows)[-1].spikes)
+            figure = raced(f"`{name}`", size, partial(simulator.run, windows), {})
+            yield figure._replace(times={**figure.times, "Lava": lava.seconds})
 
 
-if __name__ == "__main__":
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "accuracy"])
-    parser.add_argument("data")
-    parser.add_argument("--test")
-    given = parser.parse_args()
-    if given.what == "speed":
-        speed(spiking.dataset(given.data))
-    else:
-        accuracy(spiking.dataset(given.data), given.test and spiking.dataset(given.test))
+FEATURES = {"deploy": deploying, "simulator": simulating}

@@ -1,167 +1,121 @@
-"""Reading, and file to frames, against the peers: python -m benchmarks.readers [200k|10M|FILE]...
+"""Each format from the page cache: to events, to frames, and through `spiking info`."""
 
-Files come from the page cache. A peer's pipeline is its reader followed by whichever is quicker of
-NumPy and, from AEDAT 4, dv-processing's accumulator. faery takes part if it is installed.
-"""
-
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-import aedat
-import dv_processing as dv
-import evt3
 import h5py
+import hdf5plugin
 import numpy as np
-import pandas as pd
-import tonic.io
-from expelliarmus import Wizard
-from spikingjelly.datasets import cifar10_dvs, utils
+from scipy.io import savemat
 
 import spiking
 from benchmarks import event_files
-from benchmarks.encoders import WINDOW_US, numpy_frq
-from benchmarks.timing import print_header, print_row, race
-from spiking.io import EventFile, ReadOptions, write
+from benchmarks.inputs import RINGS, new_folder, ring
+from benchmarks.peer_readers import dv_pipeline, pipeline, readers_of
+from benchmarks.table import Figure, Size
+from benchmarks.timing import Call, commanded, raced
+from spiking import Events
 
-Reader = Callable[[str], Any]
-XYTP = np.dtype([(name, np.int64) for name in "xytp"])
-
-
-def spikingjelly_aedat2(path: str, sensor: Any) -> Any:
-    dvs128 = {"x_mask": 0xFE, "x_shift": 1, "y_mask": 0x7F00, "y_shift": 8, "polarity_mask": 1}
-    layout = {**dvs128, "polarity_shift": None} if sensor.width == 128 else {"filter_dvs": True}
-    with Path(path).open("rb") as file:
-        t, x, y, p = cifar10_dvs._load_events(file, **layout)
-    return {"t": t, "x": sensor.width - 1 - x, "y": sensor.height - 1 - y, "p": p}
+Save = Callable[[Path, Events], object]
+STORED_TYPES = {"t": "<i8", "x": "<u2", "y": "<u2", "p": "u1"}
 
 
-def tonic_aedat3(path: str) -> Any:
-    version, start, _ = tonic.io.read_aedat_header_from_file(path)
-    records = tonic.io.get_aer_events_from_file(path, version, start)
-    address = records["address"]
-    return {
-        "t": records["timeStamp"],
-        "x": address >> 17,
-        "y": address >> 2 & 0x7FFF,
-        "p": address >> 1 & 1,
-    }
+class Format(NamedTuple):
+    """`savers` has a way to write each layout of it, and `real` is a file in the data folder."""
+
+    suffix: str
+    savers: dict[str, Save]
+    real: str | None = None
 
 
-def dv_batches(path: str) -> Any:
-    return iter(dv.io.MonoCameraRecording(path).getNextEventBatch, None)
+def columns(events: Events, **types: str) -> dict[str, Any]:
+    return {name: getattr(events, name).astype(as_) for name, as_ in (STORED_TYPES | types).items()}
 
 
-def dv_read(path: str) -> Any:
-    records = np.concatenate([batch.numpy() for batch in dv_batches(path)])
-    return {"t": records["timestamp"], "x": records["x"], "y": records["y"]}
+def encoded(as_bytes: Callable[[Events], bytes]) -> dict[str, Save]:
+    return {"": lambda path, events: path.write_bytes(as_bytes(events))}
 
 
-def dv_pipeline(path: str, size: tuple[int, int]) -> list[np.ndarray]:
-    canvas, slicer, frames = dv.EdgeMapAccumulator(size), dv.EventStreamSlicer(), []
-
-    def draw(window: Any) -> None:
-        canvas.accept(window)
-        frames.append(canvas.generateFrame().image)
-
-    slicer.doEveryTimeInterval(pd.Timedelta(microseconds=WINDOW_US), draw)
-    for batch in dv_batches(path):
-        slicer.accept(batch)
-    return frames
+def save_hdf5(path: Path, arrays: dict[str, Any], **settings: Any) -> None:
+    with h5py.File(path, "w") as file:
+        for name, column in arrays.items():
+            file.create_dataset(f"events/{name}", data=column, **settings)
 
 
-def aedat_read(path: str) -> Any:
-    return np.concatenate([one["events"] for one in aedat.Decoder(path) if "events" in one])
+def save_dsec(path: Path, events: Events) -> None:
+    save_hdf5(path, columns(events, t="<u4"), **hdf5plugin.Blosc("zstd", 1))
 
 
-def evt3_read(path: str) -> Any:
-    events = evt3.decode_file(path)
-    return {"t": events.timestamp, "x": events.x, "y": events.y, "p": events.polarity}
+def save_records(path: Path, events: Events) -> None:
+    np.save(path, np.rec.fromarrays(columns(events).values(), names="t,x,y,p"))
 
 
-def h5py_read(path: str) -> Any:
-    with h5py.File(path) as file:
-        return {name: column[:] for name, column in file["events"].items()}
-
-
-def peer_readers(kind: str, sensor: Any) -> dict[str, Reader]:
-    """Those that read the format correctly: expelliarmus has EVT3's times wrong."""
-    peers: dict[str, Reader] = {
-        "Aedat2": {"SpikingJelly": partial(spikingjelly_aedat2, sensor=sensor)},
-        "Aedat3": {"tonic": tonic_aedat3},
-        "Aedat4": {"dv-processing": dv_read, "aedat": aedat_read},
-        "Atis": {
-            "SpikingJelly": utils.load_ATIS_bin,
-            "tonic": partial(tonic.io.read_mnist_file, dtype=XYTP),
+FORMATS = {
+    "aedat2": Format(".aedat", {"": spiking.write}, "davis240c_imu.aedat"),
+    "aedat3": Format(".aedat", encoded(event_files.aedat3)),
+    "aedat4": Format(".aedat4", {"": spiking.write}, "davis346_frames_imu.aedat4"),
+    "evt2": Format(".raw", encoded(event_files.evt2), "gen3_evt2.raw"),
+    "evt3": Format(".raw", encoded(event_files.evt3), "gen41_evt3.raw"),
+    "dat": Format(".dat", encoded(event_files.dat), "ncars.dat"),
+    "atis": Format(".bin", encoded(event_files.atis), "ncaltech101.bin"),
+    "text": Format(".csv", {"": spiking.write}),
+    "npy": Format(".npy", {"": save_records}),
+    "npz": Format(
+        ".npz",
+        {
+            "": lambda path, events: np.savez(path, **columns(events)),
+            ", compressed": lambda path, events: np.savez_compressed(path, **columns(events)),
         },
-        "Dat": {"expelliarmus": Wizard("dat").read},
-        "Evt2": {"expelliarmus": Wizard("evt2").read},
-        "Evt3": {"evt3": evt3_read},
-        "Hdf5": {"h5py": h5py_read},
-        "Npz": {"NumPy": lambda path: dict(np.load(path))},
-        "Text": {"pandas": pd.read_csv},
-    }[kind]
-    if kind == "Text" and find_spec("pyarrow"):
-        peers["pandas, pyarrow"] = partial(pd.read_csv, engine="pyarrow")
-    if kind in ("Aedat4", "Evt2", "Evt3") and find_spec("faery"):
-        peers["faery"] = lambda path: (
-            import_module("faery").events_stream_from_file(path).to_array()
-        )
-    return peers
+    ),
+    "hdf5": Format(
+        ".h5",
+        {
+            "": spiking.write,
+            ", contiguous": lambda path, events: save_hdf5(path, columns(events)),
+            ", Blosc as in DSEC": save_dsec,
+        },
+    ),
+    "mat": Format(".mat", {"": lambda path, events: savemat(path, columns(events))}),
+}
 
 
-def peer_pipeline(read: Reader, path: str, sensor: Any) -> np.ndarray:
-    table = read(path)
-    t, x, y = (np.asarray(table[name]) for name in "txy")
-    t = t.astype(t.dtype.newbyteorder("="), copy=False)
-    return numpy_frq(t, x, y.astype(np.int32, copy=False), None, *sensor[:2])
+def files(kind: str, layout: str, data: Path | None) -> Iterator[tuple[Size, Path]]:
+    suffix, savers, real = FORMATS[kind]
+    path = new_folder() / f"events{suffix}"
+    for size in RINGS:
+        savers[layout](path, ring(size))
+        assert spiking.read(path, ring(size).sensor[:2]) == ring(size)
+        yield size, path
+        path.unlink()
+    if data and real:
+        yield "real", data / "formats" / real
 
 
-def compare(path: str, label: str) -> None:
-    file = EventFile(path, ReadOptions())
-    sensor, kind = file.sensor(), type(file.decoder).__name__
-    label = (
-        f"{label}, {'CSV' if kind == 'Text' else '.npz' if kind == 'Npz' else file.decoder.name}"
-    )
-    peers = peer_readers(kind, sensor)
-    reading = {name: partial(read, path) for name, read in {"ours": spiking.read, **peers}.items()}
-    print_row(f"Read {label}", race(reading, seconds=0.2))
-    framing = {name: partial(peer_pipeline, read, path, sensor) for name, read in peers.items()}
-    if kind == "Aedat4":
-        framing["dv-processing alone"] = partial(dv_pipeline, path, sensor[:2])
-    ours = {"ours": lambda: spiking.encode(spiking.Recording(path, sensor[:2]), "frq")}
-    print_row(f"Frames from {label}", race(ours | framing, seconds=0.2))
-
-
-def write_all(folder: Path, events: spiking.Events) -> list[Path]:
-    small = spiking.Events(events.t // 2, events.x // 2, events.y // 2, events.p)  # 8 and 23 bits
-    encoded = {
-        "2.aedat": event_files.aedat2(events),
-        "3.aedat": event_files.aedat3(events),
-        "a.bin": event_files.atis(small),
-        "a.dat": event_files.dat(events),
-        "2.raw": event_files.evt2(events),
-        "3.raw": event_files.evt3(events),
+def against_peers(kind: str, layout: str, size: Size, path: str) -> Iterator[Figure]:
+    sensor = spiking.Recording(path).sensor
+    readers = readers_of(kind, sensor)
+    reading = {name: partial(read, path) for name, read in readers.items()}
+    yield raced(f"`read`{layout}", size, partial(spiking.read, path), reading)
+    framing: dict[str, Call] = {
+        name: partial(pipeline, read, path, sensor) for name, read in readers.items()
     }
-    for name, data in encoded.items():
-        (folder / name).write_bytes(data)
-    for name in ("a.aedat4", "a.h5", "a.csv"):
-        write(folder / name, events)
-    np.savez(folder / "a.npz", t=events.t, x=events.x, y=events.y, p=events.p)
-    return sorted(folder.iterdir())
+    if kind == "aedat4":
+        framing["dv, with its edge map"] = partial(dv_pipeline, path, sensor[:2])
+
+    def frames() -> np.ndarray:
+        return spiking.encode(spiking.Recording(path, sensor[:2]), "frq")
+
+    yield raced(f"to frames{layout}", size, frames, framing)
 
 
-if __name__ == "__main__":
-    print_header()
-    for given in sys.argv[1:] or ["200k", "10M"]:
-        if given not in event_files.SIZES:
-            compare(given, Path(given).name)
-            continue
-        with TemporaryDirectory() as folder:
-            for path in write_all(Path(folder), event_files.moving_ring(*event_files.SIZES[given])):
-                compare(str(path), given)
+def reading(kind: str, data: Path | None) -> Iterator[Figure]:
+    for layout in FORMATS[kind].savers:
+        for size, path in files(kind, layout, data):
+            yield from against_peers(kind, layout, size, str(path))
+            if not layout:
+                yield commanded("`spiking info`", size, "info", path)
+
+
+FEATURES = {kind: partial(reading, kind) for kind in FORMATS}

@@ -35,6 +35,7 @@ SECTIONS = (
     "writers",
     "encoders",
     "filters",
+    "large",
     "stages",
     "models",
     "training",
