@@ -31,7 +31,7 @@ _CLIPS_PER_BAG = 4
 
 @dataclass
 class BagState:
-    """`bags` holds the counts of each full bag. A stream takes them out as they come."""
+    """`bags` holds the counts of each full bag."""
 
     counts: np.ndarray
     touched: np.ndarray
@@ -121,6 +121,7 @@ def speciality(touched: np.ndarray, segments: int) -> np.ndarray:
     return np.log(segments / (1 + touched))
 
 
+@dataclass(eq=False, repr=False)
 class BagOfEvents(VotingClassifier[Bags]):
     """A bag's feature is each pixel's share of its events, times that pixel's speciality.
 
@@ -129,10 +130,11 @@ class BagOfEvents(VotingClassifier[Bags]):
     bag is large enough for a usual clip. Bags count towards a clip's class by their events.
     """
 
+    segment_events: Count | None = None
+    segments_per_bag: Count | None = None
+    downsample: Count | None = None
+
     extractor_type = Bags
-    segment_events: int | None
-    segments_per_bag: int | None
-    downsample: int | None
 
     @abstractmethod
     def _train(self, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None: ...
@@ -180,22 +182,12 @@ class BagOfEvents(VotingClassifier[Bags]):
         return events / len(clips), inputs / len(clips)
 
 
+@dataclass(eq=False, repr=False)
 class BagOfEventsSVM(BagOfEvents):
     """Bag of Events and a linear SVM. `penalty` is its C; None picks it on held-out clips."""
 
-    def __init__(
-        self,
-        segment_events: Count | None = None,
-        segments_per_bag: Count | None = None,
-        downsample: Count | None = None,
-        penalty: Positive | None = None,
-        seed: Seed = 0,
-    ) -> None:
-        self.segment_events = segment_events
-        self.segments_per_bag = segments_per_bag
-        self.downsample = downsample
-        self.penalty = penalty
-        self.seed = seed
+    penalty: Positive | None = None
+    seed: Seed = 0
 
     def _train(self, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None:
         self.svm_ = train_svm(rows, targets, len(self.classes_), groups, self.penalty, self.seed)
@@ -217,22 +209,12 @@ class BagOfEventsSVM(BagOfEvents):
         self.svm_ = LinearSVM(arrays["weights"], arrays["biases"])
 
 
+@dataclass(eq=False, repr=False)
 class BagOfEventsForest(BagOfEvents):
     """Bag of Events and a random forest. The CIFAR10-DVS paper grows 5,000 `trees`."""
 
-    def __init__(
-        self,
-        segment_events: Count | None = None,
-        segments_per_bag: Count | None = None,
-        downsample: Count | None = None,
-        trees: Annotated[int, Range(1, 20_000)] = 500,
-        seed: Seed = 0,
-    ) -> None:
-        self.segment_events = segment_events
-        self.segments_per_bag = segments_per_bag
-        self.downsample = downsample
-        self.trees = trees
-        self.seed = seed
+    trees: Annotated[int, Range(1, 20_000)] = 500
+    seed: Seed = 0
 
     def _train(self, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None:
         self.forest_ = grow_forest(rows, targets, self.trees, self.seed)

@@ -30,8 +30,10 @@ _BACKBONE = "backbone."
 _ONE_CLIP_AT_A_TIME = Lock()
 
 
-def _inception() -> nn.Module:
-    return timm.create_model("inception_v3", num_classes=0, aux_logits=False)
+def _empty_inception() -> nn.Module:
+    """The layers, with no memory behind their weights."""
+    with torch.device("meta"):
+        return timm.create_model("inception_v3", num_classes=0, aux_logits=False)
 
 
 class Head(nn.Module):
@@ -84,11 +86,8 @@ class CNNLSTM(VideoClassifier):
 
     def _first_weights(self) -> dict[str, Tensor]:
         if self.weights != RANDOM:
-            with torch.device("meta"):
-                empty = _inception()
-            return imagenet_weights(self.weights, empty, _WEIGHTS)
-        with torch.device("meta"):
-            weights = _inception().state_dict()
+            return imagenet_weights(self.weights, _empty_inception(), _WEIGHTS)
+        weights = _empty_inception().state_dict()
         draws = torch.Generator().manual_seed(self.seed)
         for name, empty in weights.items():
             weights[name] = torch.full(
@@ -99,8 +98,7 @@ class CNNLSTM(VideoClassifier):
         return weights
 
     def _set_backbone(self, weights: dict[str, Tensor]) -> None:
-        with torch.device("meta"):
-            self.backbone_ = _inception()
+        self.backbone_ = _empty_inception()
         self.backbone_.load_state_dict(weights, assign=True)
         channels_last(self.backbone_.requires_grad_(False).eval().to(self._device))
 

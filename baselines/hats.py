@@ -149,6 +149,7 @@ def _add_surfaces(
     return expired, origin_us
 
 
+@dataclass(eq=False, repr=False)
 class HATS(FeatureClassifier[TimeSurfaces]):
     """A linear SVM on the averaged time surfaces, each raised to `power`.
 
@@ -158,25 +159,14 @@ class HATS(FeatureClassifier[TimeSurfaces]):
 
     extractor_type = TimeSurfaces
 
-    def __init__(
-        self,
-        cell: Annotated[int, Range(1, 256)] = 6,
-        radius: Annotated[int, Range(0, 16)] = 3,
-        window_us: Count = 30_000,
-        tau_us: Count = 10**9,
-        downsample: Count | None = None,
-        power: Positive = 0.5,
-        penalty: Positive | None = None,
-        seed: Seed = 0,
-    ) -> None:
-        self.cell = cell
-        self.radius = radius
-        self.window_us = window_us
-        self.tau_us = tau_us
-        self.downsample = downsample
-        self.power = power
-        self.penalty = penalty
-        self.seed = seed
+    cell: Annotated[int, Range(1, 256)] = 6
+    radius: Annotated[int, Range(0, 16)] = 3
+    window_us: Count = 30_000
+    tau_us: Count = 10**9
+    downsample: Count | None = None
+    power: Positive = 0.5
+    penalty: Positive | None = None
+    seed: Seed = 0
 
     def _adapt(self, survey: Survey) -> TimeSurfaces:
         downsample = self.downsample or pooling_for(survey.sensor, _SIDE)

@@ -1,6 +1,7 @@
 """Nearest neighbours on the eight statistics of the CIFAR10-DVS paper."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from spiking.models.features import FeatureClassifier, Features, Survey
 from spiking.models.parameters import Count
 
 
+@dataclass(eq=False, repr=False)
 class KNN(FeatureClassifier[StatisticsExtractor]):
     """The vote of the `k` nearest training clips, by one `statistic` or by all eight.
 
@@ -22,15 +24,10 @@ class KNN(FeatureClassifier[StatisticsExtractor]):
 
     extractor_type = StatisticsExtractor
 
-    def __init__(
-        self,
-        statistic: Literal[
-            "all", "NoE", "NoONE", "NoOFFE", "RoPN", "MNoXA", "MNoYA", "SDoXA", "SDoYA"
-        ] = "all",
-        k: Count = 10,
-    ) -> None:
-        self.statistic = statistic
-        self.k = k
+    statistic: Literal[
+        "all", "NoE", "NoONE", "NoOFFE", "RoPN", "MNoXA", "MNoYA", "SDoXA", "SDoYA"
+    ] = "all"
+    k: Count = 10
 
     def _adapt(self, survey: Survey) -> StatisticsExtractor:
         return StatisticsExtractor()

@@ -22,6 +22,7 @@ from spiking.models.streams.follower import step_for
 from spiking.models.streams.habits import Habits
 from spiking.transforms import Filtered, Filters
 from spiking.transforms.mapping import Fit
+from spiking.transforms.refresh import remove_refresh
 
 # The arrays that the base class adds to a model's own in its file.
 _HABITS, _HOT_PIXELS = "input:habits", "input:hot_pixels"
@@ -101,6 +102,22 @@ class FilteredClip(SizedClip):
         return Filtered(self.original, self.filters).chunks()
 
 
+@dataclass(frozen=True)
+class RetimedClip(SizedClip):
+    """`original` without a screen's refresh. The new times depend on all of it, so it is whole."""
+
+    @property
+    def identity(self) -> str | None:
+        identity = super().identity
+        return identity and f"{identity} retimed"
+
+    def events(self) -> Events:
+        return remove_refresh(super().events())
+
+    def chunks(self) -> Iterator[Events]:
+        yield self.events()
+
+
 class Classifier(ClassifierMixin, TakesFilters, ABC):
     """A model that takes a sequence of Recordings or Events.
 
@@ -134,7 +151,7 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
         `(clips, labels)` that it may watch and select on; never pass test data.
         """
         check_parameters(self)
-        clips, labels = _paired(clips, labels)
+        clips, labels = _with_labels(clips, labels)
         if groups is not None:
             groups = _paired(clips, groups)[1]
         classes, targets = np.unique(labels, return_inverse=True)
@@ -178,7 +195,8 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
                 f"This {type(self).__name__} model needs pictures, and a stream has only events. "
                 "Train one on events alone."
             )
-        return Stream(self, self._follower(), self._judge_filtered, fit, spikes)
+        follower = self._sliding_window() if self.remove_refresh else self._follower()
+        return Stream(self, follower, self._judge_filtered, fit, spikes)
 
     @property
     def input_sensor_(self) -> Sensor:
@@ -191,7 +209,9 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
 
     def costs(self, clips: Iterable[Clip]) -> Costs:
         """The model's size, and its mean work on `clips`."""
-        return self._costs(self._ready(clips))
+        if not (ready := self._ready(clips)):
+            raise SpikingError("Costs are means over clips, so give at least one.")
+        return self._costs(ready)
 
     def spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each spiking layer's spikes on `clip`: microseconds since its start, and neurons."""
@@ -257,10 +277,13 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
 
     def _follower(self) -> Follower:
         """A model that can carry its state along a stream overrides this."""
+        return self._sliding_window()
+
+    def _sliding_window(self) -> Follower:
         return SlidingWindow(self._judge_filtered, step_for(self.habits_.clip_us))
 
     def _judge_filtered(self, events: Events) -> np.ndarray:
-        return self._evidence([SizedClip(events, self.sensor_)])[0]
+        return self._evidence(self._retimed([SizedClip(events, self.sensor_)]))[0]
 
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_fitted", False)
@@ -271,16 +294,19 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
 
     def _sized(self, clips: Iterable[Clip]) -> list[SizedClip]:
         sized = [SizedClip(clip, self.input_sensor_) for clip in _clip_list(clips)]
-        if self.filters_ is None:
-            return sized
-        return [FilteredClip(clip, self.sensor_, self.filters_) for clip in sized]
+        if self.filters_:
+            sized = [FilteredClip(clip, self.sensor_, self.filters_) for clip in sized]
+        return self._retimed(sized)
+
+    def _retimed(self, clips: list[SizedClip]) -> list[SizedClip]:
+        return [RetimedClip(clip, self.sensor_) for clip in clips] if self.remove_refresh else clips
 
     def _ready(self, clips: Iterable[Clip]) -> list[SizedClip]:
         check_is_fitted(self)
         return self._sized(clips)
 
     def _labelled(self, clips: Iterable[Clip], labels: ArrayLike) -> Labelled:
-        clips, labels = _paired(clips, labels)
+        clips, labels = _with_labels(clips, labels)
         if unseen := np.setdiff1d(labels, self.classes_).tolist():
             raise SpikingError(f"The validation classes {unseen} have no training clips.")
         return Labelled(self._sized(clips), self.classes_.searchsorted(labels))
@@ -309,4 +335,15 @@ def _paired(clips: Iterable[Clip], values: ArrayLike) -> tuple[list[Clip], np.nd
         raise SpikingError(
             f"{len(listed)} clips need as many labels and groups, not shape {column.shape}."
         )
-    return listed, np.array(column.tolist()) if column.dtype == object else column
+    return listed, np.array(column.tolist()) if column.dtype.kind in "OT" else column
+
+
+def _with_labels(clips: Iterable[Clip], labels: ArrayLike) -> tuple[list[Clip], np.ndarray]:
+    listed, column = _paired(clips, labels)
+    given = np.asarray(labels, object)  # among text, a NaN would become the class "nan"
+    if column.dtype.kind not in "biufU" or (given != given).any() or (given == "").any():
+        raise SpikingError(
+            "Every label must be text or a number. Leave out the clips whose label is empty, None "
+            "or NaN, and decode any bytes."
+        )
+    return listed, column

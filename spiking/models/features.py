@@ -245,6 +245,8 @@ class VotingClassifier(FeatureClassifier[Kind]):
     def score_parts(self, clips: Iterable[Clip], labels: ArrayLike) -> float:
         """The accuracy per part instead of per clip, which is how some papers score."""
         ready, truth = self._ready(clips), np.asarray(labels)
+        if truth.shape != (len(ready),):
+            raise SpikingError(f"{len(ready)} clips need as many labels, not shape {truth.shape}.")
         right: list[np.ndarray] = []
         for number, batch in enumerate(self._batches(ready)):
             evidence, owners = self._judge_parts(batch)

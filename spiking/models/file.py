@@ -30,6 +30,9 @@ class Stored(NamedTuple):
 def write_model(path: PathLike, stored: Stored) -> None:
     document: dict[str, Any] = stored._asdict()
     document["format_version"] = FORMAT_VERSION
+    # Code among the parameters, such as a user's torch module, is left out.
+    parameters = json.dumps(stored.parameters, default=lambda value: _plain(value, lenient=True))
+    document["parameters"] = json.loads(parameters)
     arrays = {name: np.asarray(array, order="C") for name, array in document.pop("arrays").items()}
     content = save(arrays, {_METADATA_KEY: json.dumps(document, default=_plain)})
     with replacing(path) as draft:
@@ -56,6 +59,12 @@ def read_model(path: PathLike) -> Stored:
         ) from error
 
 
-def _plain(value: Any) -> Any:
-    """NumPy values become JSON ones. Code, such as a user's torch module, is never stored."""
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else None
+def _plain(value: Any, lenient: bool = False) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if lenient:
+        return None
+    raise SpikingError(
+        f"A model file cannot hold a {type(value).__name__}. Have the model's _state give arrays "
+        "and JSON values."
+    )

@@ -2,14 +2,17 @@
 
 from abc import ABCMeta
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.transforms import Filters, find_hot_pixels
 
-FILTER_PARAMETERS = ("hot_pixels", "crop", "refractory_us", "background_us", "binning")
+_CHAINED = tuple(field.name for field in fields(Filters))
+FILTER_PARAMETERS = (*_CHAINED, "remove_refresh")
 _CLIPS_FOR_HOT_PIXELS = 200
 
 
@@ -26,7 +29,8 @@ class _PassesFilters(ABCMeta):
 class TakesFilters(BaseEstimator, metaclass=_PassesFilters):
     """An estimator with the fields of `Filters` among its parameters.
 
-    `hot_pixels` may also be True, to find them in the training clips.
+    `hot_pixels` may also be True, to find them in the training clips. `remove_refresh` comes last,
+    and gives each clip's events new times without a screen's rhythm.
     """
 
     hot_pixels: bool | Sequence[Sequence[int]] = False
@@ -34,6 +38,7 @@ class TakesFilters(BaseEstimator, metaclass=_PassesFilters):
     refractory_us: int | None = None
     background_us: int | None = None
     binning: int = 1
+    remove_refresh: bool = False
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
@@ -53,7 +58,9 @@ class TakesFilters(BaseEstimator, metaclass=_PassesFilters):
 
     def _filters_with(self, found: Any) -> Filters | None:
         """The filters, given the hot pixels that were found. None if they would change nothing."""
-        settings = {name: getattr(self, name) for name in FILTER_PARAMETERS}
+        if self.remove_refresh not in (True, False):
+            raise SpikingError(f"remove_refresh must be true or false: {self.remove_refresh!r}.")
+        settings = {name: getattr(self, name) for name in _CHAINED}
         if self.hot_pixels is None or isinstance(self.hot_pixels, bool):
             settings["hot_pixels"] = found if self.hot_pixels else ()
         filters = Filters(**settings)

@@ -1,5 +1,6 @@
 """Checking a model's parameters against the annotations of its `__init__`."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -16,14 +17,15 @@ class Range:
     """Limits on a number, for use in `Annotated`. They are included, unless `above` is set."""
 
     low: float
-    high: float = float("inf")
+    high: float = math.inf
     above: bool = False
 
     def __contains__(self, value: float) -> bool:
-        return (value > self.low if self.above else value >= self.low) and value <= self.high
+        is_above = value > self.low if self.above else value >= self.low
+        return is_above and value <= self.high and value < math.inf
 
     def __str__(self) -> str:
-        upper = "" if self.high == float("inf") else f" and at most {self.high:,}"
+        upper = "" if self.high == math.inf else f" and at most {self.high:,}"
         return f"{'above' if self.above else 'of at least'} {self.low:,}{upper}"
 
 

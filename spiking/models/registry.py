@@ -43,6 +43,8 @@ def load(path: PathLike, **supplied: Any) -> Classifier:
             f"{path} holds a {stored.model_class} model, which is not among the installed "
             "`spiking.models` entry points. Install the package that provides it."
         )
+    if supplied:
+        model(points[0].name, **supplied)  # so that a mistake here is not blamed on the file
     try:
         restored: Classifier = points[0].load().restore(stored, **supplied)
     except (KeyError, TypeError, RuntimeError) as error:

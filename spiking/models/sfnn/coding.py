@@ -31,21 +31,11 @@ class Patterns(NamedTuple):
     @classmethod
     def of(cls, spikes: Sequence[tuple[ArrayLike, ArrayLike]]) -> "Patterns":
         """Patterns from the `(addresses, times)` of each, in any order of time."""
-        orders = [np.argsort(times, kind="stable") for _, times in spikes]
-        addresses, times = (
-            np.concatenate(
-                [
-                    [],
-                    *(
-                        np.take(pair[column], order)
-                        for pair, order in zip(spikes, orders, strict=True)
-                    ),
-                ]
-            )
-            for column in range(2)
-        )
-        offsets = np.cumsum([0, *map(len, orders)])
-        return cls(addresses.astype(np.int32), times.astype(np.float32), offsets)
+        addresses, times = (np.concatenate([[], *(pair[k] for pair in spikes)]) for k in range(2))
+        lengths = [np.size(pair[1]) for pair in spikes]
+        order = np.lexsort((times, np.repeat(np.arange(len(spikes)), lengths)))
+        offsets = np.cumsum([0, *lengths])
+        return cls(addresses[order].astype(np.int32), times[order].astype(np.float32), offsets)
 
 
 def address_table(maps: np.ndarray, count: int) -> AddressTable:

@@ -1,6 +1,7 @@
 """The whole SFNN as a classifier."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -54,6 +55,7 @@ _DETECTOR_SHARE = 0.3
 _PATIENCE_EPOCHS = 10
 
 
+@dataclass(eq=False, repr=False)
 class SFNN(VotingClassifier[Slicer]):
     """Gabor features read at a motion detector's peaks, and tempotrons that vote.
 
@@ -70,37 +72,20 @@ class SFNN(VotingClassifier[Slicer]):
     is_spiking = True
     extractor_type = Slicer
 
-    def __init__(
-        self,
-        preset: Literal["adaptive", "paper"] = "adaptive",
-        downsample: Count | None = None,
-        forgetting: NonNegative | None = None,
-        c1_threshold: NonNegative = 0.2,
-        detector_tau_us: Count = 20_000,
-        search_us: Count | None = None,
-        spikes_per_slice: Count | None = None,
-        scaling: Literal["slice", "training"] | None = None,
-        neurons_per_class: Annotated[int, Range(1, 1000)] = 10,
-        tau: Positive | None = None,
-        learning_rate: Positive | None = None,
-        initial_deviation: Positive | None = None,
-        epochs: Count | None = None,
-        seed: Seed = 0,
-    ) -> None:
-        self.preset = preset
-        self.downsample = downsample
-        self.forgetting = forgetting
-        self.c1_threshold = c1_threshold
-        self.detector_tau_us = detector_tau_us
-        self.search_us = search_us
-        self.spikes_per_slice = spikes_per_slice
-        self.scaling = scaling
-        self.neurons_per_class = neurons_per_class
-        self.tau = tau
-        self.learning_rate = learning_rate
-        self.initial_deviation = initial_deviation
-        self.epochs = epochs
-        self.seed = seed
+    preset: Literal["adaptive", "paper"] = "adaptive"
+    downsample: Count | None = None
+    forgetting: NonNegative | None = None
+    c1_threshold: NonNegative = 0.2
+    detector_tau_us: Count = 20_000
+    search_us: Count | None = None
+    spikes_per_slice: Count | None = None
+    scaling: Literal["slice", "training"] | None = None
+    neurons_per_class: Annotated[int, Range(1, 1000)] = 10
+    tau: Positive | None = None
+    learning_rate: Positive | None = None
+    initial_deviation: Positive | None = None
+    epochs: Count | None = None
+    seed: Seed = 0
 
     def patterns(self, clip: Clip) -> Patterns:
         """The spikes that the tempotrons get from `clip`: a pattern for each slice."""

@@ -39,12 +39,16 @@ class Tempotrons:
         if given.ndim != 2 or tau <= 0:
             raise SpikingError("Tempotrons need (neuron, input) weights and a positive tau.")
         self.neurons, self.inputs, self.tau = len(given), given.shape[1], float(tau)
-        self._blocks = in_blocks(given)
+        # As `(block, input, 16)`, so that one spike reads one vector for each block.
+        self._blocks = aligned_zeros((-(-self.neurons // LANES), self.inputs, LANES))
+        for index, block in enumerate(self._blocks):
+            part = given[index * LANES : (index + 1) * LANES]
+            block[:, : len(part)] = part.T
 
     @property
     def weights(self) -> np.ndarray:
         """A copy of the `(neuron, input)` weights."""
-        return from_blocks(self._blocks, self.neurons)
+        return np.concatenate(self._blocks.transpose(0, 2, 1))[: self.neurons]
 
     def prepare(self, patterns: Patterns | Prepared) -> Prepared:
         """What `peaks` and `train` do first. For many epochs, do it once and pass the result."""
@@ -117,19 +121,6 @@ class Tempotrons:
         return np.cbrt(cubes / _FIRING_CUBE)
 
 
-def in_blocks(weights: np.ndarray) -> np.ndarray:
-    """`(neuron, input)` as `(block, input, 16)`: one spike then reads one vector per block."""
-    blocks = aligned_zeros((-(-len(weights) // LANES), weights.shape[1], LANES))
-    for index, block in enumerate(blocks):
-        part = weights[index * LANES : (index + 1) * LANES]
-        block[:, : len(part)] = part.T
-    return blocks
-
-
-def from_blocks(blocks: np.ndarray, neurons: int) -> np.ndarray:
-    return np.concatenate(blocks.transpose(0, 2, 1))[:neurons]
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _run(
     weights: np.ndarray,
@@ -144,11 +135,8 @@ def _run(
     cubes: np.ndarray,
 ) -> None:
     """Present each pattern to a block of 16 neurons, and correct those that err."""
-    slow, fast, spike = (
-        np.empty(LANES, np.float32),
-        np.empty(LANES, np.float32),
-        np.empty(LANES, np.float32),
-    )
+    slow, fast = np.empty(LANES, np.float32), np.empty(LANES, np.float32)
+    spike = np.empty(LANES, np.float32)
     steps, trace = np.zeros(LANES, np.float32), np.zeros(LANES, np.float32)
     for pattern in order:
         rows = slice(offsets[pattern], offsets[pattern + 1])

@@ -1,7 +1,7 @@
 """SPA: segmented probability-maximisation learning on Gabor spikes (Liu et al. 2020)."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -29,6 +29,7 @@ _MOST_SPIKES_PER_CLIP = 4000
 _CALIBRATION_CLIPS = 24
 
 
+@dataclass(eq=False, repr=False)
 class SPA(FeatureClassifier[GaborSpikes]):
     """Gabor maps that spike, and `copies` of a class layer that learn from their voltage peaks.
 
@@ -40,27 +41,15 @@ class SPA(FeatureClassifier[GaborSpikes]):
     is_spiking = True
     extractor_type = GaborSpikes
 
-    def __init__(
-        self,
-        epochs: Count = 10,
-        learning_rate: Positive = 0.003,
-        copies: Annotated[int, Range(1, 100)] = 10,
-        initial_deviation: Positive = 0.01,
-        tau_us: Count | None = None,
-        feature_tau_us: Count | None = None,
-        threshold: Positive | None = None,
-        downsample: Count | None = None,
-        seed: Seed = 0,
-    ) -> None:
-        self.epochs = epochs
-        self.learning_rate = learning_rate
-        self.copies = copies
-        self.initial_deviation = initial_deviation
-        self.tau_us = tau_us
-        self.feature_tau_us = feature_tau_us
-        self.threshold = threshold
-        self.downsample = downsample
-        self.seed = seed
+    epochs: Count = 10
+    learning_rate: Positive = 0.003
+    copies: Annotated[int, Range(1, 100)] = 10
+    initial_deviation: Positive = 0.01
+    tau_us: Count | None = None
+    feature_tau_us: Count | None = None
+    threshold: Positive | None = None
+    downsample: Count | None = None
+    seed: Seed = 0
 
     def _adapt(self, survey: Survey) -> GaborSpikes:
         tau_us = self.tau_us or 5_000 * power_of_two(survey.duration_us / 20_000)

@@ -114,7 +114,7 @@ class Stream:
         self._motions: deque[int] = deque(maxlen=self._follower.reach)
         self._chances: deque[float] = deque(maxlen=self._follower.reach)
         self._step_motion = self._step_events = 0
-        self._silent_steps, self._has_events = 0, False
+        self._silent_steps, self._has_events, self._skips = 0, False, False
         self._start_us: int | None = None
         # No event can come before `_now_us`, and no packet has reached past `_end_us`.
         self._now_us = self._end_us = self._last_event_us = -(2**62)

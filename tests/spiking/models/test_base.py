@@ -49,7 +49,9 @@ def test_labels_from_a_data_frame_stay_text():
     assert Tiny().fit(CLIPS, np.array(LABELS, object)).predict([EMPTY]).tolist() == [""]
 
 
-def test_no_clips_give_no_labels(fitted):
+def test_no_clips_give_no_labels_and_no_costs(fitted):
+    with pytest.raises(SpikingError, match="at least one"):
+        fitted.costs([])
     assert fitted.predict([]).shape == (0,)
     assert fitted.predict_proba([]).shape == (0, 2)
 
@@ -71,6 +73,11 @@ def test_a_clip_from_another_sensor_is_refused(fitted, clip):
     [
         ((CLIPS, ["a"] * 4), "two classes"),
         (([], []), "two classes"),
+        ((CLIPS, ["a", "b", "b", np.nan]), "Every label"),
+        ((CLIPS, ["a", "b", "b", None]), "Every label"),
+        ((CLIPS, ["a", "b", "b", ""]), "Every label"),
+        ((CLIPS, [0, 1, 1, np.nan]), "Every label"),
+        ((CLIPS, [b"a", b"b"] * 2), "decode any bytes"),
         ((CLIPS, LABELS[:3]), "4 clips need as many"),
         ((CLIPS, LABELS, ["a"]), "4 clips need as many"),
         ((["a.bin", "b.bin"], ["a", "b"]), "not str"),

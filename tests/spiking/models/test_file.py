@@ -30,9 +30,11 @@ def test_safetensors_alone_opens_it(path):
         assert json.loads(file.metadata()["spiking"])["format_version"] == 1
 
 
-def test_numpy_values_become_json_and_code_is_left_out(path):
-    write_model(path, STORED._replace(facts={"step": np.int64(3), "module": print}))
-    assert read_model(path).facts == {"step": 3, "module": None}
+def test_numpy_values_become_json_and_only_a_parameter_may_be_left_out(path):
+    write_model(path, STORED._replace(facts={"step": np.int64(3)}, parameters={"module": print}))
+    with pytest.raises(SpikingError, match="cannot hold a set"):
+        write_model(path, STORED._replace(facts={"seen": {1, 2}}))
+    assert (read_model(path).facts, read_model(path).parameters) == ({"step": 3}, {"module": None})
 
 
 @pytest.mark.parametrize("length", [0, 5, 40, -1])

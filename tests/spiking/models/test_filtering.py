@@ -10,7 +10,8 @@ from spiking.evaluate.fingerprint import model_digest
 from spiking.events import Events, Sensor
 from spiking.models.features import Remembered
 from spiking.transforms import Filters
-from tests.bars import HEIGHT, WIDTH, bar, training_set
+from spiking.transforms.refresh import remove_refresh
+from tests.bars import CLIP_US, HEIGHT, WIDTH, bar, training_set
 from tests.tiny import Tiny
 
 SETTINGS = {"background_us": 3000, "crop": (2, 0, 28, 24), "binning": 2}
@@ -32,6 +33,17 @@ def test_a_model_learns_and_predicts_as_if_its_clips_had_been_filtered():
     assert (model.input_sensor_, model.sensor_) == (Sensor(32, 24), Sensor(14, 12))
     assert np.array_equal(model.weights_, plain.weights_)
     assert np.array_equal(model.predict_proba(clips), plain.predict_proba(map(filters, clips)))
+
+
+@pytest.mark.parametrize("name", ["hats", "sfnn"])
+def test_the_refresh_is_removed_last_in_training_in_a_saved_model_and_on_a_stream(name, tmp_path):
+    (clips, labels), filters = training_set(), Filters(**SETTINGS)
+    spiking.model(name, remove_refresh=True, **SETTINGS).fit(clips, labels).save(tmp_path / "m")
+    model, retimed = spiking.load(tmp_path / "m"), [remove_refresh(filters(c)) for c in clips]
+    expected = spiking.model(name).fit(retimed, labels).predict_proba(retimed)
+    np.testing.assert_allclose(model.predict_proba(clips), expected, atol=1e-6)
+    streamed = model.stream().push(clips[0].between(0, CLIP_US + 1))[-1]
+    np.testing.assert_allclose(streamed.probabilities, expected[0], atol=1e-6)
 
 
 def test_filters_and_the_hot_pixels_found_are_stored(tiny_installed, tmp_path):
@@ -59,15 +71,18 @@ def test_filters_are_set_and_checked_on_the_command_line(tiny_installed):
     assert model.filters_ == expected
     with pytest.raises(SpikingError, match="binning must be a whole number"):
         configured_models("tiny", 0, ["binning=0"])
+    with pytest.raises(SpikingError, match="remove_refresh must be true or false"):
+        configured_models("tiny", 0, ["remove_refresh=60"])
 
 
 def test_nothing_that_was_kept_for_other_filters_is_reused(tmp_path):
     spiking.write(tmp_path / "clip.aedat4", bar("down"))
-    models = [Tiny(refractory_us=us).fit(*training_set()) for us in (None, 1000, 2000)]
+    settings = {}, {"refractory_us": 1000}, {"refractory_us": 2000}, {"remove_refresh": True}
+    models = [Tiny(**one).fit(*training_set()) for one in settings]
     identities = {
         model._ready([Recording(tmp_path / "clip.aedat4")])[0].identity for model in models
     }
-    assert len(identities) == len(set(map(model_digest, models))) == 3
+    assert len(identities) == len(set(map(model_digest, models))) == 4
 
     clips, labels = training_set()
     shared = list(map(Remembered, clips))

@@ -31,6 +31,7 @@ class Model(BaseEstimator):
         ("epochs", 5, "5", "a whole number"),
         ("rate", 1, 0, "a number above 0"),
         ("rate", np.float32(0.1), float("nan"), "a number above 0"),
+        ("rate", 1e9, float("inf"), "a number above 0"),
         ("dropout", 1, 1.01, "at most 1 or none"),
         ("dropout", None, -0.1, "at least 0"),
         ("encoder", "sae", "lif", "one of frq, sae"),

@@ -30,9 +30,12 @@ def test_models_are_found_by_name():
         ("tiny", {"epochs": 0}, "at least 1"),
     ],
 )
-def test_mistakes_are_named(name, parameters, message):
+def test_mistakes_are_named(name, parameters, message, saved):
     with pytest.raises(SpikingError, match=message):
         model(name, **parameters)
+    if parameters:
+        with pytest.raises(SpikingError, match=message):
+            load(saved, **parameters)
 
 
 def test_a_saved_model_needs_nothing_else(saved):
