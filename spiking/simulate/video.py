@@ -1,5 +1,6 @@
 """Filming a video file with the simulated DVS."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -15,26 +16,40 @@ from spiking.simulate.screen import fitted, light
 
 VIDEO_SUFFIXES = frozenset({".avi", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
 _BORDER_GREY = 128  # fixed, so that the bars beside a video of other proportions make no events
+# Left alone, ffmpeg repeats and drops frames to make their rate constant.
+_EVERY_FRAME = ["-map", "0:v:0", "-fps_mode", "passthrough", "-enc_time_base", "1/1000000"]
 
 
 def film_video(
     path: PathLike, size: tuple[int, int], dvs: DVS, *, seed: Seed = 0
 ) -> Iterator[Events]:
     """The events that a DVS of `size` sees in a video, as a chunk per frame."""
-    filmed = False
     try:
-        with closing(imageio_ffmpeg.read_frames(Path(path).resolve(strict=True))) as video:
-            facts = next(video)
-            frame_us, shape = 1e6 / facts["fps"], (*reversed(facts["size"]), 3)
+        file = Path(path).resolve(strict=True)
+        times_us = _frame_times(file)
+        # Of frames that share a time, or step back in it, only the first counts.
+        is_later = np.diff(np.maximum.accumulate(times_us), prepend=-1) > 0
+        if is_later.sum() < 2:
+            raise SpikingError(f"{path} has fewer than two frames. Give a longer video.")
+        with closing(imageio_ffmpeg.read_frames(file, output_params=_EVERY_FRAME)) as video:
+            shape = (*reversed(next(video)["size"]), 3)
             pictures = (np.frombuffer(data, np.uint8).reshape(shape) for data in video)
             frames = (
-                (round(index * frame_us), light(fitted(picture, size, _BORDER_GREY)))
-                for index, picture in enumerate(pictures)
+                (time_us, light(fitted(picture, size, _BORDER_GREY)))
+                for time_us, is_kept, picture in zip(times_us, is_later, pictures, strict=False)
+                if is_kept
             )
-            for chunk in dvs.stream(frames, seed=seed):
-                filmed = True
-                yield chunk
-    except (OSError, RuntimeError, ZeroDivisionError) as error:
+            yield from dvs.stream(frames, seed=seed)
+    except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
         raise SpikingError(f"Cannot read {path} as a video. Convert it to MP4.") from error
-    if not filmed:
-        raise SpikingError(f"{path} has fewer than two frames. Give a longer video.")
+
+
+def _frame_times(file: Path) -> np.ndarray:
+    """Microseconds since the first frame. In phone videos and GIFs, the rate is not constant."""
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-i", str(file), *_EVERY_FRAME]
+    listing = subprocess.run(
+        [*command, "-s", "2x2", "-f", "framecrc", "-"], capture_output=True, check=True
+    )
+    # After its comments, a line is: stream, decoding time, presentation time, ...
+    rows = [line.split(b",") for line in listing.stdout.splitlines() if not line.startswith(b"#")]
+    return np.array([int(row[2]) - int(rows[0][2]) for row in rows], np.int64)

@@ -99,23 +99,26 @@ def test_picture_folders_keep_their_split_and_every_file(tmp_path):
 def test_single_files_join_one_folder_and_an_animated_gif_is_a_video(tmp_path):
     first, *others = map(Image.fromarray, IMAGES)
     first.save(tmp_path / "still.gif")
-    first.save(tmp_path / "moving.gif", save_all=True, append_images=others, duration=100)
+    delays_ms = [30, 200, 70, 500]
+    first.save(tmp_path / "moving.gif", save_all=True, append_images=others, duration=delays_ms)
     for name in ("still", "moving", "still"):
         film_folder(tmp_path / f"{name}.gif", tmp_path / "out", rig=RIG)
     durations = [spiking.read(path).duration_us for path in sorted(tmp_path.glob("out/*.aedat"))]
     assert durations == [300_000, 200_000]
 
 
-def test_a_video_keeps_its_time_and_movement(tmp_path):
+@pytest.mark.parametrize("fps", [20, 2000])
+def test_a_video_keeps_its_time_and_movement(tmp_path, fps):
     frames = np.full((11, 32, 64, 3), 40, np.uint8)
     for index, frame in enumerate(frames):
         frame[:, 4 * index : 4 * index + 8] = 230
-    iio.imwrite(tmp_path / "bar.mp4", frames, fps=20, plugin="FFMPEG")
-    film_folder(tmp_path / "bar.mp4", tmp_path / "out", rig=Rig((32, 16), dvs=DVS(shot_hz=0)))
+    iio.imwrite(tmp_path / "bar.mp4", frames, fps=fps, plugin="FFMPEG")
+    camera = DVS(shot_hz=0, refractory_us=0)
+    film_folder(tmp_path / "bar.mp4", tmp_path / "out", rig=Rig((32, 16), dvs=camera))
     events = spiking.read(tmp_path / "out" / "bar.aedat")
-    assert events.duration_us == 500_000
+    assert events.duration_us == 10**7 / fps
     on = events.p == 1
-    assert np.polyfit(events.t[on] / 1e6, events.x[on], 1)[0] == pytest.approx(40, rel=0.1)
+    assert np.polyfit(events.t[on] / 1e6, events.x[on], 1)[0] == pytest.approx(2 * fps, rel=0.1)
 
 
 @pytest.mark.parametrize("name", ["cut.png", "cut.mp4", "cut.npz", "notes.txt"])
