@@ -1,5 +1,6 @@
 """What the converters share: constants by channel, input gains and refusals."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from spiking.nn.network import (
     Convolution,
     Dense,
     MaxPooling,
+    Network,
     NetworkBuilder,
     Pooling,
     Population,
@@ -25,9 +27,22 @@ def refusal(name: str, cause: str) -> SpikingError:
     return SpikingError(f"The layer {name!r} cannot be converted: {cause}.")
 
 
+def checked(network: Any) -> Network:
+    if not isinstance(network, Network):
+        raise SpikingError(
+            f"This takes a Network, not a {type(network).__name__}. A trained model's network() "
+            "gives one, as do from_snntorch, from_norse and from_nir."
+        )
+    return network
+
+
 def over_pixels(constant: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """One value or one per channel, shaped to broadcast over a step of `shape`."""
     return np.reshape(constant, () if np.size(constant) == 1 else (-1, *[1] * (len(shape) - 1)))
+
+
+def tensor_over_pixels(constant: np.ndarray, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.tensor(over_pixels(constant, shape), dtype=torch.float32)
 
 
 def leak_of(decay: np.ndarray) -> np.ndarray:
@@ -96,3 +111,14 @@ class Converter(NetworkBuilder):
         constants = decay, current_decay, threshold, reset_drop
         arrays: Any = [None if c is None else np.array(c, np.float32, ndmin=1) for c in constants]
         self.add(name, Population(*arrays, surrogate))  # type: ignore[call-arg]
+
+
+def for_gains(network: Network, gain_of: Callable[[Population], Any]) -> Network:
+    """The network that gives the same spikes where each population scales its input by a gain."""
+    converter = Converter(checked(network).input_shape)
+    for name, part in network.layers.items():
+        if isinstance(part, Population):
+            converter.add_neurons(name, **vars(part), gain=1 / gain_of(part))
+        else:
+            converter.add(name, part)
+    return converter.network(network.step_us, network.steps)

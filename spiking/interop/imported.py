@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
+from spiking.interop.converting import checked
+from spiking.models import model
 from spiking.models.base import Labelled
 from spiking.models.parameters import Range
 from spiking.models.spiking_classifier import SpikingClassifier, Voting
@@ -124,13 +126,12 @@ def as_model(
 
     `size` is the sensor's `(width, height)`. It is needed for pooled or flat input.
     """
-    if size is None:
-        if len(network.input_shape) == 1:
-            raise SpikingError("This network takes flat input, so give size=(width, height).")
-        size = network.input_shape[2], network.input_shape[1]
-    labels = np.asarray(classes).tolist()
-    model = ImportedNetwork(source=network, classes=tuple(labels), epochs=0, **parameters)
-    return model.fit([Events([], [], [], [], *size)] * len(labels), labels)
+    shape, labels = checked(network).input_shape, np.ravel(classes).tolist()
+    if size is None and len(shape) == 1:
+        raise SpikingError("This network takes flat input, so give size=(width, height).")
+    width, height = size or (shape[2], shape[1])
+    imported: Any = model("network", source=network, classes=tuple(labels), epochs=0, **parameters)
+    return imported.fit([Events([], [], [], [], width, height)] * len(labels), labels)
 
 
 def _pooled(sensor: Sensor, downsample: int) -> tuple[int, int]:

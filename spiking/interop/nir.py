@@ -1,9 +1,9 @@
 """Networks to and from NIR, which has continuous time. A step is one forward Euler step of `dt`."""
 
 import math
+import os
 from collections.abc import Iterator
 from itertools import pairwise
-from os import PathLike as OsPath
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from spiking.errors import SpikingError, import_optional
 from spiking.files import PathLike, replacing
-from spiking.interop.converting import Converter, leak_of, over_pixels, refusal
+from spiking.interop.converting import Converter, for_gains, leak_of, over_pixels, refusal
 from spiking.nn.network import (
     Convolution,
     Dense,
@@ -30,17 +30,11 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     """A `nir.NIRGraph` that gives the network's spikes when it is stepped by `dt` seconds."""
     nir = import_optional("nir", "nir")
     _check_dt(dt)
-    converter = Converter(network.input_shape)
-    for name, part in network.layers.items():
-        if isinstance(part, Population):
-            gain = 1 / leak_of(part.decay) if _has_gain_in_weights(part) else 1.0
-            converter.add_neurons(name, **vars(part), gain=gain)
-        else:
-            converter.add(name, part)
+    network = for_gains(network, lambda one: leak_of(one.decay) if _has_gain_in_weights(one) else 1)
     shapes = [network.input_shape, *network.shapes().values()]
     nodes = {
         name: _node(nir, name, part, shape, dt)
-        for (name, part), shape in zip(converter.parts.items(), shapes, strict=False)
+        for (name, part), shape in zip(network.layers.items(), shapes, strict=False)
     }
     first, last = (_unused(name, nodes) for name in ("input", "output"))
     nodes = {first: nir.Input(np.array(shapes[0])), **nodes, last: nir.Output(np.array(shapes[-1]))}
@@ -64,7 +58,7 @@ def from_nir(
     NIR has no place for these or for `steps`, so they are needed unless `to_nir` made the graph.
     """
     graph, title = source, "This NIR graph"
-    if isinstance(source, str | OsPath):
+    if isinstance(source, str | os.PathLike):
         graph, title = _read(source), str(source)
     if not hasattr(graph, "edges"):
         raise SpikingError(f"from_nir takes a NIRGraph or a path, not a {type(graph).__name__}.")

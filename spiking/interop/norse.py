@@ -1,5 +1,6 @@
 """Networks to and from Norse, whose neurons scale their input by the share that they leak."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spiking.errors import import_optional
-from spiking.interop.converting import Converter, leak_of, over_pixels, refusal
+from spiking.interop.converting import Converter, for_gains, leak_of, refusal, tensor_over_pixels
 from spiking.nn.network import Dense, Network, Population, as_array, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
 
@@ -49,17 +50,9 @@ def to_norse(network: Network) -> nn.Module:
     Its `dt` is the network's step, so its time constants are in real seconds.
     """
     norse = import_optional("norse.torch", "norse")
-    converter = Converter(network.input_shape)
-    for name, part in network.layers.items():
-        if not isinstance(part, Population):
-            converter.add(name, part)
-            continue
-        gain: Any = 1.0 if _is_integrate_and_fire(part) else leak_of(part.decay)
-        if part.current_decay is not None and part.reset_drop is not None:
-            gain = gain * leak_of(part.current_decay)  # that of the current's own cell
-        converter.add_neurons(name, **vars(part), gain=1 / gain)
+    network = for_gains(network, _input_gain)
     dt, layers = network.step_us / 1e6, []
-    for part, shape in zip(converter.parts.values(), network.shapes().values(), strict=True):
+    for part, shape in zip(network.layers.values(), network.shapes().values(), strict=True):
         is_neurons = isinstance(part, Population)
         layers += _cells(norse, part, shape, dt) if is_neurons else [build_layer(part, nn)]
     return norse.SequentialState(*layers)
@@ -100,9 +93,15 @@ def _is_integrate_and_fire(part: Population) -> bool:
     return is_plain and part.threshold is not None and bool((part.decay == 1).all())
 
 
+def _input_gain(part: Population) -> Any:
+    gain = 1.0 if _is_integrate_and_fire(part) else leak_of(part.decay)
+    if part.current_decay is not None and part.reset_drop is not None:
+        return gain * leak_of(part.current_decay)  # that of the current's own cell
+    return gain
+
+
 def _cells(norse: Any, part: Any, shape: tuple[int, ...], dt: float) -> list[nn.Module]:
-    def tensor(constant: np.ndarray) -> Tensor:
-        return torch.tensor(over_pixels(constant, shape), dtype=torch.float32)
+    tensor = partial(tensor_over_pixels, shape=shape)
 
     def cell(kind: str, **parameters: Any) -> nn.Module:
         # The default v_leak and v_reset are shared by all cells, and some cells change their flags.

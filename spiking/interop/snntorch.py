@@ -3,6 +3,7 @@
 import inspect
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from spiking.errors import import_optional
-from spiking.interop.converting import VANISHING, Converter, over_pixels, refusal
+from spiking.interop.converting import VANISHING, Converter, checked, refusal, tensor_over_pixels
 from spiking.nn.network import Network, Population, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
 
 # The surrogates that both libraries have, with snnTorch's name for the sharpness.
 _SHARPNESS_NAMES = {"atan": "alpha", "fast_sigmoid": "slope", "sigmoid": "slope"}
+_NEGATIVE = "with a threshold below zero, snnTorch resets before the first step"
 _WRAP_IT = "It can still be trained and compared as the 'torch' model"
 
 
@@ -44,6 +46,9 @@ def from_snntorch(
     converter, layers = Converter(input_shape), list(leaves(module))
     for place, (name, layer) in enumerate(layers, 1):
         if type(layer).forward in (snntorch.Leaky.forward, snntorch.Synaptic.forward):
+            if layer.init_hidden and any(layer is earlier for _, earlier in layers[: place - 1]):
+                cause = "it is used twice, and so shares one voltage. Give each place its own"
+                raise refusal(name, cause)
             _add_neurons(converter, name, layer, is_last=place == len(layers))
         else:
             converter.add_module(name, layer)
@@ -55,7 +60,7 @@ def to_snntorch(network: Network) -> nn.Sequential:
 
     If it ends in neurons it returns their tuple: spikes first, and the voltage last.
     """
-    shapes, last = network.shapes(), next(reversed(network.layers))
+    shapes, last = checked(network).shapes(), next(reversed(network.layers))
     layers = OrderedDict(
         (name, _neurons(name, part, shapes[name], is_last=name == last))
         if isinstance(part, Population)
@@ -80,7 +85,7 @@ def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> 
     surrogate, offset = _spike_function(name, layer.spike_grad)
     threshold = subtracted + constant(offset)
     if (threshold < 0).any():
-        raise refusal(name, "with a threshold below zero, snnTorch resets before the first step")
+        raise refusal(name, _NEGATIVE)
     match layer.reset_mechanism, bool(layer.reset_delay):
         case "none", _:
             drop = np.zeros(1)
@@ -113,8 +118,7 @@ def _spike_function(name: str, spike_grad: Any) -> tuple[Surrogate, Any]:
 def _neurons(name: str, part: Population, shape: tuple[int, ...], is_last: bool) -> nn.Module:
     snntorch = import_optional("snntorch", "snntorch")
 
-    def tensor(constant: np.ndarray) -> Tensor:
-        return torch.tensor(over_pixels(constant, shape), dtype=torch.float32)
+    tensor = partial(tensor_over_pixels, shape=shape)
 
     options: dict[str, Any] = {"beta": tensor(part.decay), "init_hidden": True, "output": is_last}
     if part.threshold is None:
@@ -124,9 +128,7 @@ def _neurons(name: str, part: Population, shape: tuple[int, ...], is_last: bool)
     else:
         level, surrogate = part.threshold, part.surrogate
         if (level < 0).any():
-            raise refusal(
-                name, "with a threshold below zero, snnTorch resets before the first step"
-            )
+            raise refusal(name, _NEGATIVE)
         if part.reset_drop is None:
             # Only this way round does each of the two neurons reset as ours does.
             options |= {"reset_mechanism": "zero", "reset_delay": part.current_decay is None}

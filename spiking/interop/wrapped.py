@@ -92,7 +92,7 @@ class WrappedModule(CountClassifier):
     `layout` is how it takes them: one "step" a call, all steps "time_first" or "batch_first", or
     steps "stacked" as channels. By default its layers tell. Its outputs fall into equal groups, one
     for each class in sorted order. Their mean over time, times `logit_scale`, is the class's logit.
-    The scale is by default that of `snn` if the outputs are spikes, and else 1.
+    The scale is by default `SpikingClassifier`'s if the outputs are spikes, and else 1.
     """
 
     module: nn.Module | None = None

@@ -5,7 +5,7 @@ from sklearn.base import clone
 
 import spiking
 from spiking import Events, SpikingError, nn
-from spiking.interop import as_model
+from spiking.interop import as_model, to_nir, to_norse, to_snntorch
 from spiking.nn.network import Dense, Flatten, Network, Population
 from tests.spiking.interop.networks import lively
 from tests.tiny import HEIGHT, WIDTH, column
@@ -93,3 +93,9 @@ def test_it_trains_further_and_is_saved_whole(tmp_path):
 def test_a_network_that_does_not_suit_the_data_is_refused(parameters, message):
     with pytest.raises(SpikingError, match=message):
         spiking.model("network", **parameters).fit([column(1), column(2)], ["a", "b"])
+
+
+@pytest.mark.parametrize("take", [to_snntorch, to_norse, to_nir, lambda one: as_model(one, [0, 1])])
+def test_a_model_in_place_of_its_network_is_told_the_way(take):
+    with pytest.raises(SpikingError, match=r"not a SNN\. A trained model's network\(\)"):
+        take(spiking.model("snn"))

@@ -110,6 +110,12 @@ def test_other_equations_are_refused_by_name(make, cause):
         from_snntorch(torch.nn.Sequential(OrderedDict(odd=make())), SHAPE, **TIMING)
 
 
+def test_neurons_that_keep_one_voltage_for_two_places_are_refused():
+    shared, dense = Leaky(0.8), torch.nn.Linear(3, 3)
+    with pytest.raises(SpikingError, match=r"'3'.*used twice"):
+        from_snntorch(torch.nn.Sequential(dense, shared, dense, shared), (3,), **TIMING)
+
+
 def test_a_readout_in_the_middle_does_not_go_out():
     with pytest.raises(SpikingError, match=r"'1'.*must come last"):
         to_snntorch(our_network(nn.LeakyReadout()))
