@@ -5,6 +5,7 @@ from copy import copy
 import numpy as np
 
 from hw.loihi.conversion import ChipModel, convert
+from hw.loihi.measurement import class_votes
 from hw.loihi.simulator import Activity
 from spiking.events import Events
 from spiking.models import Classifier
@@ -22,8 +23,7 @@ class _ChipWindow(SlidingWindow):
 
     def votes(self, events: Events) -> np.ndarray:
         self._activity = self._chip.simulator.run(self._chip.inputs(events))
-        by_neuron = self._activity[-1].spikes.sum(axis=(0, 1))
-        return by_neuron.reshape(len(self._chip.model.classes_), -1).sum(axis=1)
+        return class_votes(self._activity[-1].spikes, len(self._chip.model.classes_))
 
     def close_step(self, end_us: int) -> None:
         super().close_step(end_us)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
-from spiking.nn.network import Convolution, Dense
+from spiking.nn.network import Convolution, Dense, NetworkBuilder
 
 Synapses = Convolution | Dense
 
@@ -82,7 +82,7 @@ class ChipNetwork:
 
     def __post_init__(self) -> None:
         for layer, source in zip(self.layers, self.input_shapes, strict=True):
-            if layer.shape != output_shape(layer.synapses, source):
+            if layer.shape != output_shape(layer.synapses, source, layer.name):
                 raise SpikingError(
                     f"The layer {layer.name!r} cannot make the shape {layer.shape} from {source}."
                 )
@@ -115,15 +115,8 @@ class ChipNetwork:
         return given.astype(np.int16, copy=False)
 
 
-def output_shape(synapses: Synapses, source: tuple[int, ...]) -> tuple[int, ...] | None:
-    """What `synapses` make of a step of shape `source`, or None if they cannot take it."""
-    outputs, inputs, *kernel = synapses.weight.shape
-    if isinstance(synapses, Dense):
-        return (outputs,) if inputs == math.prod(source) else None
-    if len(source) != 3 or source[0] != inputs * synapses.groups or outputs % synapses.groups:
-        return None
-    axes = zip(
-        source[1:], kernel, synapses.stride, synapses.padding, synapses.dilation, strict=True
-    )
-    sides = [(side + 2 * pad - gap * (k - 1) - 1) // hop + 1 for side, k, hop, pad, gap in axes]
-    return (outputs, *sides)
+def output_shape(synapses: Synapses, source: tuple[int, ...], name: str = "") -> tuple[int, ...]:
+    """What `synapses` make of a step of shape `source`. On the chip, a dense layer flattens it."""
+    builder = NetworkBuilder((math.prod(source),) if isinstance(synapses, Dense) else source)
+    builder.add(name, synapses)
+    return builder.shape

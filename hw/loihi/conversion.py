@@ -154,5 +154,5 @@ def _trained(
     after = accuracy(tuned)
     outcome = f"Fine-tuning for {counted(epochs, 'epoch')} made that {percent(after)}"
     if after <= before:
-        return replace(calibrated, history=[*history, f"{outcome}, so it was undone."])
+        return replace(calibrated, history=[*history, f"{outcome}: no better, so undone."])
     return replace(tuned, history=[*history, f"{outcome}. Spikes differ by what it changed, too."])

@@ -76,7 +76,12 @@ def deploy(
         "format_version": FORMAT_VERSION,
         "model": type(model).__name__,
         "classes": model.classes_.tolist(),
-        "data": {"name": test.name, "clips": len(test), "simulated": test.simulated},
+        "data": {
+            "name": test.name,
+            "clips": len(test),
+            "simulated": test.simulated,
+            "held_out": train is not None,
+        },
         "accuracy": {
             "float": float(np.mean(floating == targets)),
             "quantized": float(np.mean(counts.answers == targets)),

@@ -18,7 +18,7 @@ from spiking.nn.network import (
     Population,
 )
 
-_ADAPT = "or pass --adapt with training data, which makes that change and fine-tunes"
+_ADAPT = "or let `spiking deploy --adapt` make that change and fine-tune on training data"
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +123,7 @@ def _block(
             f"The neurons of the layer {name!r} decay at different rates, and Loihi has one rate "
             f"for a layer. Train it with one decay, {_ADAPT}."
         )
-    shape = output_shape(synapses, source)
-    if shape is None:
-        raise SpikingError(
-            f"The layer {name!r} cannot take its input, of shape {source}, on Loihi. "
-            "Flatten the input of a dense layer."
-        )
+    shape = output_shape(synapses, source, name)
     threshold = neurons.threshold if np.ptp(neurons.threshold) else neurons.threshold[:1]
     if len(threshold) not in (1, shape[0]) or not (threshold > 0).all():
         raise SpikingError(

@@ -36,9 +36,13 @@ class Divergence(NamedTuple):
     differing_alone: float
 
 
+def class_votes(spikes: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's spikes in a clip's `(window, time, ...)` output."""
+    return spikes.sum(axis=(0, 1)).reshape(classes, -1).sum(axis=1)
+
+
 def answer(spikes: np.ndarray, classes: int) -> int:
-    """The class whose neurons fire most in a clip's `(window, time, ...)` output."""
-    votes = spikes.sum(axis=(0, 1)).reshape(classes, -1).sum(axis=1)
+    votes = class_votes(spikes, classes)
     return int(votes.argmax()) if votes.any() else NO_ANSWER
 
 

@@ -20,6 +20,11 @@ def warnings(summary: Summary) -> list[str]:
     """What a reader must not miss."""
     accuracy, layers = summary["accuracy"], summary["layers"]
     found = [SIMULATED] if summary["data"]["simulated"] else []
+    if not summary["data"]["held_out"]:
+        found.append(
+            f"All of {summary['data']['name']} was measured. If the model was trained on some of "
+            "it, both accuracies are too high."
+        )
     if summary.get("lava_spike_mismatches"):
         first = next(layer["name"] for layer in layers if layer["lava_mismatches"])
         found.append(f"Lava gave other spikes than expected, from {first} on. Do not rely on it.")

@@ -1,7 +1,7 @@
 """Dividing a model between the host, which prepares input, and the chip."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from hw.loihi.tempotron import THRESHOLD, SteppedTempotrons
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models import Classifier
+from spiking.models.filtering import FILTER_PARAMETERS
 from spiking.models.sfnn import SFNN
 from spiking.nn import Network
 from spiking.training import Augmentation
@@ -34,8 +35,16 @@ class Split:
 
 
 def split_model(model: Classifier) -> Split:
-    if isinstance(model, SFNN):
-        return _split_sfnn(model)
+    split = _split_sfnn(model) if isinstance(model, SFNN) else _split_network(model)
+    filters = [
+        f"the filter {name}={value}"
+        for name in FILTER_PARAMETERS
+        if not np.array_equal(value := getattr(model, name), getattr(Classifier, name))
+    ]
+    return replace(split, host_stages=filters + split.host_stages)
+
+
+def _split_network(model: Classifier) -> Split:
     if not (model.is_spiking and hasattr(model, "network")):
         raise SpikingError(
             f"A {type(model).__name__} model cannot run on Loihi. Deploy an snn, an sfnn, or a "
@@ -44,7 +53,12 @@ def split_model(model: Classifier) -> Split:
     spiking: Any = model
     network = spiking.network()
     peaks = spiking.peak_drives() if hasattr(spiking, "peak_drives") else {}
-    stages = [f"counting events in {network.steps} steps of {network.step_us:,} µs", _VOTE]
+    side, ceiling = spiking.adapted_["downsample"], spiking.adapted_["ceiling"]
+    stages = [
+        f"counting OFF and ON events in {network.steps} steps of {network.step_us:,} µs, in blocks "
+        f"of {side}×{side} pixels, up to {ceiling:,} each",
+        _VOTE,
+    ]
     if getattr(model, "lif_encoder", None) == "per-event":
         stages.insert(0, "the per-event LIF encoder, whose linear leak the chip's LIF lacks")
     calibration = {name: Calibration(peak) for name, peak in peaks.items()}

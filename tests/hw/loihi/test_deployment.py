@@ -11,6 +11,7 @@ import spiking
 from hw.loihi.conversion import convert
 from hw.loihi.deployment import deploy
 from hw.loihi.lava import LavaRun
+from hw.loihi.report import warnings
 from hw.loihi.simulator import Simulator
 from spiking import interop
 from spiking.cli import main
@@ -122,6 +123,11 @@ def test_the_test_data_does_not_shape_the_network(model, test, training):
         deploy(model, training.subset([0, 40]), train=training)
 
 
+def test_data_that_may_have_been_trained_on_is_not_passed_off_as_a_test(model, test, training):
+    assert "accuracies are too high" in warnings(deploy(model, training).summary)[0]
+    assert warnings(deploy(model, test, train=training).summary) == []
+
+
 def test_work_is_a_mean_per_clip(test):
     summary = deploy(interop.as_model(side_counter(), CLASSES), test).summary
     frames = [spiking.encode(clip, "count", window_us=1000) for clip in test.recordings]
@@ -149,6 +155,13 @@ def test_only_the_stepped_encoder_is_on_the_chip(model, training, test, mode, ch
     assert ("encoder" in summary["host_stages"][0]) == (not chip_layers)
     assert summary["layers"][0]["differing"] < 0.02
     assert summary["accuracy"]["quantized"] == summary["accuracy"]["float"] > 0.8
+
+
+def test_the_hand_over_says_all_that_the_host_does_to_the_events():
+    model = interop.as_model(side_counter(), CLASSES, (24, 12), ceiling=3, refractory_us=50)
+    filtering, counting, _ = convert(model).split.host_stages
+    assert filtering == "the filter refractory_us=50"
+    assert counting.endswith("8 steps of 1,000 µs, in blocks of 2×2 pixels, up to 3 each")
 
 
 def test_fine_tuning_recovers_what_rounding_loses(training, test):
