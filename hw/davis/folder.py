@@ -117,7 +117,8 @@ class Folder:
 
     def _list(self, row: Row) -> None:
         table, added = self._table, io.StringIO()
-        cells = [row.get(_plainly(column), "") for column in table.columns]
+        row = dict.fromkeys(map(_plainly, table.columns), "") | row
+        cells = [row[_plainly(column)] for column in table.columns]
         csv.writer(added, delimiter=table.separator, lineterminator="\n").writerow(cells)
         lines = [*table.lines[:-1], table.lines[-1].rstrip("\n") + "\n", added.getvalue()]
         if self._about == "subject" and self.values("subject") - {row["subject"]}:

@@ -31,7 +31,7 @@ class Printer:
             pass
         finally:
             self._status("")
-            if self._session.source.received:
+            if self._session.source.received or not sys.exception():
                 print(*self._summary(), sep="\n", file=sys.stderr)
 
     def _print(self, result: Result) -> None:

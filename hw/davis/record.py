@@ -1,5 +1,6 @@
 """`spiking record`."""
 
+import shlex
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -119,5 +120,7 @@ def _sum_up(folder: "Folder") -> None:
     typer.echo(f"\nClips added: {folder.added:,}. In {folder.path} now: {len(folder.rows):,}.")
     if len({row.get("subject") for row in folder.rows}) == 1 and "subject" in folder.rows[0]:
         typer.echo("They are all of one subject, so scores will say nothing about other people.")
+    if not all(row.get("split", True) for row in folder.rows):
+        typer.echo("Fill in the new clips' split in the manifest: train, validation or test.")
     if len(folder.values("label")) > 1:
-        typer.echo(f"Next: spiking train {folder.path} --out model.safetensors")
+        typer.echo(f"Next: spiking train {shlex.quote(str(folder.path))} --out model.safetensors")

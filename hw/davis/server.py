@@ -29,12 +29,10 @@ class _Handler(BaseHTTPRequestHandler):
         address, port = urlsplit(self.path), self.server.server_port
         # Another site, or a name that it has pointed here, must not see or drive the camera.
         is_ours = self.headers["Host"] in (f"127.0.0.1:{port}", f"localhost:{port}")
+        is_foreign = self.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
         if is_ours and address.path == "/":
             self._reply("text/html; charset=utf-8", self.server.page)
-        elif not is_ours or self.headers.get("Sec-Fetch-Site", "none") not in (
-            "same-origin",
-            "none",
-        ):
+        elif is_foreign or not is_ours:
             self.send_error(HTTPStatus.FORBIDDEN)
         elif (route := self.server.routes.get(f"{self.command} {address.path}")) is None:
             self.send_error(HTTPStatus.NOT_FOUND)

@@ -232,11 +232,7 @@ def _unpack(
         column, line = place & 0xFFFF, place >> 16 & 0xFFFF
         if column < width and line < height and 0 <= time_us < MAX_TIME_US:
             latest_us = max(latest_us, time_us)
-            t[count], x[count], y[count], p[count] = (
-                latest_us,
-                column,
-                line,
-                place >> 32 & 0xFF != 0,
-            )
+            t[count], x[count], y[count] = latest_us, column, line
+            p[count] = place >> 32 & 0xFF != 0
             count += np.uint64(1)
     return int(count)

@@ -39,6 +39,12 @@ def test_json_lines_are_the_stream_s_predictions_on_the_source_s_clock(
     assert err == "6,000 events received, 0 events dropped.\n"
 
 
+def test_a_source_with_no_events_is_said_to_be_so(run, model_file, tmp_path):
+    spiking.write(path := tmp_path / "empty.aedat4", Events([], [], [], [], 32, 24))
+    status, _, err = run("live", model_file, "--source", path)
+    assert (status, err) == (0, "0 events received, 0 events dropped.\n")
+
+
 def test_models_run_side_by_side_and_text_shows_each_change(run, model_file, stream_file, tmp_path):
     trained("hats").save(other := tmp_path / "hats.safetensors")
     status, out, _ = run("live", model_file, other, "--loihi", "--source", stream_file, "--fast")

@@ -1,6 +1,7 @@
 import errno
 import io
 import json
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
@@ -83,6 +84,17 @@ def test_a_later_run_adds_overwrites_nothing_and_keeps_the_user_s_columns(record
     assert before.items() < contents(folder).items()
     assert data.subjects.tolist() == ["anna"] * 4 + ["ben"] * 2
     assert data.tags["light"].tolist() == ["low"] * 2 + [""] * 4
+
+
+def test_the_last_words_say_what_to_do_next(record, tmp_path):
+    folder, options = tmp_path / "my set", ("--subject", "s1", "--classes", "a,b", "--takes", 1)
+    said = record(*options, "--out", folder)[1]
+    assert shlex.split(said.splitlines()[-1])[3] == str(folder)
+    assert "split" not in said
+    header, *lines = (folder / "manifest.csv").read_text().splitlines()
+    edited = [f"{header},split", *(f"{line},train" for line in lines)]
+    (folder / "manifest.csv").write_text("\n".join(edited))
+    assert "Fill in the new clips' split" in record(*options, "--out", folder)[1]
 
 
 @pytest.mark.parametrize(
