@@ -13,6 +13,7 @@ import sys
 from collections import deque
 from contextlib import suppress
 from datetime import timedelta
+from socket import gethostbyname
 from threading import Condition, Thread
 from time import perf_counter, sleep
 from typing import Any, BinaryIO
@@ -81,7 +82,8 @@ def _open_camera(dv: Any, serial: str = "") -> Any:
 
 def _open_server(dv: Any, host: str, port: str) -> Any:
     try:
-        return dv.io.NetworkReader(host, int(port))
+        # dv-processing takes only a numeric address.
+        return dv.io.NetworkReader(host if ":" in host else gethostbyname(host), int(port))
     except Exception as error:  # its own message is a page of C++
         raise LookupError(
             "No DV event server answers there. Start it, and check the address and the port."

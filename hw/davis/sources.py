@@ -206,8 +206,7 @@ def open_source(
         address = re.fullmatch(r"tcp://\[?([\w.:-]+?)\]?:(\d{1,5})/?", text, re.IGNORECASE)
         if not address or not 0 < int(address[2]) < 2**16:
             raise SpikingError(f"{text} is not an address. Write it like tcp://127.0.0.1:7777.")
-        host = "127.0.0.1" if address[1] == "localhost" else address[1]
-        return Device(text, ["tcp", host, address[2]], patience_s)
+        return Device(text, ["tcp", *address.groups()], patience_s)
     if not Path(text).is_file():
         raise SpikingError(
             f"There is no file {text}. A source is davis, davis:SERIAL, tcp://HOST:PORT or a file."

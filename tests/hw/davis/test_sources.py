@@ -53,7 +53,7 @@ def with_events(source):
 
 def test_a_server_s_events_arrive_exactly_and_its_end_is_clean(server):
     sent = rows(bar("down", start_us=1_700_000_000_000_000))
-    with open_source(server.address) as source:
+    with open_source(server.address.replace("127.0.0.1", "localhost")) as source:
         source.max_lag_s, packets = 60, with_events(source)
         for at in range(0, 1500, 500):
             server.send(sent[at : at + 500])
