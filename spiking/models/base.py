@@ -195,7 +195,9 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
                 f"This {type(self).__name__} model needs pictures, and a stream has only events. "
                 "Train one on events alone."
             )
-        follower = self._sliding_window() if self.remove_refresh else self._follower()
+        follower = self._follower()
+        if self.remove_refresh:  # which needs a whole window, so that no state can be carried
+            follower = SlidingWindow(self._judge_filtered, follower.step_us, follower.reach)
         return Stream(self, follower, self._judge_filtered, fit, spikes)
 
     @property
@@ -277,9 +279,6 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
 
     def _follower(self) -> Follower:
         """A model that can carry its state along a stream overrides this."""
-        return self._sliding_window()
-
-    def _sliding_window(self) -> Follower:
         return SlidingWindow(self._judge_filtered, step_for(self.habits_.clip_us))
 
     def _judge_filtered(self, events: Events) -> np.ndarray:
