@@ -19,9 +19,9 @@ from spiking.files import PathLike
 from spiking.simulate.rig import Rig
 from spiking.simulate.video import VIDEO_SUFFIXES, film_video
 
-PICTURE_SUFFIXES = frozenset(
-    {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-)
+PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
+# Pillow may not read all of these, but such a picture must be refused and not passed over.
+PICTURE_SUFFIXES |= {".avif", ".heic", ".heif", ".jfif", ".jp2", ".webp"}
 _SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 
 
@@ -184,4 +184,6 @@ def read_picture(path: Path) -> np.ndarray:
             white = Image.new("RGBA", image.size, "white")
             return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise SpikingError(f"Cannot read the picture {path}: {error}. Remove it.") from error
+        raise SpikingError(
+            f"Cannot read the picture {path}: {error}. Save it as PNG, or remove it."
+        ) from error

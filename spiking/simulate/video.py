@@ -14,7 +14,7 @@ from spiking.files import PathLike
 from spiking.simulate.pixel import DVS, Seed
 from spiking.simulate.screen import fitted, light
 
-VIDEO_SUFFIXES = frozenset({".avi", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
+VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
 _BORDER_GREY = 128  # fixed, so that the bars beside a video of other proportions make no events
 # Left alone, ffmpeg repeats and drops frames to make their rate constant.
 _EVERY_FRAME = ["-map", "0:v:0", "-fps_mode", "passthrough", "-enc_time_base", "1/1000000"]

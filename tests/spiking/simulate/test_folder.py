@@ -129,6 +129,13 @@ def test_an_unreadable_file_is_named(tmp_path, name):
     assert not list(tmp_path.rglob("*.aedat"))
 
 
+def test_a_picture_in_a_format_that_cannot_be_read_is_not_passed_over(tmp_path):
+    Image.fromarray(IMAGES[0]).save(tmp_path / "first.png")
+    (tmp_path / "phone.HEIC").write_bytes(b"ftypheic")
+    with pytest.raises(SpikingError, match=r"phone\.HEIC.*Save it as PNG"):
+        film_folder(tmp_path, tmp_path / "out", rig=RIG)
+
+
 def test_the_command_sets_the_rig_and_the_camera(archive, tmp_path, capsys):
     def run(*options):
         with pytest.raises(SystemExit) as exit_status:
