@@ -76,10 +76,11 @@ def test_every_command_loads_and_a_missing_extra_is_named(installed):
 
 def test_every_import_is_declared():
     extras = PROJECT["optional-dependencies"]
-    listed = [*PROJECT["dependencies"], *(r for e in extras if e != "dev" for r in extras[e])]
+    for_users = extras.keys() - {"dev", "benchmarks"}
+    listed = [*PROJECT["dependencies"], *(text for extra in for_users for text in extras[extra])]
     declared = {canonicalize_name(Requirement(text).name) for text in listed}
-    # `dask[distributed]` and `imageio[ffmpeg]` name these two, and torch picks its own Triton.
-    declared |= {"distributed", "imageio-ffmpeg", "triton"}
+    # `dask[distributed]` names the first, and torch picks its own Triton.
+    declared |= {"distributed", "triton"}
     providers, undeclared = packages_distributions(), {}
     # Lava's scripts run in an environment of their own.
     for path in (p for p in sources() if p.suffix == ".py" and p.parent.name != "scripts"):

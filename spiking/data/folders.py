@@ -5,8 +5,9 @@ import re
 
 from spiking.data.collection import split_of
 from spiking.data.layouts import known_layout
-from spiking.data.listing import Entry, Found, files_under
+from spiking.data.listing import Entry, Found
 from spiking.errors import SpikingError
+from spiking.files import files_under
 from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else
 
 # Notes, and the label files of N-Caltech101 and DVS128 Gesture.

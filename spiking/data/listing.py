@@ -1,7 +1,7 @@
 """What a folder, pattern or manifest says of each clip, and the Dataset that makes."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from spiking.data.collection import Dataset
 from spiking.data.origins import Origins, SharedSensor
 from spiking.data.recording import Recording
-from spiking.errors import SpikingError
 from spiking.io import EventFile, ReadOptions
 
 # Files: the names from a folder down to each, and its real path.
@@ -35,32 +34,6 @@ class Entry(NamedTuple):
 
 
 Lister = Callable[[str], list[Entry]]
-
-
-def is_stray(name: str) -> bool:
-    return name.startswith((".", "__MACOSX", "__pycache__", "$RECYCLE", "@eaDir"))
-
-
-def files_under(folder: str, depth: int | None = None) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each file's names from `folder` down, and its real path. Links are followed."""
-
-    def walk(real: str, names: tuple[str, ...], above: frozenset[str]) -> Iterator:
-        try:
-            with os.scandir(real) as scan:
-                items = sorted(scan, key=lambda item: item.name)
-        except OSError as error:
-            raise SpikingError(f"Cannot list {real}: {error.strerror}.") from error
-        for item in items:
-            if is_stray(item.name):
-                continue
-            path = os.path.realpath(item.path) if item.is_symlink() else item.path
-            if not item.is_dir():
-                yield (*names, item.name), path
-            elif path not in above and (depth is None or len(names) + 1 < depth):
-                yield from walk(path, (*names, item.name), above | {path})
-
-    root = os.path.realpath(folder)
-    return walk(root, (), frozenset([root]))
 
 
 def _files(entries: Sequence[Entry], options: ReadOptions) -> dict[str, tuple[str, EventFile]]:
