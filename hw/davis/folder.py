@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from spiking.data.manifest import Row, Table, manifest_table
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
-from spiking.files import PathLike, replacing
+from spiking.files import PathLike, write_text
 from spiking.io import EventFile, ReadOptions, write
 
 MANIFEST = "manifest.csv"
@@ -123,8 +123,7 @@ class Folder:
         lines = [*table.lines[:-1], table.lines[-1].rstrip("\n") + "\n", added.getvalue()]
         if self._about == "subject" and self.values("subject") - {row["subject"]}:
             lines[table.top] = re.sub(SOLE_SUBJECT, "subject", lines[table.top], flags=re.I)
-        with replacing(self._manifest) as draft:
-            draft.write_text("".join(lines), encoding="utf-8")
+        write_text(self._manifest, "".join(lines))
         self._table = table._replace(lines=lines)
         self.rows.append(row)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spiking.errors import SpikingError
-from spiking.files import PathLike, replacing
+from spiking.files import PathLike, write_text
 from spiking.io.aedat2_writer import write_aedat2
 from spiking.parallel import parallel_map
 from spiking.progress import track
@@ -76,8 +76,7 @@ def _claim(
                     "Choose another folder, or delete that file if it is out of date."
                 )
     notes = {"format_version": FORMAT_VERSION, "settings": settings, "scenes": fingerprints}
-    with replacing(folder / NOTES_NAME) as draft:
-        draft.write_text(json.dumps(notes, indent=1))
+    write_text(folder / NOTES_NAME, json.dumps(notes, indent=1))
 
 
 def _read_notes(folder: Path) -> tuple[dict[str, Any], dict[str, str]]:

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
-from spiking.files import PathLike
+from spiking.files import PathLike, files_under
 from spiking.simulate.rig import Rig
 from spiking.simulate.video import VIDEO_SUFFIXES, film_video
 
@@ -34,10 +34,15 @@ class Scene:
 
     def fingerprint(self) -> str:
         """A digest that changes when the picture or video does."""
-        if isinstance(self.source, Path):
+        if not isinstance(self.source, Path):
+            return sha256(self.source.tobytes()).hexdigest()[:16]
+        try:
             with self.source.open("rb") as file:
                 return file_digest(file, "sha256").hexdigest()[:16]
-        return sha256(self.source.tobytes()).hexdigest()[:16]
+        except OSError as error:
+            raise SpikingError(
+                f"Cannot read {self.source}: {error.strerror}. Mend it, or remove it."
+            ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,22 +80,21 @@ def find_scenes(source: PathLike) -> list[Scene]:
         raise SpikingError(f"{path} does not exist. Check the path.")
     if path.suffix.lower() == ".npz":
         return _npz_scenes(path)
-    root, files = (path, sorted(path.rglob("*"))) if path.is_dir() else (path.parent, [path])
-    names = {
-        file: PurePosixPath(file.relative_to(root).as_posix())
-        for file in files
-        if file.suffix.lower() in _SUFFIXES and file.is_file()
-    }
-    names = {f: name for f, name in names.items() if not any(p[0] == "." for p in name.parts)}
+    root, found = path.parent, [PurePosixPath(path.name)]
+    if path.is_dir():
+        root, found = path, [PurePosixPath(*names) for names, _ in files_under(str(path))]
+    names = [name for name in found if name.suffix.lower() in _SUFFIXES]
     if not names:
         raise SpikingError(
             f"{path} holds no pictures or videos. Give a folder with a folder per class, an .npz "
             f"with images and labels, or one of: {' '.join(sorted(_SUFFIXES))}."
         )
-    uses = Counter(str(name.with_suffix("")).lower() for name in names.values())
+    stems = {name: str(name.with_suffix("")) for name in names}
+    uses = Counter(map(str.lower, stems.values()))
+    # Files that differ only in their suffix keep it.
     return [
-        Scene(stem if uses[(stem := str(name.with_suffix(""))).lower()] == 1 else str(name), file)
-        for file, name in names.items()
+        Scene(stem if uses[stem.lower()] == 1 else str(name), root / name)
+        for name, stem in stems.items()
     ]
 
 

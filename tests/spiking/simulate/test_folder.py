@@ -96,6 +96,17 @@ def test_picture_folders_keep_their_split_and_every_file(tmp_path):
         assert max(counts) < 1.3 * min(counts)
 
 
+def test_links_are_followed_and_a_broken_one_is_named(tmp_path):
+    for folder in ("in/cat", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+        Image.fromarray(IMAGES[0]).save(tmp_path / folder / "0.png")
+    (tmp_path / "in" / "dog").symlink_to(tmp_path / "elsewhere")
+    assert [scene.name for scene in find_scenes(tmp_path / "in")] == ["cat/0", "dog/0"]
+    (tmp_path / "in" / "cat" / "gone.png").symlink_to(tmp_path / "nowhere")
+    with pytest.raises(SpikingError, match=r"gone\.png: No such file"):
+        film_folder(tmp_path / "in", tmp_path / "out", rig=RIG)
+
+
 def test_single_files_join_one_folder_and_an_animated_gif_is_a_video(tmp_path):
     first, *others = map(Image.fromarray, IMAGES)
     first.save(tmp_path / "still.gif")
