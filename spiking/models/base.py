@@ -79,8 +79,10 @@ class SizedClip:
         try:
             return events.on_sensor(self.sensor)
         except SpikingError as error:
+            other = f"It is {events.sensor}. Use a model that was trained on that size."
             raise SpikingError(
-                f"{self.original} does not fit this model's {self.sensor} sensor. {error}"
+                f"{self.original} does not fit this model's {self.sensor} sensor. "
+                f"{other if events.sensor.declared else error}"
             ) from error
 
 

@@ -62,9 +62,12 @@ def test_clips_without_a_size_share_the_smallest_that_holds_them_all():
     assert [chunk.width for clip in model.seen_[0].clips for chunk in clip.chunks()] == [8, 8]
 
 
-@pytest.mark.parametrize("clip", [column(1, width=20), Events([0], [WIDTH], [0], [1])])
-def test_a_clip_from_another_sensor_is_refused(fitted, clip):
-    with pytest.raises(SpikingError, match="does not fit this model's 12x5 sensor"):
+@pytest.mark.parametrize(
+    ("clip", "cause"),
+    [(column(1, width=20), "It is 20x5. Use a"), (Events([0], [WIDTH], [0], [1]), "An event at x")],
+)
+def test_a_clip_from_another_sensor_is_refused(fitted, clip, cause):
+    with pytest.raises(SpikingError, match=f"does not fit this model's 12x5 sensor. {cause}"):
         fitted.predict([clip])
 
 
