@@ -113,7 +113,7 @@ class Events:
         for name, value in zip(_FIELDS, values, strict=True):
             if name in COLUMN_TYPES:
                 value = np.ascontiguousarray(value, COLUMN_TYPES[name])
-                value.flags.writeable = False
+                value.setflags(write=False)
             object.__setattr__(self, name, value)
 
     @property

@@ -19,7 +19,7 @@ from spiking.encoders.windows import (
 from spiking.errors import SpikingError, unknown
 from spiking.events import Clip, Events, Sensor
 from spiking.io import ReadOptions, as_clip
-from spiking.io.threads import shared_map, usable_threads
+from spiking.parallel import FEW_THREADS, core_count, parallel_map
 
 WINDOW_US = 50_000
 MAX_OUTPUT_BYTES = 2**34
@@ -193,8 +193,12 @@ def _add(
     def add_part(part: slice) -> None:
         kernels.add_to_windows(*events, starts[part], ends[part], pooling, *neurons, frames[part])
 
-    step = -(-len(starts) // (4 * usable_threads()))
-    shared_map(add_part, [slice(first, first + step) for first in range(0, len(starts), step or 1)])
+    step = -(-len(starts) // (4 * min(core_count(), FEW_THREADS))) or 1
+    list(
+        parallel_map(
+            add_part, [slice(at, at + step) for at in range(0, len(starts), step)], FEW_THREADS
+        )
+    )
 
 
 def _with_room(output: np.ndarray, count: int, duration_us: int) -> np.ndarray:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from spiking.errors import SpikingError
-from spiking.events import Clip, Events, Sensor
+from spiking.events import Clip, Sensor
 from spiking.files import PathLike, replacing
+from spiking.io.chunking import pieces
+from spiking.io.decoder import Columns
 
 _DVS128 = (128, 128)
 _LARGEST = (1024, 512)
@@ -14,6 +16,7 @@ _CHIPS = {
     (346, 260): "eu.seebetter.ini.chips.davis.Davis346red",
 }
 _PERIOD_US = 2**32
+_ROWS_AT_ONCE = 2**15
 
 
 def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
@@ -35,10 +38,10 @@ def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
             if start_us is None:
                 start_us = latest_us = chunk.start_us
                 shift_us = 0 if 0 <= start_us < _PERIOD_US else start_us
-            if len(chunk):
-                _check_pauses(chunk.t, latest_us)
-                file.write(_records(chunk, sensor, shift_us).data)
-                count, latest_us = count + len(chunk), chunk.t[-1]
+            for columns in pieces(chunk, _ROWS_AT_ONCE):
+                _check_pauses(t := columns[0], latest_us)
+                file.write(_records(columns, sensor, shift_us).data)
+                count, latest_us = count + len(t), t[-1]
             end_us = chunk.end_us
         file.seek(0)
         file.write(_header(sensor, (start_us or 0) - shift_us, end_us - shift_us, simulated))
@@ -68,11 +71,12 @@ def _check_pauses(t: np.ndarray, latest_us: int) -> None:
         )
 
 
-def _records(events: Events, sensor: Sensor, shift_us: int) -> np.ndarray:
-    x, y, p = sensor.width - 1 - events.x, sensor.height - 1 - events.y, events.p.astype(np.int32)
-    records = np.empty((len(events), 2), np.uint32)
+def _records(columns: Columns, sensor: Sensor, shift_us: int) -> np.ndarray:
+    t, x, y, p = columns
+    x, y, p = sensor.width - 1 - x, sensor.height - 1 - y, p.astype(np.int32)
+    records = np.empty((len(t), 2), np.uint32)
     records[:, 0] = (
         y << 8 | x << 1 | 1 - p if sensor[:2] == _DVS128 else y << 22 | x << 12 | p << 11
     )
-    records[:, 1] = events.t - shift_us
+    records[:, 1] = t - shift_us
     return records.astype(">u4")

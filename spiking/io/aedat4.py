@@ -9,7 +9,6 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
@@ -30,14 +29,14 @@ from spiking.io.decoder import (
     empty_columns,
 )
 from spiking.io.flatbuffers import Table
-from spiking.io.threads import shared_map
+from spiking.parallel import FEW_THREADS, parallel_map
 
 # Where a packet starts in the file, and its compressed content.
 Packet = tuple[int, bytes]
 
 MAX_PACKET_BYTES = 2**28
 _MAGIC_BYTES = 14
-_EVENT_BYTES, _PACKED_EVENT_BYTES = 16, 12
+_EVENT_BYTES = 16
 _LARGEST_BLOCK = 2**18
 _MALFORMED = (struct.error, ValueError, RuntimeError, zstandard.ZstdError, ElementTree.ParseError)
 
@@ -70,27 +69,27 @@ class Aedat4(Decoder):
         self.simulated = facts.get("source", "").lower().startswith("simulated")
 
     def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
-        waiting: list[Packet] = []
-        waiting_bytes, wanted_bytes = 0, min(events, _LARGEST_BLOCK) * _PACKED_EVENT_BYTES
-        try:
-            for packet in self._packets(position[0] if position else self.data_start, self.stream):
-                if waiting_bytes >= wanted_bytes:
-                    full, waiting, waiting_bytes = waiting, [], 0
-                    yield from self._block(full, (packet[0],))
-                waiting.append(packet)
-                waiting_bytes += len(packet[1])
-        except DamagedFile:
-            yield from self._block(waiting, ())
-            raise
-        yield from self._block(waiting, None)
+        def opened(packet: Packet) -> tuple[int, Any]:
+            return packet[0], self._event_records(packet[1])
 
-    def _block(self, packets: list[Packet], resume: Position | None) -> Iterator[Block]:
-        """The packets' events, as far as the first damaged one."""
-        records = shared_map(self._event_records, [data for _, data in packets])
-        sound = list(takewhile(lambda one: one is not None, records))
-        yield Block(*_unpacked(sound), resume if len(sound) == len(packets) else ())
-        if len(sound) < len(packets):
-            raise DamagedFile(f"The packet at byte {packets[len(sound)][0]:,} is damaged.")
+        offset = position[0] if position else self.data_start
+        held: list[np.ndarray] = []
+        held_bytes, wanted_bytes = 0, min(events, _LARGEST_BLOCK) * _EVENT_BYTES
+        try:
+            for start, records in parallel_map(
+                opened, self._packets(offset, self.stream), FEW_THREADS
+            ):
+                if records is None:
+                    raise DamagedFile(f"The packet at byte {start:,} is damaged.")
+                if held_bytes >= wanted_bytes:
+                    yield Block(*_unpacked(held), (start,))
+                    held, held_bytes = [], 0
+                held.append(records)
+                held_bytes += len(records)
+        except DamagedFile:
+            yield Block(*_unpacked(held), ())
+            raise
+        yield Block(*_unpacked(held), None)
 
     def _event_records(self, data: bytes) -> Any:
         try:

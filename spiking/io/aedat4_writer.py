@@ -9,13 +9,16 @@ from pathlib import Path
 
 import lz4.frame
 import numpy as np
+from numba import njit
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
+from spiking.io.chunking import pieces
+from spiking.io.decoder import Columns
+from spiking.parallel import FEW_THREADS, parallel_map
 
 _EVENTS_PER_PACKET = 10_000
 _LZ4 = 1
-_EVENT = np.dtype({"names": [*"txyp"], "formats": ["<i8", "<i2", "<i2", "i1"], "itemsize": 16})
 # A field list, the distance back to it, then stream, bytes, offset, events, first and last time.
 _INDEX_ENTRY = struct.Struct("<6x7Hiii4q")
 _INDEX_FIELDS = (14, 44, 12, 4, 20, 28, 36, 14)
@@ -38,25 +41,32 @@ def write_aedat4(path: Path, clip: Clip, simulated: bool) -> int:
     count, entries, sensor = 0, [], clip.sensor
     with path.open("wb") as file:
         file.write(_header(sensor, simulated, index_start=-1))
-        for chunk in clip.chunks():
-            if len(chunk) and chunk.t[0] < 0:
-                raise SpikingError("AEDAT 4 has no negative times. Write HDF5 or CSV instead.")
-            for at in range(0, len(chunk), _EVENTS_PER_PACKET):
-                t = chunk.t[at : at + _EVENTS_PER_PACKET]
-                records = np.zeros(len(t), _EVENT)
-                for name in "txyp":
-                    records[name] = getattr(chunk, name)[at : at + len(t)]
-                packet = _compressed_vector(b"EVTS", len(t), records.tobytes())
-                file.write(struct.pack("<ii", 0, len(packet)))
-                facts = 0, len(packet), file.tell(), len(t), t[0], t[-1]
-                entries.append(_INDEX_ENTRY.pack(*_INDEX_FIELDS, *facts))
-                file.write(packet)
-            count += len(chunk)
+        for t, packet in parallel_map(_packet, pieces(clip, _EVENTS_PER_PACKET), FEW_THREADS):
+            file.write(struct.pack("<ii", 0, len(packet)))
+            facts = 0, len(packet), file.tell(), len(t), t[0], t[-1]
+            entries.append(_INDEX_ENTRY.pack(*_INDEX_FIELDS, *facts))
+            file.write(packet)
+            count += len(t)
         index_start = file.tell()
         file.write(_index(entries))
         file.seek(0)
         file.write(_header(sensor, simulated, index_start))
     return count
+
+
+def _packet(columns: Columns) -> tuple[np.ndarray, bytes]:
+    t = columns[0]
+    if t[0] < 0:
+        raise SpikingError("AEDAT 4 has no negative times. Write HDF5 or CSV instead.")
+    return t, _compressed_vector(b"EVTS", len(t), _records(*columns).data)
+
+
+@njit(cache=True, nogil=True)
+def _records(t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> np.ndarray:
+    words = np.empty(2 * len(t), np.int64)
+    for i in range(len(t)):
+        words[2 * i], words[2 * i + 1] = t[i], x[i] | y[i] << 16 | np.int64(p[i]) << 32
+    return words.view(np.uint8)
 
 
 def _header(sensor: Sensor, simulated: bool, index_start: int) -> bytes:
@@ -68,7 +78,7 @@ def _header(sensor: Sensor, simulated: bool, index_start: int) -> bytes:
     return b"#!AER-DAT4.0\r\n" + struct.pack("<I", len(table)) + table
 
 
-def _compressed_vector(identifier: bytes, length: int, items: bytes) -> bytes:
+def _compressed_vector(identifier: bytes, length: int, items: bytes | memoryview) -> bytes:
     """A size-prefixed table whose one field is a vector. The checksum lets damage be seen."""
     table = struct.pack("<II4s2x3HiII", 28 + len(items), 16, identifier, 6, 8, 4, 6, 4, length)
     return lz4.frame.compress(table + items, content_checksum=True)

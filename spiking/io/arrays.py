@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,23 +21,27 @@ from spiking.io.columns import (
     polarities,
 )
 from spiking.io.decoder import Block, Columns, DamagedFile, Decoder, NotEvents, Position
+from spiking.parallel import parallel_map
 
 _SAMPLE_ROWS = 1000
 _LARGEST_BLOCK_ROWS = 2**25
 _MOST_COLUMNS = 16
+# Fewer rows are read before another thread has woken.
+_THREADED_ROWS = 2**15
 
 
 class Table(NamedTuple):
-    """`rows(first, end)` gives each column of those rows."""
+    """`rows(first, end)` gives a function for each column, which reads those rows of it.
+
+    The functions of one call may run at the same time.
+    """
 
     names: list[str] | None
     length: int
-    rows: Callable[[int, int], list[np.ndarray]]
+    rows: Callable[[int, int], list[Callable[[], np.ndarray]]]
 
 
-def table_among(
-    arrays: Mapping[str, Any], mapper: Callable[..., Iterable[Any]] = map
-) -> Table | None:
+def table_among(arrays: Mapping[str, Any]) -> Table | None:
     """The events among named arrays, which need only a shape, a dtype and slicing."""
     vectors = {name: array for name, array in arrays.items() if _is_vector(array)}
     if layout := named_layout(list(vectors)):
@@ -47,9 +52,7 @@ def table_among(
         return Table(
             names,
             lengths[names[0]],
-            lambda first, end: list(
-                mapper(lambda name: _vector_rows(vectors[name], first, end), names)
-            ),
+            lambda *rows: [partial(_vector_rows, vectors[name], *rows) for name in names],
         )
     tables = {name: table for name, array in arrays.items() if (table := _table_of(array))}
     if len(tables) > 1 and "events" not in tables:
@@ -73,19 +76,19 @@ def _vector_rows(array: Any, first: int, end: int) -> np.ndarray:
 def _table_of(array: Any) -> Table | None:
     shape, names = array.shape, array.dtype.names
     if names and len(shape) == 1:
-
-        def fields(first: int, end: int) -> list[np.ndarray]:
-            records = array[first:end]
-            return [records[name] for name in names]
-
-        return Table(list(names), shape[0], fields)
+        return Table(list(names), shape[0], lambda first, end: _parts(array[first:end], names))
     if len(shape) != 2 or names:
         return None
     if shape[0] in (4, 6) and shape[1] not in (4, 6):
-        return Table(None, shape[1], lambda a, b: [array[row, a:b] for row in range(shape[0])])
+        rows = range(shape[0])
+        return Table(None, shape[1], lambda a, b: _parts([array[row, a:b] for row in rows], rows))
     if 4 <= shape[1] <= _MOST_COLUMNS:
-        return Table(None, shape[0], lambda first, end: list(array[first:end].T))
+        return Table(None, shape[0], lambda a, b: _parts(array[a:b].T, range(shape[1])))
     return None
+
+
+def _parts(whole: Any, keys: Iterable[int | str]) -> list[Callable[[], np.ndarray]]:
+    return [partial(whole.__getitem__, key) for key in keys]
 
 
 class ArrayDecoder(Decoder):
@@ -99,9 +102,21 @@ class ArrayDecoder(Decoder):
 
     layout: Layout | None = None
     offset_us = 0
+    # More than one where the table's rows can be read from several threads, in any order.
+    blocks_at_once = 1
+    columns_at_once = 4
 
     @abstractmethod
     def opened(self) -> AbstractContextManager[Table | None]: ...
+
+    @contextmanager
+    def reading_header(self) -> Iterator[None]:
+        try:
+            yield
+        except SpikingError:
+            raise
+        except self.faults as error:
+            raise SpikingError(f"It is cut off or damaged ({error}). Copy it again.") from error
 
     def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
         first = position[0] if position else 0
@@ -109,22 +124,27 @@ class ArrayDecoder(Decoder):
             with self.opened() as table:
                 table = self._with_events(table)
                 while first < table.length:
-                    end = min(first + min(events, _LARGEST_BLOCK_ROWS), table.length)
+                    events = min(events, _LARGEST_BLOCK_ROWS, table.length - first)
+                    starts = range(first, table.length, events)
+                    read = partial(self._block, table, events)
                     try:
-                        columns = self.columns(table, first, end)
+                        for block in parallel_map(read, starts, self.blocks_at_once):
+                            yield block
+                            first += events
                     except self.local_faults:
-                        if not self.options.salvage or end - first == 1:
+                        if not self.options.salvage or events == 1:
                             raise
-                        events = (end - first) // 2  # close in on the last sound row
-                        continue
-                    yield Block(*columns, None if end == table.length else (end,))
-                    first = end
+                        events //= 2  # close in on the last sound row
         except SpikingError:
             raise
         except self.faults as error:
             raise DamagedFile(
                 f"It is cut off or damaged from row {first:,} on ({error})."
             ) from error
+
+    def _block(self, table: Table, rows: int, first: int) -> Block:
+        end = min(first + rows, table.length)
+        return Block(*self.columns(table, first, end), None if end == table.length else (end,))
 
     def seek(self, time_us: int) -> Position | None:
         try:
@@ -143,29 +163,35 @@ class ArrayDecoder(Decoder):
                 "It holds no events: arrays or fields named t, x, y and p, or four columns."
             )
         if self.layout is None and table.length:
-            sample = (
-                table.rows(0, min(_SAMPLE_ROWS, table.length))
-                if not table.names or self.options.columns
-                else []
-            )
-            self.layout = find_layout(table.names, _numeric(sample), self.options)
+            needs_sample = not table.names or self.options.columns
+            readers = table.rows(0, min(_SAMPLE_ROWS, table.length)) if needs_sample else []
+            self.layout = find_layout(table.names, list(map(_numbers, readers)), self.options)
         return table
 
     def columns(self, table: Table, first: int, end: int) -> Columns:
         assert self.layout is not None
-        every = table.rows(first, end)
-        t, x, y, p = _numeric([every[place] for place in self.layout.places])
-        times = _microseconds(t, self.layout.unit)
+        places, readers = self.layout.places, table.rows(first, end)
+        converters = self._times, partial(_pixels, "x"), partial(_pixels, "y"), polarities
+        t, x, y, p = parallel_map(
+            lambda role: converters[role](_numbers(readers[places[role]])),
+            range(4),
+            self.columns_at_once if end - first >= _THREADED_ROWS else 1,
+        )
+        return t, x, y, p
+
+    def _times(self, stored: np.ndarray) -> np.ndarray:
+        assert self.layout is not None
+        times = _microseconds(stored, self.layout.unit)
         if self.offset_us:
             times += self.offset_us
-        return times, _pixels(x, "x"), _pixels(y, "y"), polarities(p)
+        return times
 
 
-def _numeric(columns: list[np.ndarray]) -> list[np.ndarray]:
-    for column in columns:
-        if column.dtype.kind not in "biuf" or column.ndim != 1:
-            raise SpikingError(f"Its columns must be plain numbers, not {column.dtype}.")
-    return columns
+def _numbers(read: Callable[[], np.ndarray]) -> np.ndarray:
+    column = read()
+    if column.dtype.kind not in "biuf" or column.ndim != 1:
+        raise SpikingError(f"Its columns must be plain numbers, not {column.dtype}.")
+    return column
 
 
 def _microseconds(t: np.ndarray, unit: str | None) -> np.ndarray:
@@ -184,7 +210,7 @@ def _microseconds(t: np.ndarray, unit: str | None) -> np.ndarray:
     return times.astype(np.int64)
 
 
-def _pixels(column: np.ndarray, name: str) -> np.ndarray:
+def _pixels(name: str, column: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         pixels = np.require(column, np.int32, ["C", "W", "A"])
     if not np.can_cast(column.dtype, np.int32) and (pixels != column).any():

@@ -1,12 +1,12 @@
-"""Regrouping a decoder's blocks as chunks whose spans follow on."""
+"""Regrouping a decoder's blocks as chunks whose spans follow on, and chunks for a writer."""
 
 from collections.abc import Iterator
 from typing import SupportsIndex
 
 import numpy as np
 
-from spiking.events import Events, Sensor
-from spiking.io.decoder import Block, empty_columns
+from spiking.events import Clip, Events, Sensor
+from spiking.io.decoder import Block, Columns, empty_columns
 
 
 def consecutive_chunks(
@@ -60,6 +60,14 @@ def consecutive_chunks(
         end_us = int(last[0][-1]) + 1 if len(last[0]) else cursor
         end_us = end_us if stored[1] is None else max(stored[1], end_us)
     yield _chunk(last, sensor, cursor, end_us)
+
+
+def pieces(clip: Clip, rows: int) -> Iterator[Columns]:
+    """Views of the clip's columns, with 1 to `rows` events each."""
+    for chunk in clip.chunks():
+        for first in range(0, len(chunk), rows):
+            part = slice(first, first + rows)
+            yield chunk.t[part], chunk.x[part], chunk.y[part], chunk.p[part]
 
 
 def _rows(

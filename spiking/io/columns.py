@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class Layout(NamedTuple):
 
 def named_layout(names: Sequence[str]) -> Layout | None:
     """The layout that these headings give, if they name each of the four columns once."""
+    return _named_layout(tuple(names))
+
+
+@lru_cache(maxsize=64)  # a data set's files all have the same few names
+def _named_layout(names: tuple[str, ...]) -> Layout | None:
     found: dict[str, list[int]] = {role: [] for role in _NAMES}
     unit = None
     for place, name in enumerate(names):

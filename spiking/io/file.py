@@ -204,6 +204,7 @@ class EventFile:
                     if outside <= sound:
                         sound = outside
                         fault = f"lies at x = {x[sound]}, y = {y[sound]}, outside {width}x{height}."
+                        fault += " Check the size that you gave (--size)." * bool(self.options.size)
                 if fault:
                     block = Block(t[:sound], x[:sound], y[:sound], p[:sound], (-1,))
                     right, bottom = int(block.x.max(initial=0)), int(block.y.max(initial=0))

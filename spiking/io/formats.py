@@ -18,6 +18,7 @@ _BY_CONTENT = {
     b"PK\x03\x04": "npy.Npz",
     b"MATLAB ": "matlab.Mat",
 }
+_PROPHESEE_TEXT = re.compile(rb"% [^\x00-\x08]*")
 _BY_PROPHESEE_HEADER = {
     re.compile(rb"^% (data file containing|version 2\b)", re.I | re.M): "prophesee.Dat",
     re.compile(rb"^% (evt 3\.0|format evt3\b)", re.I | re.M): "prophesee.Evt3",
@@ -37,9 +38,9 @@ def open_decoder(path: str, options: ReadOptions) -> Decoder:
     if not head:
         raise SpikingError("The file is empty. Remove it, or copy it again.")
     name = next((name for mark, name in _BY_CONTENT.items() if head.startswith(mark)), None)
-    if name is None and head.startswith(b"% "):
+    if name is None and (text := _PROPHESEE_TEXT.match(head)):
         name = next(
-            (name for line, name in _BY_PROPHESEE_HEADER.items() if line.search(head)), None
+            (name for line, name in _BY_PROPHESEE_HEADER.items() if line.search(text[0])), None
         )
     if head.startswith(b"version https://git-lfs"):
         raise SpikingError("This is only a Git LFS pointer. Fetch the file with `git lfs pull`.")

@@ -1,9 +1,10 @@
 """HDF5: DSEC's layout, plain t, x, y and p, and the files that we write."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import h5py
 import hdf5plugin  # noqa: F401  (registers Blosc, with which DSEC is compressed)
@@ -14,10 +15,11 @@ from spiking.events import Clip
 from spiking.io.arrays import ArrayDecoder, Table, table_among
 from spiking.io.columns import Layout, named_layout
 from spiking.io.decoder import ReadOptions, checked_sensor
+from spiking.io.hdf5_columns import ColumnMap, MappedColumn, column_map
 
 FORMAT_VERSION = 1
 _STORED_TYPES = {"t": "<i8", "x": "<u2", "y": "<u2", "p": "u1"}
-_ROWS_PER_CHUNK = 2**14
+_ROWS_PER_CHUNK = 2**16
 
 
 class Hdf5(ArrayDecoder):
@@ -26,18 +28,25 @@ class Hdf5(ArrayDecoder):
 
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
         super().__init__(path, head, options)
-        try:
-            with h5py.File(path, locking=False) as file:
-                group = _event_group(file)
-                self.group_name = group.name
-                self._note({**file.attrs, **group.attrs})
-                for owner in (file, group):
-                    if "t_offset" in owner:
-                        self.offset_us = int(owner["t_offset"][(0,) * owner["t_offset"].ndim])
-        except SpikingError:
-            raise
-        except self.faults as error:
-            raise SpikingError(f"It is cut off or damaged ({error}). Copy it again.") from error
+        with self.reading_header(), h5py.File(path, locking=False) as file:
+            group, datasets = _event_group(file)
+            self.group_name, self.maps = group.name, self._maps(datasets)
+            if self.maps:
+                self.blocks_at_once = 2
+            else:
+                self.columns_at_once, self.cache_bytes = 1, _cache_bytes(datasets.values())
+            self._note({**file.attrs, **group.attrs})
+            for owner in (file, group):
+                if "t_offset" in owner:
+                    self.offset_us = int(owner["t_offset"][(0,) * owner["t_offset"].ndim])
+
+    def _maps(self, datasets: dict[str, h5py.Dataset]) -> dict[str, ColumnMap] | None:
+        """Of t, x, y and p, if they are columns that can be read without the library."""
+        with suppress(*self.faults):  # then the library meets the damage, at the row where it is
+            if layout := named_layout(names := list(datasets)):
+                maps = {names[at]: column_map(datasets[names[at]]) for at in layout.places}
+                return None if None in maps.values() else cast(dict[str, ColumnMap], maps)
+        return None
 
     def _note(self, facts: dict) -> None:
         if facts.get("spiking_format", 0) > FORMAT_VERSION:
@@ -51,8 +60,16 @@ class Hdf5(ArrayDecoder):
 
     @contextmanager
     def opened(self) -> Iterator[Table | None]:
-        # Rows are read once and in order, so HDF5's cache of chunks would only add a copy.
-        with h5py.File(self.path, locking=False, rdcc_nbytes=0) as file:
+        if self.maps:
+            with ExitStack() as files:
+                yield table_among(
+                    {
+                        name: MappedColumn(files.enter_context(open(self.path, "rb")), where)
+                        for name, where in self.maps.items()
+                    }
+                )
+            return
+        with h5py.File(self.path, locking=False, rdcc_nbytes=self.cache_bytes) as file:
             datasets = _datasets(file[self.group_name])
             table = table_among(datasets)
             for name in (table.names or datasets) if table else ():
@@ -67,6 +84,12 @@ def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
     }
 
 
+def _cache_bytes(datasets: Iterable[h5py.Dataset]) -> int:
+    """Rows are read once and in order, so a cache pays only for chunks that span our blocks."""
+    sizes = [math.prod(one.chunks) * one.dtype.itemsize for one in datasets if one.chunks]
+    return max((size for size in sizes if size > 2**20), default=0)
+
+
 def _is_written(dataset: h5py.Dataset) -> bool:
     """HDF5 reads what was never stored as zeros, however much a header claims."""
     if dataset.chunks is None:
@@ -75,29 +98,35 @@ def _is_written(dataset: h5py.Dataset) -> bool:
     return dataset.id.get_num_chunks() >= needed
 
 
-def _event_group(file: h5py.File) -> h5py.Group:
+def _event_group(file: h5py.File) -> tuple[h5py.Group, dict[str, h5py.Dataset]]:
     """`events` or the root if it holds events, else the one other group that does."""
 
-    def holds_events(item: object) -> bool:
+    def holding_events(item: object) -> dict[str, h5py.Dataset]:
         datasets = _datasets(item) if isinstance(item, h5py.Group) else {}
-        return "events" in datasets or named_layout(list(datasets)) is not None
+        return datasets if "events" in datasets or named_layout(list(datasets)) else {}
 
     for group in (file.get("events"), file):
-        if holds_events(group):
-            return group
+        if datasets := holding_events(group):
+            return group, datasets
     found: list[h5py.Group] = []
-    file.visititems(lambda _, item: found.append(item) if holds_events(item) else None)
+    file.visititems(lambda _, item: found.append(item) if holding_events(item) else None)
     if len(found) > 1:
         names = ", ".join(group.name for group in found[:3])
         raise SpikingError(
             f"It holds several recordings ({names}). Save each in a file of its own."
         )
-    return found[0] if found else file
+    return (found[0], _datasets(found[0])) if found else (file, {})
+
+
+def _chunk_rows(events: int) -> int:
+    """The last chunk is stored whole, so the events are shared out evenly."""
+    return max(math.ceil(events / max(math.ceil(events / _ROWS_PER_CHUNK), 1)), 1)
 
 
 def write_hdf5(path: Path, clip: Clip, simulated: bool) -> int:
     """`events/t`, `x`, `y` and `p`, with checksums. Size and span are attributes of the file."""
     count, start_us = 0, None
+    chunk_rows = _chunk_rows(len(clip)) if isinstance(clip, Sized) else _ROWS_PER_CHUNK
     with h5py.File(path, "w") as file:
         columns = {}
         for chunk in clip.chunks():
@@ -109,7 +138,7 @@ def write_hdf5(path: Path, clip: Clip, simulated: bool) -> int:
                         (0,),
                         dtype,
                         maxshape=(None,),
-                        chunks=(_ROWS_PER_CHUNK,),
+                        chunks=(chunk_rows,),
                         fletcher32=True,
                     )
                     for name, dtype in _STORED_TYPES.items()

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatReadError
 
-from spiking.errors import SpikingError
 from spiking.events import Sensor
 from spiking.io.arrays import ArrayDecoder, Table, table_among
 from spiking.io.clock import MAX_JITTER_US
@@ -29,14 +28,12 @@ class Mat(ArrayDecoder):
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
         super().__init__(path, head, options)
         self.is_hdf5 = head.startswith(b"MATLAB 7.3")
-        try:
+        with self.reading_header():
             if self.is_hdf5:
                 with self._hdf5_arrays() as arrays:
                     shapes = [array.shape[::-1] for array in arrays.values()]
             else:
                 shapes = [shape for _, shape, _ in whosmat(path, appendmat=False)]
-        except self.faults as error:
-            raise SpikingError(f"It is cut off or damaged ({error}). Copy it again.") from error
         if len(shapes) == 1 and shapes[0][1:] == (6,) and options.columns is None:
             self.layout, self.sensor = _DAT2MAT, _DVS128
 

@@ -3,10 +3,9 @@
 import math
 import os
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from threading import Lock
 from tokenize import TokenError
 from typing import IO
 
@@ -16,10 +15,10 @@ from numpy.lib import format as npy
 from spiking.errors import SpikingError
 from spiking.io.arrays import ArrayDecoder, Table, table_among
 from spiking.io.decoder import ReadOptions, checked_sensor
-from spiking.io.threads import shared_map
+from spiking.io.zip_members import InflateError, open_member
 
 _FAULTS = (ValueError, EOFError, SyntaxError, TokenError, TypeError, NotImplementedError)
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, OSError, RuntimeError)
+_ZIP_FAULTS = (zipfile.BadZipFile, InflateError, OSError, RuntimeError, OverflowError)
 # Deflate cannot shrink anything further than this.
 _MOST_COMPRESSION = 1032
 
@@ -39,7 +38,7 @@ class _StoredArray:
             raise ValueError("a negative length")
         self.start = stream.tell()
         # A stream for each run of values, since going back in a compressed one starts it again.
-        self.streams = {0: stream}
+        self.streams, self.lock = {0: stream}, Lock()
 
     def __getitem__(self, key: slice | tuple[int, slice]) -> np.ndarray:
         rows, columns = self.shape[0], math.prod(self.shape[1:])
@@ -56,13 +55,12 @@ class _StoredArray:
     def run(self, lane: int, first: int, end: int) -> np.ndarray:
         if self.start + end * self.dtype.itemsize > self.stream_bytes:
             raise EOFError(f"it ends at byte {self.stream_bytes:,}")
-        if lane not in self.streams:
-            self.streams[lane] = self.open_stream()
         data = np.empty((end - first) * self.dtype.itemsize, np.uint8)
-        self.streams[lane].seek(self.start + first * self.dtype.itemsize)
-        for at in range(0, len(data), 2**20):  # a zip member is copied once more, so piece by piece
-            piece = data[at : at + 2**20]
-            if self.streams[lane].readinto(piece.data) != len(piece):  # type: ignore[attr-defined]
+        with self.lock:
+            if lane not in self.streams:
+                self.streams[lane] = self.open_stream()
+            self.streams[lane].seek(self.start + first * self.dtype.itemsize)
+            if self.streams[lane].readinto(data.data) != len(data):  # type: ignore[attr-defined]
                 raise EOFError("it ends early")
         return data.view(self.dtype)
 
@@ -70,6 +68,7 @@ class _StoredArray:
 class Npy(ArrayDecoder):
     name = "an array"
     faults = _FAULTS
+    blocks_at_once = 2
 
     @contextmanager
     def opened(self) -> Iterator[Table | None]:
@@ -86,33 +85,32 @@ class Npz(ArrayDecoder):
 
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
         super().__init__(path, head, options)
-        try:
-            with self._arrays(("width.npy", "height.npy")) as arrays:
-                if len(arrays) == 2:
-                    sides = (int(arrays[side].run(0, 0, 1)[0]) for side in ("width", "height"))
-                    self.sensor = checked_sensor(*sides)
-        except SpikingError:
-            raise
-        except (*self.faults, OverflowError) as error:
-            raise SpikingError(f"It is cut off or damaged ({error}). Copy it again.") from error
+        with self.reading_header(), zipfile.ZipFile(path) as archive:
+            self.members = {
+                member.filename.removesuffix(".npy"): member
+                for member in archive.infolist()
+                if member.filename.endswith(".npy")
+            }
+            if self.members.keys() >= {"width", "height"}:
+                with self._arrays(["width", "height"]) as sides:
+                    self.sensor = checked_sensor(
+                        *(int(one.run(0, 0, 1)[0]) for one in sides.values())
+                    )
 
     @contextmanager
     def opened(self) -> Iterator[Table | None]:
-        with self._arrays() as arrays:
-            yield table_among(arrays, shared_map)
+        with self._arrays(self.members) as arrays:
+            yield table_among(arrays)
 
     @contextmanager
-    def _arrays(self, only: tuple[str, ...] = ()) -> Iterator[dict[str, _StoredArray]]:
-        with zipfile.ZipFile(self.path) as archive, ExitStack() as streams:
+    def _arrays(self, names: Iterable[str]) -> Iterator[dict[str, _StoredArray]]:
+        most_bytes = os.path.getsize(self.path) * _MOST_COMPRESSION
+        with ExitStack() as streams:
 
-            def open_member(member: zipfile.ZipInfo) -> IO[bytes]:
-                return streams.enter_context(archive.open(member))
-
-            most_bytes = os.path.getsize(self.path) * _MOST_COMPRESSION
-            yield {
-                member.filename.removesuffix(".npy"): _StoredArray(
-                    partial(open_member, member), min(member.file_size, most_bytes)
+            def array(member: zipfile.ZipInfo) -> _StoredArray:
+                return _StoredArray(
+                    lambda: streams.enter_context(open_member(self.path, member)),
+                    min(member.file_size, most_bytes),
                 )
-                for member in archive.infolist()
-                if (member.filename in only if only else member.filename.endswith(".npy"))
-            }
+
+            yield {name: array(self.members[name]) for name in names}

@@ -4,7 +4,6 @@ import codecs
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -31,7 +30,7 @@ from spiking.io.decoder import (
     empty_columns,
     first_rows,
 )
-from spiking.io.threads import shared_map, usable_threads
+from spiking.parallel import FEW_THREADS, parallel_map
 
 _SAMPLE_BYTES = 2**16
 _SAMPLE_ROWS = 200
@@ -115,25 +114,22 @@ class Text(Decoder):
         whole_times = self.unit in (None, "us", "ns") and not self.options.time_unit
         style = ord(self.separator), self.roles, _DECIMAL_PLACES[self.unit or "us"], whole_times
 
-        def parse(text: bytes) -> tuple[Columns, int, int, int]:
+        def parse(piece: tuple[bytes, bool]) -> tuple[Columns, int, int, int, bytes, bool]:
+            text = piece[0]
             data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
             columns = empty_columns(rows.count_line_ends(data))
             count, used, lines, fault = rows.parse(data, *style, *columns)
-            return first_rows(columns, count), used, lines, fault
+            t, x, y, p = first_rows(columns, count)
+            return (t, x, y, polarities(p)), used, lines, fault, *piece
 
         with open(self.path, "rb") as file:
             file.seek(offset)
-            pieces = _whole_lines(file, size)
-            while batch := list(islice(pieces, 2 * usable_threads())):
-                parsed = shared_map(parse, [text for text, _ in batch])
-                for (text, is_last), ((t, x, y, p), used, lines, fault) in zip(
-                    batch, parsed, strict=True
-                ):
-                    offset, line = offset + used, line + lines
-                    resume = None if is_last and not fault else (offset, line)
-                    yield Block(t, x, y, polarities(p), resume)
-                    if fault:
-                        raise _error(fault, line, text[used : used + 80])
+            parsed = parallel_map(parse, _whole_lines(file, size), FEW_THREADS)
+            for columns, used, lines, fault, text, is_last in parsed:
+                offset, line = offset + used, line + lines
+                yield Block(*columns, None if is_last and not fault else (offset, line))
+                if fault:
+                    raise _error(fault, line, text[used : used + 80])
 
 
 def _error(fault: int, line: int, text: bytes) -> SpikingError:
@@ -163,8 +159,10 @@ def _whole_lines(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         cells = [cell.strip('"') for cell in re.sub(r"\s+(?=[(\[])", "", line).split()]
+    elif '"' in line:
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
     else:
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+        cells = list(map(str.strip, line.split(separator)))
     while cells and not cells[-1]:
         cells.pop()
     return cells

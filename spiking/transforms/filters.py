@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from spiking.errors import SpikingError
-from spiking.events import COLUMN_TYPES, MAX_SENSOR_SIDE, Clip, Events, Sensor
+from spiking.events import MAX_SENSOR_SIDE, Clip, Events, Sensor
 from spiking.io import as_clip
+from spiking.io.decoder import empty_columns
 from spiking.transforms import kernels
 
 # A kernel, and what it takes after the given and the kept columns.
@@ -68,8 +69,8 @@ class Filters:
         return x, y, width, height
 
     def sensor_after(self, sensor: Sensor) -> Sensor:
-        width, height = (-(-side // self.binning) for side in self.region(sensor)[2:])
-        return Sensor(width, height)
+        _, _, width, height = self.region(sensor)
+        return Sensor(-(-width // self.binning), -(-height // self.binning))
 
 
 class Filtering:
@@ -78,14 +79,12 @@ class Filtering:
     def __init__(self, filters: Filters, sensor: Sensor) -> None:
         self._given, self.sensor = sensor, filters.sensor_after(sensor)
         self._binning = filters.binning
-        left, top, width, height = filters.region(sensor)
+        width, height = filters.region(sensor)[2:]
         self._passes: list[Pass] = []
         if filters.hot_pixels:
             self._passes.append((kernels.keep_masked, (_mask(filters.hot_pixels, sensor),)))
         if filters.crop:
-            columns = places(np.arange(sensor.width) - left, width)
-            rows = places(np.arange(sensor.height) - top, height)
-            self._passes.append((kernels.keep_moved, (columns, rows)))
+            self._passes.append((kernels.keep_moved, _cropped(filters.crop, sensor)))
         for kernel, time_us in (
             (kernels.keep_rested, filters.refractory_us),
             (kernels.keep_supported, filters.background_us),
@@ -137,13 +136,19 @@ def run_passes(passes: Sequence[Pass], events: Events) -> kernels.Columns:
     """The columns that are left. The first pass copies, and later ones work in place."""
     columns: Any = events.t, events.x, events.y, events.p
     if passes:
-        kept = tuple([np.empty(len(events), dtype) for dtype in COLUMN_TYPES.values()])
+        kept = empty_columns(len(events))
         for kernel, settings in passes:
-            count = kernel(columns, kept, *settings)
-            columns = tuple([column[:count] for column in kept])
             for column in columns:
-                column.flags.writeable = False  # as in Events, so that a kernel is compiled once
+                column.setflags(write=False)  # as in Events, so that a kernel is compiled once
+            count = kernel(columns, kept, *settings)
+            columns = kept[0][:count], kept[1][:count], kept[2][:count], kept[3][:count]
     return columns
+
+
+@lru_cache(maxsize=4)
+def _cropped(crop: Sequence[int], sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
+    x, y, width, height = crop
+    return places(np.arange(sensor.width) - x, width), places(np.arange(sensor.height) - y, height)
 
 
 @lru_cache(maxsize=4)

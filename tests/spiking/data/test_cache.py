@@ -75,12 +75,11 @@ from spiking.data import cache
 
 def encode(clip):
     if clip.path.endswith("3.bin") and sys.argv[1] == "die":
-        while not cache.cache_folder().exists() or not os.listdir(cache.cache_folder()):
-            pass
         os._exit(9)
     return np.full(10**5, int(clip.path[-5]))
 
 cache.SPILL_BYTES = 0
+cache.parallel_map = map  # so that the draft is begun before the last clip
 clips = [Recording(f"{x}.bin", (9, 1)) for x in range(4)]
 print([int(array.mean()) for array in cache.cached(clips, "a", encode)])
 """

@@ -32,7 +32,8 @@ def originals(folder):
     write(folder / "a.csv", events)
     np.save(folder / "a.npy", as_array(events))
     np.savez_compressed(folder / "a.npz", t=events.t, x=events.x, y=events.y, p=events.p)
-    for name in ("a.aedat4", "a.csv", "a.npy", "a.npz"):
+    np.savez(folder / "stored.npz", events=as_array(events))
+    for name in ("a.aedat4", "a.csv", "a.npy", "a.npz", "stored.npz"):
         yield name, (folder / name).read_bytes()
 
 

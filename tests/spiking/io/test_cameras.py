@@ -247,6 +247,12 @@ def test_bad_files_get_one_clear_message(tmp_path, name, content, message):
     assert name in str(raised.value)
 
 
+def test_a_given_size_that_is_too_small_is_named(tmp_path):
+    (path := tmp_path / "a.bin").write_bytes(event_files.atis(Events([0], [10], [30], [1])))
+    with pytest.raises(SpikingError, match=r"outside 20x20\. Check the size that you gave"):
+        read(path, size=(20, 20))
+
+
 def test_a_given_size_must_match_a_stored_one(tmp_path):
     with pytest.raises(SpikingError, match="346x260 sensor"):
         read(saved(tmp_path / "a.dat", RING), size=(640, 480))

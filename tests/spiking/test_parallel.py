@@ -1,0 +1,62 @@
+import multiprocessing
+import threading
+from itertools import count, islice
+from time import sleep
+
+import pytest
+
+from spiking.parallel import core_count, parallel_map
+
+needs_two_cores = pytest.mark.skipif(core_count() < 2, reason="there is only one core")
+
+
+def slowly_squared(number):
+    sleep(number % 3 / 1000)
+    return number**2
+
+
+def test_maps_within_maps_keep_their_order():
+    sums = parallel_map(lambda n: list(parallel_map(slowly_squared, range(n))), range(20))
+    assert list(sums) == [[k**2 for k in range(n)] for n in range(20)]
+
+
+@needs_two_cores
+def test_two_items_run_at_the_same_time():
+    both = threading.Barrier(2, timeout=60)
+    assert sorted(parallel_map(lambda _: both.wait(), "ab")) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("work", "items"),
+    [(lambda n: 6 // n, lambda: [3, 2, 0, 1]), (abs, lambda: (6 // n for n in [3, 2, 0, 1]))],
+)
+def test_an_error_in_the_work_or_the_items_comes_in_its_turn(work, items):
+    results = parallel_map(work, items())
+    assert list(islice(results, 2)) == [2, 3]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
+def test_a_closed_map_has_stayed_close_behind_and_left_nothing_running():
+    begun, ended = [], []
+
+    def work(number):
+        begun.append(number)
+        sleep(0.005)
+        ended.append(number)
+
+    results = parallel_map(work, count(), most_threads=2)
+    next(results)
+    results.close()
+    assert sorted(begun) == sorted(ended)
+    assert max(begun) <= 8
+
+
+@needs_two_cores
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_gets_helpers_of_its_own():
+    test_two_items_run_at_the_same_time()
+    child = multiprocessing.get_context("fork").Process(target=test_two_items_run_at_the_same_time)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
