@@ -15,6 +15,8 @@ from spiking.cli.options import (
     parse_duration,
     reads_files,
 )
+from spiking.cli.settings import configured_models
+from spiking.errors import SpikingError
 
 
 @reads_files
@@ -22,7 +24,7 @@ def compare(
     data: Annotated[str, typer.Argument(help=DATA_HELP)] = "digits",
     models: Annotated[str, typer.Option(metavar="A,B", help="Model names.")] = "snn,cnn",
     test: Annotated[
-        str | None, typer.Option(metavar="DATA", help="Test on this, and train on DATA.")
+        str | None, typer.Option(metavar="DATA", help="A separate data set to test on.")
     ] = None,
     folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate.")] = None,
     out: Annotated[
@@ -54,7 +56,6 @@ def compare(
     """
     from rich.console import Console
 
-    from spiking.cli.settings import configured_models
     from spiking.data import dataset
     from spiking.evaluate import comparison
     from spiking.evaluate.folder import file_name
@@ -62,6 +63,8 @@ def compare(
     from spiking.evaluate.workers import cluster as on_dask
     from spiking.report import write_report
 
+    if out and out.suffix.lower() in (".html", ".json", ".csv") and not out.is_dir():
+        raise SpikingError(f"--out takes a folder, which gets report.html and the rest, not {out}.")
     chosen = configured_models(models, seed, settings, sweeps)
     clip_us = parse_duration(clip)
     opened = dataset(data, clip_us=clip_us, **reading)

@@ -29,7 +29,11 @@ def convert(
     if target.exists() and not force:
         raise SpikingError(f"{target} exists. Give another name, or replace it with --force.")
     recording = Recording(source, start_us=start_us, end_us=end_us, **reading)
-    typer.echo(f"Wrote {write(target, recording):,} events to {target}.")
+    count = write(target, recording)
+    typer.echo(f"Wrote {count:,} events to {target}.")
+    if not count and (start_us, end_us) != (None, None):
+        first_us, last_us = recording.origin.span()
+        typer.echo(f"Times are on the file's own clock, which runs from {first_us} to {last_us}.")
     if target.suffix.lower() == ".csv" and recording.sensor.declared:
         typer.echo(f"CSV stores no sensor size: read it with --size {recording.sensor}.")
     if recording.modalities:

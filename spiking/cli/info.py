@@ -1,7 +1,9 @@
 """`spiking info`."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,11 +22,17 @@ if TYPE_CHECKING:
 
 # The same facts for a script and for a reader.
 Description = tuple[dict[str, Any], list["str | Table"]]
+_RESULTS = {"runs", "models", "earlier"}
 
 
 @reads_files
 def info(
-    source: Annotated[str, typer.Argument(help="A recording, a data set or a model file.")],
+    source: Annotated[
+        str,
+        typer.Argument(
+            help="A recording, a data set, a model's file or name, or a comparison's folder."
+        ),
+    ],
     as_json: AsJSON = False,
     out: Annotated[
         Path | None,
@@ -37,7 +45,7 @@ def info(
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
-    """Describe a recording, a data set or a trained model.
+    """Describe a recording, a data set, a model or a comparison.
 
     A data set is also checked: damaged files and leaks are listed, and make the exit status 1.
     """
@@ -47,12 +55,13 @@ def info(
     from spiking.evaluate.survey import survey
     from spiking.evaluate.tables import say
 
-    if out and (out.suffix.lower() != ".html" or is_model_file(source)):
+    describe = _describer(source)
+    if out and (out.suffix.lower() != ".html" or describe):
         raise SpikingError("--out takes an .html file, for a recording or a data set.")
     clip_us, surveyed = parse_duration(clip), None
-    findings = check(source, **reading) if is_dataset(source) else None
-    if is_model_file(source):
-        facts, parts = _model(source)
+    findings = check(source, **reading) if not describe and is_dataset(source) else None
+    if describe:
+        facts, parts = describe(source)
     elif findings and not findings.readable:
         facts, parts = {"name": source}, []
     elif isinstance(opened := open_source(source, clip_us, reading), Dataset):
@@ -80,6 +89,20 @@ def info(
         )
 
 
+def _describer(source: str) -> Callable[[str], Description] | None:
+    """For what is neither a recording nor a data set."""
+    path = Path(source)
+    if is_model_file(source):
+        return _model
+    if not path.exists() and entry_points(group="spiking.models", name=source):
+        return _untrained_model
+    # Results may have been written into the data's own folder, which then still means the data.
+    is_results = path.is_dir() and {one.name for one in path.iterdir() if one.is_dir()} <= _RESULTS
+    if path.name == "results.json" or (is_results and (path / "results.json").is_file()):
+        return _comparison
+    return None
+
+
 def _recording(recording: "Recording") -> Description:
     from spiking.evaluate import summary
     from spiking.evaluate.statistics import statistics
@@ -89,13 +112,12 @@ def _recording(recording: "Recording") -> Description:
     values, rhythm, sensor = statistics(recording)._asdict(), spectrum(recording), recording.sensor
     start_us = next(recording.chunks()).start_us
     facts = {"path": str(recording), **_shared_facts(sensor, recording.simulated, rhythm)}
-    size = f"{sensor} pixels" + " (from the events: the file stores no size)" * (
-        not sensor.declared
-    )
+    guessed = "" if sensor.declared else " (from the events: the file stores no size)"
     rate = quantity(values["events"] / max(values["duration_us"], 1) * 1e6)
     return facts | {"start_us": start_us} | values, [
         f"{recording}{' (simulated)' * recording.simulated}",
-        f"{size}, {rate} events a second, from {start_us:,} µs",
+        f"{sensor} pixels{guessed}, {rate} events a second, from {start_us:,} µs",
+        "It also holds grey frames." * bool(recording.modalities),
         summary.clip_table(values),
         f"Spectrum: {summary.refresh_line(rhythm)}.",
     ]
@@ -135,9 +157,7 @@ def _shared_facts(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") -> di
 
 
 def _model(path: str) -> Description:
-    from importlib.metadata import entry_points
-
-    from spiking.evaluate.tables import Table, counted, written
+    from spiking.evaluate.tables import counted
     from spiking.models.file import read_model
 
     stored = read_model(path)
@@ -147,9 +167,34 @@ def _model(path: str) -> Description:
     facts = {"path": path, "model": name, "width": width, "height": height}
     facts |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
     trained = f", trained for {counted(len(stored.history), 'epoch')}" * bool(stored.history)
-    settings = [[key, written(value)] for key, value in stored.parameters.items()]
     return facts, [
         f"{path}: {name} for {width}x{height} pixels, {values:,} stored values{trained}",
         f"{counted(len(stored.classes), 'class')}: {', '.join(map(str, stored.classes))}",
-        Table(["Setting", "Value"], settings),
+        _settings_table(stored.parameters, "Value"),
     ]
+
+
+def _untrained_model(name: str) -> Description:
+    from spiking.models import model
+
+    untrained = model(name)
+    settings = untrained.get_params(deep=False)
+    purpose = (type(untrained).__doc__ or "").strip().partition("\n")[0]
+    return {"model": name, "settings": settings}, [
+        f"{name}: {purpose}",
+        _settings_table(settings, "Default"),
+        f"Change one with --set {name}.NAME=VALUE.",
+    ]
+
+
+def _settings_table(settings: dict[str, Any], title: str) -> "Table":
+    from spiking.evaluate.tables import Table, written
+
+    return Table(["Setting", title], [[key, written(value)] for key, value in settings.items()])
+
+
+def _comparison(path: str) -> Description:
+    from spiking.evaluate import Results
+
+    results = Results.load(path)
+    return json.loads(results.json()), [str(results)]

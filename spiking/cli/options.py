@@ -27,7 +27,8 @@ Settings = Annotated[
     typer.Option(
         "--set",
         metavar="MODEL.NAME=VALUE",
-        help="Set a parameter, such as snn.epochs=5; without MODEL, in every model that has it.",
+        help="Set a parameter, such as snn.epochs=5; without MODEL, in every model that has it. "
+        "`spiking info MODEL` lists them.",
     ),
 ]
 Cluster = Annotated[

@@ -1,6 +1,7 @@
 """`spiking predict`."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from spiking.cli.options import AsJSON, ClipLength, parse_duration, reads_files
 @reads_files
 def predict(
     model: Annotated[Path, typer.Argument(help="A file from `spiking train` or `compare`.")],
-    files: Annotated[list[str], typer.Argument(help="Recordings.")],
+    files: Annotated[list[str], typer.Argument(help="Recordings, or folders of them.")],
     as_json: AsJSON = False,
     clip: ClipLength = None,
     **reading: Any,
@@ -22,13 +23,15 @@ def predict(
     Where the model has no answer, as when nothing fires, the JSON label is null.
     """
     from spiking.data import Recording
+    from spiking.data.folders import recordings_under
     from spiking.models import load
 
     clip_us = parse_duration(clip)
     trained = load(model)
     rows: list[dict[str, Any]] = []
     clips = []
-    for path in files:
+    listed = (recordings_under(name) if Path(name).is_dir() else [name] for name in files)
+    for path in chain.from_iterable(listed):
         recording = Recording(path, **reading)
         for piece in [recording] if clip_us is None else recording.clips(clip_us):
             span = {} if clip_us is None else {"start_us": piece.start_us, "end_us": piece.end_us}

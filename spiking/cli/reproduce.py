@@ -7,11 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
-from spiking.cli.options import Cluster, Seed, Settings, Workers
+from spiking.cli.options import (
+    ClipLength,
+    Cluster,
+    Seed,
+    Settings,
+    Workers,
+    parse_duration,
+    reads_files,
+)
+from spiking.cli.settings import assignments
 from spiking.errors import SpikingError, unknown
 from spiking.papers import PAPERS
 
 
+@reads_files
 def reproduce(
     paper: Annotated[str, typer.Argument(help=f"One of: {', '.join(PAPERS)}.")],
     data: Annotated[
@@ -33,14 +43,17 @@ def reproduce(
         bool, typer.Option("--quick", help="A small trial, to check the data and the set-up.")
     ] = False,
     settings: Settings = None,
+    clip: ClipLength = None,
     seed: Seed = 0,
     cluster: Cluster = None,
     workers: Workers = None,
+    **reading: Any,
 ) -> None:
     """Make a paper's tables and figures, with its numbers beside ours.
 
     Run it again to resume: finished runs with the same data and settings are not repeated.
     """
+    from spiking.data import dataset
     from spiking.evaluate import cluster as on_dask
 
     if (name := paper.lower()) not in PAPERS:
@@ -53,16 +66,8 @@ def reproduce(
     for option in chosen.keys() - signature(run).parameters.keys():
         raise SpikingError(f"The protocol of {name} takes no --{option}. Leave it out.")
     out = out or Path("results", f"{name}-quick" if quick else name)
-    parsed = dict(map(_parse_setting, settings or ()))
+    values = dict(assignments(settings))
+    opened = dataset(data, clip_us=parse_duration(clip), **reading)
     with on_dask(cluster, workers=workers):
-        report = run(data, out, quick=quick, seed=seed, settings=parsed, **chosen)
+        report = run(opened, out, quick=quick, seed=seed, settings=values, **chosen)
     typer.echo(f"Report: {report}")
-
-
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    from spiking.cli.settings import parse_value
-
-    target, _, text = (part.strip() for part in setting.partition("="))
-    if not text:
-        raise SpikingError(f"{setting!r} has no value. Write it like boe-forest.trees=100.")
-    return target, parse_value(text, target)

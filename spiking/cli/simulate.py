@@ -1,13 +1,14 @@
 """`spiking simulate`."""
 
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated, Any
 
 import typer
 
-from spiking.cli.options import Seed, parse_duration, parse_size
+from spiking.cli.options import Seed, parse_size
+from spiking.cli.settings import assignments
 from spiking.errors import SpikingError, unknown
 
 
@@ -42,8 +43,7 @@ def simulate(
     from spiking.simulate import Rig, film_folder
 
     rig = Rig(parse_size(size) or Rig.size, loops, travel, refresh_hz)
-    kinds = {field.name: type(getattr(rig.dvs, field.name)) for field in fields(rig.dvs)}
-    values = dict(_parse_setting(setting, kinds) for setting in settings or ())
+    values = dict(_camera_setting(asdict(rig.dvs), *one) for one in assignments(settings))
     started = perf_counter()
     filmed = film_folder(images, out, rig=replace(rig, dvs=replace(rig.dvs, **values)), seed=seed)
     if filmed.kept:
@@ -56,15 +56,11 @@ def simulate(
         )
 
 
-def _parse_setting(setting: str, kinds: dict[str, type]) -> tuple[str, Any]:
-    name, _, text = (part.strip() for part in setting.partition("="))
-    name = name.replace("-", "_")
-    if name not in kinds:
+def _camera_setting(camera: dict[str, Any], key: str, value: Any) -> tuple[str, Any]:
+    kinds = {name: type(usual) for name, usual in camera.items()}
+    if (name := key.replace("-", "_")) not in kinds:
         raise unknown("camera setting", name, kinds)
-    if name.endswith("_us") and text.endswith("s"):
-        return name, parse_duration(text)
-    try:
-        return name, kinds[name](text)
-    except ValueError as error:
+    if type(value) not in (kinds[name], int):
         number = "a whole number" if kinds[name] is int else "a number"
-        raise SpikingError(f"{name} must be {number}, not {text!r}.") from error
+        raise SpikingError(f"{name} must be {number}, not {value!r}.")
+    return name, kinds[name](value)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spiking.cli.options import DATA_HELP, ClipLength, Seed, Settings, parse_duration, reads_files
+from spiking.cli.settings import configured_models
 from spiking.cli.sources import is_model_file
 from spiking.errors import SpikingError
 
@@ -29,7 +30,6 @@ def train(
     It learns from all of DATA, or from the training part if DATA has a split of its own. Under
     torchrun, the processes share the training.
     """
-    from spiking.cli.settings import configured_models
     from spiking.data import dataset
     from spiking.evaluate.tables import counted, percent
     from spiking.ranks import torchrun

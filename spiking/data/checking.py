@@ -4,12 +4,10 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from hashlib import sha256
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from spiking.data.collection import Dataset
+from spiking.data.copies import EventDigest
 from spiking.data.opening import list_dataset
 from spiking.data.recording import Recording
 from spiking.errors import SpikingError
@@ -54,7 +52,7 @@ class Findings:
 class _Reading(NamedTuple):
     sensor: Sensor
     events: int
-    digest: bytes
+    digest: str
 
 
 def check(source: Any, **reading: Any) -> Findings:
@@ -88,9 +86,9 @@ def check(source: Any, **reading: Any) -> Findings:
 def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _Reading], list[str]]:
     recordings = [data.recordings[row] for row in rows]
     faults = []
-    for recording, modality in {
-        (r, name): 0 for r in recordings for name in r.frame_sources if r.path
-    }:
+    # The clips of one file mostly share their pictures, which need only one look.
+    paired = {source: r for r in recordings if r.path for source in r.frame_sources.items()}
+    for (modality, _), recording in paired.items():
         try:
             recording.frames(modality, 1)
         except SpikingError as error:
@@ -106,21 +104,10 @@ def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _Reading], lis
 
 
 def _read(recording: Recording) -> _Reading:
-    """The digest is of the events, so a copy in another format or on another clock matches."""
-    digests, count, first_us = [sha256() for _ in "txyp"], 0, None
+    digest = EventDigest()
     for chunk in recording.stored_chunks():
-        if len(chunk):
-            first_us = chunk.t[0] if first_us is None else first_us
-            columns = (
-                chunk.t - first_us,
-                chunk.x.astype(np.int16),
-                chunk.y.astype(np.int16),
-                chunk.p,
-            )
-            for digest, column in zip(digests, columns, strict=True):
-                digest.update(column.data)
-            count += len(chunk)
-    return _Reading(chunk.sensor, count, b"".join(digest.digest() for digest in digests))
+        digest.add(chunk)
+    return _Reading(chunk.sensor, digest.events, digest.text())
 
 
 def _odd_sizes(data: Dataset, readings: dict[int, _Reading]) -> list[str]:

@@ -1,6 +1,7 @@
 """Dataset: recordings with their labels, subjects, splits and tags."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -132,6 +133,21 @@ def split_of(name: str) -> str | None:
     words = re.split(r"[^a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     words = [word for word in words if word not in ("", "set", "data", "split")]
     return SPLIT_NAMES.get(words[-1]) if words else None
+
+
+def refuse_lookalikes(kind: str, names: Iterable[str]) -> None:
+    """`Anna` and `anna`, or 01 and 1, would pass for two subjects, and one could be tested on."""
+    seen: dict[str, str] = {}
+    for name in sorted(set(names)):
+        plain = unicodedata.normalize("NFKC", name)
+        number = re.fullmatch(r"0*(\d+)(\.0+)?", plain)
+        # Single letters are real classes in both cases, as in handwriting.
+        key = number[1] if number else plain.casefold() if len(name) > 1 else name
+        if seen.setdefault(key, name) != name:
+            raise SpikingError(
+                f"The {kind}s {seen[key]!r} and {name!r} differ only in case or notation. "
+                "Spell them alike, or make them differ more."
+            )
 
 
 def _split_names(given: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import re
 from spiking.data.collection import split_of
 from spiking.data.layouts import known_layout
 from spiking.data.listing import Entry, Found
+from spiking.data.manifest import meaning_of
 from spiking.errors import SpikingError
 from spiking.files import files_under
 from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else
@@ -15,6 +16,9 @@ _BESIDE = re.compile(
     r"(read_?me|licen[cs]e|copying|citation|changelog)(?![a-z])|annotation_\d+\.bin|.*_labels\.csv",
     re.I,
 )
+# Results that were written inside the data: a file that marks them, and the one that is no clip.
+_OUR_OUTPUT = {r"(results|table\d)\.tex": r"\1.csv", r"deploy\.json": "example.npz"}
+_FIELD = r"\{[A-Za-z_]\w*\}"
 
 
 def folder_entries(folder: str) -> list[Entry]:
@@ -61,6 +65,14 @@ def folder_entries(folder: str) -> list[Entry]:
     return entries
 
 
+def recordings_under(folder: str) -> list[str]:
+    """The paths of a folder's recordings, at any depth."""
+    found = _recordings_among(list(files_under(folder)))
+    if not found:
+        raise SpikingError(f"{folder} holds no recordings: {', '.join(sorted(SUFFIXES))} files.")
+    return [os.path.join(folder, *names) for names, _ in found]
+
+
 def _is_wrapper(names: set[str]) -> bool:
     return len(names) == 1 and not split_of(next(iter(names)))
 
@@ -71,10 +83,17 @@ def _suffix(name: str) -> str:
 
 def _recordings_among(files: Found) -> Found:
     """Files with a recording's suffix. An unusual one is opened, to tell it from notes."""
+    ours = {
+        (*names[:-1], match.expand(companion))
+        for names, _ in files
+        if names[-1].endswith((".tex", ".json"))
+        for pattern, companion in _OUR_OUTPUT.items()
+        if (match := re.fullmatch(pattern, names[-1]))
+    }
     found = [
         (names, path)
         for names, path in files
-        if _suffix(names[-1]) in SUFFIXES and not _BESIDE.match(names[-1])
+        if _suffix(names[-1]) in SUFFIXES and not _BESIDE.match(names[-1]) and names not in ours
     ]
     deepest = max((len(names) for names, _ in found), default=0)
     has_binaries = any(_suffix(names[-1]) not in TEXT_SUFFIXES for names, _ in found)
@@ -94,10 +113,12 @@ def is_pattern(source: str) -> bool:
 def pattern_entries(pattern: str) -> list[Entry]:
     """The files that match a pattern such as `data/{subject}/{label}/*.aedat`.
 
-    `{label}`, `{subject}` and `{split}` say what they name, and any other field is a tag.
-    `*` matches within a name, and `**/` any number of folders.
+    `{label}`, `{subject}` and `{split}` say what they name, also in a manifest's other spellings.
+    Any other field is a tag. `*` matches within a name, and `**/` any number of folders.
     """
-    if "{label}" not in pattern:
+    described_by = {meaning_of(field[1:-1]): field[1:-1] for field in re.findall(_FIELD, pattern)}
+    described_by |= {name: name for name in described_by if f"{{{name}}}" in pattern}
+    if "label" not in described_by:
         raise SpikingError(
             f"The pattern {pattern} does not say where the class is. Mark it, as in "
             "{subject}/{label}/*.aedat."
@@ -109,8 +130,10 @@ def pattern_entries(pattern: str) -> list[Entry]:
         match = matcher.fullmatch("/".join(names))
         if match and (not rest.endswith("*") or _suffix(names[-1]) in SUFFIXES):
             tags = match.groupdict()
-            described = tags.pop("label"), tags.pop("subject", None), tags.pop("split", None)
-            entries.append(Entry(os.path.join(folder, *names), path, *described, tags=tags))
+            label = tags.pop(described_by["label"])
+            subject, split = (tags.pop(described_by.get(k, k), None) for k in ("subject", "split"))
+            name = os.path.join(folder, *names)
+            entries.append(Entry(name, path, label, subject, split, tags=tags))
     if not entries:
         raise SpikingError(f"No file matches {pattern}. Check its folders and its suffix.")
     return entries
@@ -119,8 +142,8 @@ def pattern_entries(pattern: str) -> list[Entry]:
 def _expression(pattern: str) -> str:
     wildcards = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
     parts, seen = [], set()
-    for piece in re.split(r"(\{[A-Za-z_]\w*\}|\*\*/|\*|\?)", pattern):
-        if re.fullmatch(r"\{[A-Za-z_]\w*\}", piece):
+    for piece in re.split(rf"({_FIELD}|\*\*/|\*|\?)", pattern):
+        if re.fullmatch(_FIELD, piece):
             parts.append(f"(?P={piece[1:-1]})" if piece in seen else f"(?P<{piece[1:-1]}>[^/]+?)")
             seen.add(piece)
         else:

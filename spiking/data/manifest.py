@@ -3,13 +3,15 @@
 import csv
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from decimal import Decimal, InvalidOperation
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from spiking.data.collection import refuse_lookalikes
 from spiking.data.listing import Entry
 from spiking.data.pictures import MODALITIES
 from spiking.errors import SpikingError
@@ -80,8 +82,13 @@ def manifest_table(path: str) -> Table:
 def labelled_spans(path: str) -> list[tuple[str, int | None, int | None]]:
     """The label, start and end in each row of a table."""
     with _named_errors(path):
-        rows, units = _rows(path, ("label", "start", "end"))
-        return [(row["label"], *_span(row, units)) for row in rows.values()]
+        rows, units = _rows(path, needed := ("label", "start", "end"))
+        spans = []
+        for line, row in rows.items():
+            with _at_line(line):
+                _refuse_blanks(row, needed)
+                spans.append((row["label"], *_span(row, units)))
+        return spans
 
 
 @contextmanager
@@ -96,11 +103,25 @@ def _named_errors(path: str) -> Iterator[None]:
         raise SpikingError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+@contextmanager
+def _at_line(line: int) -> Iterator[None]:
+    try:
+        yield
+    except SpikingError as error:
+        raise SpikingError(f"Line {line}: {error}") from error
+
+
+def _refuse_blanks(row: Row, columns: Iterable[str]) -> None:
+    if blank := sorted(name for name in columns if not row[name]):
+        raise SpikingError(f"The {blank[0]} is blank. Fill it in, or remove the row.")
+
+
 def _word(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower().replace("µ", "u").replace("μ", "u"))
 
 
-def _meaning(heading: str) -> str:
+def meaning_of(heading: str) -> str:
+    """The column that a heading such as `Participant` names; any other is a tag, in lower case."""
     word = _word(heading)
     if time := _TIME.fullmatch(word):
         return time[1]
@@ -113,7 +134,7 @@ def _find_header(lines: list[str], needed: set[str]) -> tuple[int, str] | None:
     for separator in ",;\t| ":
         for number, line in enumerate(lines[:_HEADER_LINES]):
             cells = next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), [])
-            if len(cells) > 1 and needed <= set(map(_meaning, cells)):
+            if len(cells) > 1 and needed <= set(map(meaning_of, cells)):
                 return number, separator
     return None
 
@@ -123,7 +144,7 @@ def _rows(path: str, needed: tuple[str, ...]) -> tuple[dict[int, Row], dict[str,
     with Path(path).open(encoding="utf-8-sig") as file:
         lines = list(file)
     if not (found := _find_header(lines, set(needed))):
-        raise SpikingError(f"Its header must name the columns {' and '.join(needed)}.")
+        raise SpikingError(f"Its header must name these columns: {', '.join(needed)}.")
     top, separator = found
     reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True)
     headings = next(reader)
@@ -165,19 +186,20 @@ def _entries(path: str, strict: bool) -> list[Entry]:
 
     entries = []
     for line, row in rows.items():
-        try:
-            if blank := sorted(name for name in required if not row[name]):
-                raise SpikingError(f"The {blank[0]} is blank. Fill it in, or remove the row.")
+        with _at_line(line):
+            _refuse_blanks(row, required)
             span = _span(row, units)
             frames = {name: located(row[name])[1] for name in MODALITIES if row.get(name)}
             name, real_path = located(row["path"])
-            known = row["label"], row.get("subject") or None, row.get("split") or None
+            known = (
+                _name(row["label"]),
+                _name(row.get("subject", "")) or None,
+                row.get("split") or None,
+            )
             described = {tag: row[tag] for tag in tags}
             entries.append(Entry(name, real_path, *known, *span, frames, described))
-        except SpikingError as error:
-            raise SpikingError(f"Line {line}: {error}") from error
     for column in ("label", "subject"):
-        _refuse_mixed_case(column, {getattr(entry, column) or "" for entry in entries})
+        refuse_lookalikes(column, (getattr(entry, column) or "" for entry in entries))
     return entries
 
 
@@ -186,7 +208,7 @@ def _distinct_meanings(headings: list[str]) -> list[str]:
     words = [_word(heading) for heading in headings]
     meanings = [
         word if meaning != word and meaning in words else meaning
-        for word, meaning in zip(words, map(_meaning, headings), strict=True)
+        for word, meaning in zip(words, map(meaning_of, headings), strict=True)
     ]
     for meaning in filter(None, meanings):
         if meanings.count(meaning) > 1:
@@ -211,24 +233,15 @@ def _microseconds(cell: str | None, unit: str | None) -> int | None:
         return None
     if unit is None:
         raise SpikingError("The times have no unit. Name the columns start_us and end_us, or _s.")
-    try:
-        value = Decimal(cell) * Decimal(str(MICROSECONDS_PER[unit]))
-        if abs(value) < 2**61 and (unit != "us" or "." not in cell or value % 1 == 0):
-            if unit == "us" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
-                raise InvalidOperation  # 200.000 is two hundred thousand in much of the world
+    # 1,500 s could be either size, and 200.000 us is two hundred thousand in much of the world.
+    is_ambiguous = re.fullmatch(rf"[1-9]\d{{0,2}}[,{'.' * (unit == 'us')}]\d{{3}}", cell)
+    with suppress(ArithmeticError):
+        value = Decimal(cell.replace(",", ".")) * Decimal(str(MICROSECONDS_PER[unit]))
+        if not is_ambiguous and abs(value) < 2**61 and (unit != "us" or value % 1 == 0):
             return round(value)
-    except ArithmeticError:
-        pass
     raise SpikingError(f"{cell!r} is not a time in {unit}. Write it plainly, like 1500000.")
 
 
-def _refuse_mixed_case(column: str, values: set[str]) -> None:
-    """`Anna` and `anna` would pass for two subjects, and one of them could be tested on."""
-    seen: dict[str, str] = {}
-    for value in sorted(values):
-        # Single letters are real classes in both cases, as in handwriting.
-        if len(value) > 1 and seen.setdefault(value.casefold(), value) != value:
-            raise SpikingError(
-                f"The {column}s {seen[value.casefold()]!r} and {value!r} differ only in case. "
-                "Spell them alike, or make them differ more."
-            )
+def _name(cell: str) -> str:
+    """Without the differences that cannot be seen, such as a no-break space."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())

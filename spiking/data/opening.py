@@ -13,7 +13,7 @@ from spiking.data.collection import Dataset
 from spiking.data.folders import folder_entries, is_pattern, pattern_entries
 from spiking.data.listing import listed_dataset
 from spiking.data.manifest import is_manifest, manifest_entries
-from spiking.data.recording import Recording
+from spiking.data.recording import check_clip_count
 from spiking.data.tonic_sets import named_tonic_dataset, tonic_dataset
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
@@ -24,6 +24,7 @@ from spiking.progress import track
 
 BUILT_IN = ("digits", "gestures")
 _PREFIXES = ("simulate:", "tonic:")
+_MANIFEST_NAMES = ("manifest.csv", "manifest.tsv")
 # A set of more files than this finds its sensor size when that is first needed, and not on opening.
 _FILES_CHECKED_ON_OPENING = 2000
 _HEADERS_SAMPLED = 200
@@ -66,13 +67,14 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
                 f"A data set is a path, a name or a tonic data set, not {type(source).__name__}."
             )
         return tonic_dataset([source], options.size)
-    text = os.fspath(source)
+    text = os.path.expanduser(source)  # a shell leaves the ~ of a quoted pattern alone
     if text.startswith("tonic:"):
         return named_tonic_dataset(text.partition(":")[2], options.size)
     if isinstance(source, str) and text in BUILT_IN and not os.path.isdir(text):
         return getattr(import_module(f"spiking.data.{text}"), text)()
     if text.startswith("simulate:"):
-        return import_module("spiking.data.simulated").simulated(text.partition(":")[2])
+        pictures = os.path.expanduser(text.partition(":")[2])
+        return import_module("spiking.data.simulated").simulated(pictures)
     path = Path(text).resolve()
     if is_pattern(text):
         return listed_dataset(pattern_entries, text, text, options)
@@ -81,17 +83,26 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
             f"There is no {text}. Give a folder with a folder per class, a manifest, a path "
             f"pattern, tonic:NAME, or one of: {', '.join(BUILT_IN)}."
         )
-    if path.is_dir() and (path / "manifest.csv").is_file():
-        text, path = os.path.join(text, "manifest.csv"), path / "manifest.csv"
+    if path.is_file() and path.suffix.lower() == ".npz":
+        raise SpikingError(
+            f"{text} is one file, not a data set. To film the pictures in it, give simulate:{text}."
+        )
+    if path.is_dir() and (manifest := _manifest_in(path)):
+        text, path = os.path.join(text, manifest), path / manifest
     if path.is_dir():
         return listed_dataset(folder_entries, text, path.name, options)
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
     return listed_dataset(partial(manifest_entries, strict=strict), text, name, options)
 
 
+def _manifest_in(folder: Path) -> str | None:
+    names = [path.name for path in folder.glob("*.???") if path.name.lower() in _MANIFEST_NAMES]
+    return min(names, key=lambda name: (name.lower(), name.swapcase()), default=None)
+
+
 def is_dataset(source: PathLike) -> bool:
     """Whether `source` names a data set, and not one recording."""
-    text = os.fspath(source)
+    text = os.path.expanduser(source)
     if os.path.isfile(text):
         return os.access(text, os.R_OK) and is_manifest(text)
     return os.path.isdir(text) or text in BUILT_IN or text.startswith(_PREFIXES) or is_pattern(text)
@@ -102,17 +113,22 @@ def _cut(data: Dataset, clip_us: int | None, stride_us: int | None) -> Dataset:
     uses = Counter(id(recording.origin) for recording in data.recordings)
     rows_of: dict[int, list[int]] = {}
     for row, recording in enumerate(data.recordings):
-        if clip_us is not None or (uses[id(recording.origin)] > 1 and recording.path):
+        is_part = uses[id(recording.origin)] > 1 and recording.path
+        if clip_us is not None or (is_part and recording.whole_span is None):
             rows_of.setdefault(id(recording.origin), []).append(row)
     if not rows_of:
         return data
-
-    def cut_file(rows: list[int]) -> dict[int, list[Recording]]:
-        survey = data.recordings[rows[0]].origin.survey()
-        return {row: data.recordings[row].cut(survey, clip_us, stride_us) for row in rows}
-
-    parts = {row: [recording] for row, recording in enumerate(data.recordings)}
-    for cut in track(parallel_map(cut_file, rows_of.values()), "Finding clips", len(rows_of)):
-        parts.update(cut)
-    rows = np.repeat(np.arange(len(data)), [len(clips) for clips in parts.values()])
-    return data.with_recordings([clip for clips in parts.values() for clip in clips], rows)
+    surveys = parallel_map(lambda rows: data.recordings[rows[0]].origin.survey(), rows_of.values())
+    progress = track(surveys, "Finding clips", len(rows_of))
+    survey_of = {
+        row: survey for survey, rows in zip(progress, rows_of.values(), strict=True) for row in rows
+    }
+    if clip_us is not None:
+        wholes = (data.recordings[row].cut(survey)[0] for row, survey in survey_of.items())
+        check_clip_count([whole.span for whole in wholes], clip_us, stride_us)
+    parts = [
+        recording.cut(survey_of[row], clip_us, stride_us) if row in survey_of else [recording]
+        for row, recording in enumerate(data.recordings)
+    ]
+    rows = np.repeat(np.arange(len(data)), [len(clips) for clips in parts])
+    return data.with_recordings([clip for clips in parts for clip in clips], rows)

@@ -105,7 +105,9 @@ def _video_frames(
         pixel_format, bits = ("gray16le", 16) if is_deep else ("rgb24", 24)
         width, height = facts["size"]
         chosen = _chosen(total, count, share)
-        with closing(ffmpeg.read_frames(path, pixel_format, bits_per_pixel=bits)) as reader:
+        # Left alone, ffmpeg repeats and drops frames to make their rate constant.
+        options = {"bits_per_pixel": bits, "output_params": ["-fps_mode", "passthrough"]}
+        with closing(ffmpeg.read_frames(path, pixel_format, **options)) as reader:
             next(reader)
             dtype = "<u2" if is_deep else "u1"
             pictures = (np.frombuffer(data, dtype).reshape(height, width, -1) for data in reader)

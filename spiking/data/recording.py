@@ -1,7 +1,7 @@
 """Recording: a small, picklable handle to one clip."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -9,12 +9,14 @@ import numpy as np
 
 from spiking.data.origins import FrameMaker, Generated, SharedSensor
 from spiking.data.pictures import MODALITIES, camera_frames, stored_frames
-from spiking.encoders.windows import check_window_count, whole_number
+from spiking.encoders.windows import whole_number
 from spiking.errors import SpikingError, unknown
 from spiking.events import Events, Sensor
 from spiking.files import PathLike
 from spiking.io import EventFile, ReadOptions
 from spiking.io.file import Bookmark, Survey, file_stamp
+
+MAX_CLIPS = 2_000_000
 
 
 class Recording:
@@ -31,8 +33,8 @@ class Recording:
     frame_sources: Mapping[str, str | FrameMaker] = {}
     _sensor: Sensor | SharedSensor | None = None
     _bookmark: Bookmark | None = None
-    # The span that paired pictures cover, where it is known and is more than this clip.
-    _whole_span: tuple[int, int] | None = None
+    # The span of the whole origin, which paired pictures cover. `cut` sets it.
+    whole_span: tuple[int, int] | None = None
 
     def __init__(
         self,
@@ -144,19 +146,16 @@ class Recording:
         self, survey: Survey, clip_us: int | None = None, stride_us: int | None = None
     ) -> list[Self]:
         """`clips`, given the origin's survey. With no length, this clip with a place to seek to."""
-        self._whole_span = survey.span
+        self.whole_span = survey.span
         self._sensor = self._sensor or survey.sensor
         start_us, end_us = self.span
         spans = [(start_us, end_us)]
         if clip_us is not None:
-            clip_us = whole_number("clip_us", clip_us)
-            stride_us = clip_us if stride_us is None else whole_number("stride_us", stride_us)
-            count = max((end_us - start_us - clip_us + stride_us // 2) // stride_us, 0) + 1
             with self.origin.named_errors():
-                check_window_count(count, end_us - start_us)
-            starts = range(start_us, start_us + count * stride_us, stride_us)
-            spans = [(start, min(start + clip_us, end_us)) for start in starts]
-            if stride_us <= clip_us:
+                check_clip_count(spans, clip_us, stride_us)
+            starts = _clip_starts(start_us, end_us, clip_us, stride_us)
+            spans = [(start, min(start + int(clip_us), end_us)) for start in starts]
+            if starts.step <= clip_us:
                 spans[-1] = starts[-1], end_us
         parts = [copy(self) for _ in spans]
         for part, span in zip(parts, spans, strict=True):
@@ -195,7 +194,7 @@ class Recording:
         return stored_frames(source, modality, count, share)
 
     def _origin_span(self) -> tuple[int, int]:
-        return self._whole_span or self.origin.span()
+        return self.whole_span or self.origin.span()
 
     def _sized(self, events: Events) -> Events:
         if self._sensor is None and events.sensor.declared:
@@ -214,6 +213,22 @@ class Recording:
 
     def __repr__(self) -> str:
         return f"Recording({str(self)!r})"
+
+
+def check_clip_count(spans: Iterable[tuple[int, int]], clip_us: int, stride_us: int | None) -> None:
+    count = sum(len(_clip_starts(*span, clip_us, stride_us)) for span in spans)
+    if count > MAX_CLIPS:
+        raise SpikingError(
+            f"Clips of {clip_us:,} µs would number {count:,}, and the limit is {MAX_CLIPS:,}. "
+            "Check the length and its unit, as in 200ms, and the unit of the recordings' times."
+        )
+
+
+def _clip_starts(start_us: int, end_us: int, clip_us: int, stride_us: int | None) -> range:
+    clip_us = whole_number("clip_us", clip_us)
+    stride_us = clip_us if stride_us is None else whole_number("stride_us", stride_us)
+    count = max((end_us - start_us - clip_us + stride_us // 2) // stride_us, 0) + 1
+    return range(start_us, start_us + count * stride_us, stride_us)
 
 
 def _known(by_modality: Mapping[str, Any]) -> dict[str, Any]:

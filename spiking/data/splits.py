@@ -1,17 +1,21 @@
 """Dividing a data set so that no subject or source recording is on two sides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import NamedTuple
 
 import numpy as np
 
-from spiking.data.collection import Dataset
+from spiking.data.collection import Dataset, refuse_lookalikes
 from spiking.errors import SpikingError
 
 # A fifth of the groups is tested on; with subjects, another fifth validates (6:2:2).
 _PARTS = 5
 _SHUFFLES = 50
 _NONE = np.empty(0, np.intp)
+_ONE_GROUP = (
+    "Clips of one subject or recording are too alike to both train and test on: record more, "
+    "or give a test set."
+)
 
 
 class Fold(NamedTuple):
@@ -47,6 +51,8 @@ def make_folds(
         raise SpikingError("Give a test set or a number of folds, not both.")
     if folds is not None and (not isinstance(folds, int | np.integer) or folds < 2):
         raise SpikingError(f"Cross-validation takes 2 folds or more, not {folds!r}.")
+    subjects = [one.subjects for one in (data, test) if one and one.subjects is not None]
+    refuse_lookalikes("subject", (name for names in subjects for name in names.tolist()))
     if test is not None:
         split = _with_test_set(data, test)
     elif folds is not None:
@@ -91,9 +97,10 @@ def _unit(data: Dataset) -> str:
     return "recording" if data.subjects is None else "subject"
 
 
-def _sizes(fold: Fold) -> str:
-    validation = f", {len(fold.validation):,} to validate" * bool(len(fold.validation))
-    return f"{len(fold.train):,} clips to train{validation} and {len(fold.test):,} to test"
+def _sizes(sides: Iterable[Sized], unit: str = "clip") -> str:
+    train, test, validation = map(len, sides)
+    between = f", {validation:,} to validate" * bool(validation)
+    return f"{train:,} {unit}{'s' * (train != 1)} to train{between} and {test:,} to test"
 
 
 def _own_split(data: Dataset) -> Split | None:
@@ -152,14 +159,8 @@ def _cross_validation(data: Dataset, count: int, seed: int) -> Split:
         folds = [Fold(rows[parts != part], rows[parts == part]) for part in range(count)]
         if not any(_untrained(data, fold) for fold in folds):
             break
-    how = f"{count}-fold cross-validation {_manner(data)} over {len(rows):,} clips"
-    return Split(data, folds, f"{how}, each tested once.{note}")
-
-
-_ONE_GROUP = (
-    "Clips of one subject or recording are too alike to both train and test on: record more, "
-    "or give a test set."
-)
+    how = f"{count}-fold cross-validation of {len(rows):,} clips {_manner(data)}"
+    return Split(data, folds, f"{how}. Each clip is tested once.{note}")
 
 
 def _held_out(data: Dataset, seed: int) -> Split:
@@ -178,10 +179,8 @@ def _held_out(data: Dataset, seed: int) -> Split:
         raise SpikingError(f"{data.name} has one {_unit(data)} for each class. {_ONE_GROUP}")
     note = f" No test clip is of the class {', '.join(untested)}." * bool(untested)
     if data.subjects is not None:
-        counts = (
-            len(set(data.subjects[rows])) for rows in (fold.train, fold.validation, fold.test)
-        )
-        note = f" Subjects: {' : '.join(str(count) for count in counts if count)}.{note}"
+        subjects = [set(data.subjects[rows]) for rows in fold]
+        note = f" That is {_sizes(subjects, 'subject')}.{note}"
     return Split(data, [fold], f"A random split {_manner(data)}: {_sizes(fold)}.{note}")
 
 

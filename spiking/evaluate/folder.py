@@ -15,14 +15,15 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import digest
 from spiking.evaluate.job import Job, Packed
 from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, Run, json_text
-from spiking.evaluate.summary import full_table, number_table
-from spiking.files import PathLike, replacing
+from spiking.evaluate.summary import latex, number_table
+from spiking.files import PathLike, replacing, write_text
 from spiking.models import Classifier
 
 _SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT)
@@ -90,9 +91,9 @@ class Folder:
         return self._write(job, run)
 
     def summarise(self, results: Results) -> None:
-        _write_text(self.path / "results.json", results.json())
-        _write_text(self.path / "results.csv", number_table(results).csv())
-        _write_text(self.path / "results.tex", full_table(results).latex())
+        write_text(self.path / "results.json", results.json())
+        write_text(self.path / "results.csv", number_table(results).csv())
+        write_text(self.path / "results.tex", latex(results))
 
     def _record(self, job: Job) -> Path:
         return self.path / "runs" / (self._stems[job.name, job.fold] + _RECORD)
@@ -101,7 +102,7 @@ class Folder:
         return list(self.path.glob(f"runs/*{_RECORD}"))
 
     def _write(self, job: Job, run: Run) -> Run:
-        _write_text(self._record(job), json_text({"format_version": FORMAT_VERSION, "run": run}))
+        write_text(self._record(job), json_text({"format_version": FORMAT_VERSION, "run": run}))
         return run
 
     def _holds(self, fingerprint: str) -> bool:
@@ -153,10 +154,5 @@ def _read_run(record: Path) -> Run | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(record.read_bytes())
         if stored["format_version"] == FORMAT_VERSION:
-            return Run(**stored["run"])
+            return msgspec.convert(stored["run"], Run)
     return None
-
-
-def _write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="")

@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 from spiking import models
 from spiking.errors import SpikingError, unknown
+from spiking.evaluate.settings import set_parameter
 from spiking.evaluate.tables import written
-from spiking.models.parameters import check_parameters
 
 MAX_COMBINATIONS = 1000
 
@@ -41,6 +41,7 @@ def sweep(
     for combination in product(*choices.values()):
         settings = dict(zip(choices, combination, strict=True))
         title = " ".join([name, *(f"{key}={written(value)}" for key, value in settings.items())])
-        swept[title] = clone(base).set_params(**settings)
-        check_parameters(swept[title])
+        swept[title] = clone(base)
+        for parameter, value in settings.items():
+            set_parameter(swept[title], parameter, value)
     return swept

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from spiking.errors import SpikingError
-from spiking.evaluate.results import Run
+from spiking.evaluate.results import Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.events import Clip, Events
 from spiking.files import replacing
@@ -160,7 +160,7 @@ def _latency(model: Classifier, clips: Sequence[Clip]) -> float:
     return float(np.median(seconds))
 
 
-def _thinned(times_us: np.ndarray, neurons: np.ndarray) -> dict[str, Any]:
+def _thinned(times_us: np.ndarray, neurons: np.ndarray) -> Raster:
     """Few enough spikes to draw: all those of evenly spread neurons among the ones that fire."""
     firing = np.unique(neurons)
     stride = max(-(-len(neurons) // _RASTER_SPIKES_PER_LAYER), 1)

@@ -11,8 +11,8 @@ from spiking.data.splits import Fold, make_folds
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import digest, model_digest, pictures_digest
 from spiking.evaluate.job import Job, Part
-from spiking.evaluate.results import Protocol
-from spiking.evaluate.survey import Scan, Survey, scan_all, survey
+from spiking.evaluate.results import SIDES, Protocol
+from spiking.evaluate.survey import Scan, Survey, scan_all, scans_digest, survey
 from spiking.models import Classifier, model
 from spiking.models.parameters import check_parameters
 
@@ -22,7 +22,6 @@ Models = str | Iterable[str] | Mapping[str, Classifier | str]
 PROBE_CLIPS = 300
 _PROBE_EVENTS = 100_000_000
 _LARGEST_HELD_CLIP = 20_000_000
-_SIDES = ("train", "validation", "test")
 _SHARES_OF_CLIP = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 
@@ -83,7 +82,7 @@ def make_plan(
     _, firsts, members = np.unique(data.groups, return_index=True, return_inverse=True)
     labels, groups = data.labels, firsts[members]
     classes, targets = np.unique(labels, return_inverse=True)
-    sizes = [{side: len(getattr(fold, side)) for side in _SIDES} for fold in split.folds]
+    sizes = [{side: len(getattr(fold, side)) for side in SIDES} for fold in split.folds]
     tested = np.concatenate([fold.test for fold in split.folds])
     typical_us = np.median([scanned.statistics.duration_us for scanned in scans])
     protocol = Protocol(
@@ -103,14 +102,14 @@ def make_plan(
         return Part([data.recordings[place] for place in places], labels[places], groups[places])
 
     surveyed = survey(data, seed=seed, scans=scans)
-    events = [(one.digest, one.start_us, one.statistics.duration_us) for one in scans]
-    contents = digest(events, surveyed.sensor, pictures_digest(data.recordings), labels, groups)
+    pictures = pictures_digest(data.recordings)
+    contents = digest(scans_digest(scans), surveyed.sensor, pictures, labels, groups)
     digests = {name: model_digest(untrained) for name, untrained in models.items()}
     jobs: dict[str, list[Job]] = {name: [] for name in models}
     for number, fold in enumerate(split.folds):
         candidates = [scans[place] for place in fold.test] if costs else []
         probes, held = _probes(candidates, len(split.folds), seed)
-        key = digest(contents, number, [getattr(fold, side) for side in _SIDES], probes, held)
+        key = digest(contents, number, [getattr(fold, side) for side in SIDES], probes, held)
         job = partial(
             Job,
             fold=number,

@@ -5,12 +5,14 @@ from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from math import comb
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
+import msgspec
 import numpy as np
 
 from spiking.errors import SpikingError, unknown
 from spiking.evaluate import scores
+from spiking.evaluate.statistics import Statistics
 from spiking.evaluate.survey import Survey
 from spiking.files import PathLike
 
@@ -19,10 +21,19 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 REPORT = "report.html"
+SIDES = ("train", "validation", "test")
 # 32-bit floating point in a 45 nm process (Horowitz 2014), without memory traffic.
 JOULES_PER_ACCUMULATE = 0.9e-12
 JOULES_PER_MULTIPLY_ACCUMULATE = 4.6e-12
 _MOST_MODELS_FOR_ALL_PAIRS = 6
+
+
+class Raster(TypedDict):
+    """How many `spikes` a layer gave, and the time and neuron of those that are shown."""
+
+    spikes: int
+    times_us: list[int | float]
+    neurons: list[int | float]
 
 
 @dataclass
@@ -34,13 +45,13 @@ class Run:
     predicted: list[int]
     fit_seconds: float
     predict_seconds: float
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, float | None]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     costs: dict[str, Any] = field(default_factory=dict)
     latency_seconds: float | None = None
     early_hits: list[int] = field(default_factory=list)
     early_clips: int = 0
-    raster: dict[str, dict[str, Any]] = field(default_factory=dict)
+    raster: dict[str, Raster] = field(default_factory=dict)
     raster_label: str = ""
     machine: str = ""
     model_file: str | None = None
@@ -78,7 +89,7 @@ class ModelResult:
     estimated_energy_joules: float | None
     fit_seconds: float
     latency_seconds: float | None
-    firing_rates: dict[str, float]
+    firing_rates: dict[str, float | None]
     accuracy_by_time: list[float]
     model_class: str
     is_spiking: bool
@@ -112,7 +123,7 @@ class ModelResult:
             estimated_energy_joules=_energy(accumulates, multiplies),
             fit_seconds=float(np.mean([run.fit_seconds for run in runs])),
             latency_seconds=_mean([run.latency_seconds for run in runs]),
-            firing_rates={name: _mean([one.get(name) for one in rates]) or 0 for name in rates[0]},
+            firing_rates={name: _mean([one.get(name) for one in rates]) for name in rates[0]},
             accuracy_by_time=[hits / sum(run.early_clips for run in early) for hits in early_hits],
             model_class=type(model).__name__,
             is_spiking=model.is_spiking,
@@ -178,7 +189,10 @@ class Results:
         """The model of a fold (counted from 0), as `spiking.load` gives it with `supplied`."""
         from spiking.models import load
 
-        model_file = self._model(name).runs[fold].model_file
+        runs = self._model(name).runs
+        if not -len(runs) <= fold < len(runs):
+            raise SpikingError(f"There is no fold {fold}. They count from 0 to {len(runs) - 1}.")
+        model_file = runs[fold].model_file
         if self.folder is None or model_file is None:
             raise SpikingError(f"The trained {name} was not saved. Give `compare` an `out` folder.")
         return load(self.folder / model_file, **supplied)
@@ -202,21 +216,20 @@ class Results:
         file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
         try:
             stored = json.loads(file.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise SpikingError(f"{file} is from a later release. Upgrade spiking-vision.")
-            models = {
-                name: ModelResult(**model | {"runs": [Run(**run) for run in model["runs"]]})
-                for name, model in stored["models"].items()
-            }
-            data, protocol = Survey.from_json(stored["data"]), Protocol(**stored["protocol"])
-            facts = stored["versions"], stored["fingerprint"]
-            return cls(data, protocol, *facts, models, stored["failures"], file.parent)
-        except SpikingError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            is_later = msgspec.convert(stored, _Versioned)["format_version"] > FORMAT_VERSION
+            if not is_later:
+                results = msgspec.convert(stored, cls)
+                _check_agreement(results)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
             raise SpikingError(
-                f"Cannot read results from {file}. Give a results.json that `compare` wrote."
+                f"Cannot read results from {file}: {cause}. Give a results.json as `compare` "
+                "wrote it; the same comparison, run again, restores it without training."
             ) from error
+        if is_later:
+            raise SpikingError(f"{file} is from a later release. Upgrade spiking-vision.")
+        results.folder = file.parent
+        return results
 
     def __repr__(self) -> str:
         from spiking.evaluate.summary import as_text
@@ -227,6 +240,40 @@ class Results:
         if name not in self.models:
             raise unknown("finished model", name, self.models)
         return self.models[name]
+
+
+class _Versioned(TypedDict):
+    format_version: int
+
+
+def _check_agreement(results: Results) -> None:
+    """Raise a ValueError that names the part of an edited file which does not fit the rest."""
+    protocol, data = results.protocol, results.data
+    clips, classes = len(protocol.truth), range(len(protocol.classes))
+    summaries = [data.overall, *data.classes.values()]
+    rates = [*data.refresh.rates, *(one.rate for one in summaries)]
+    agreements = {
+        "protocol": 0 < clips == len(protocol.clips) == len(protocol.groups)
+        and all(place in classes for place in protocol.truth)
+        and {frozenset(sizes) for sizes in protocol.fold_sizes} == {frozenset(SIDES)},
+        "data": bool(data.classes)
+        and all({*Statistics._fields} <= one.mean.keys() & one.deviation for one in summaries)
+        and all(len(rate.mean_hz) == len(rate.deviation_hz) for rate in rates),
+    }
+    for name, model in results.models.items():
+        predicted = [place for run in model.runs for place in run.predicted]
+        rasters = [raster for run in model.runs for raster in run.raster.values()]
+        agreements[f"models.{name}"] = (
+            len(predicted) == clips
+            and all(place in classes or place == scores.NO_ANSWER for place in predicted)
+            and len(model.accuracy_interval) == 2
+            and len(model.fold_accuracies) == len(protocol.fold_sizes)
+            and len(model.accuracy_by_time) in (0, len(protocol.times_us))
+            and all(len(one["times_us"]) == len(one["neurons"]) for one in rasters)
+        )
+    for part, agrees in agreements.items():
+        if not agrees:
+            raise ValueError(f"`{part}` is incomplete, or does not fit the rest")
 
 
 def json_text(document: Any) -> str:

@@ -1,6 +1,7 @@
 """Results and surveys as tables and sentences, shared by the terminal, the page and the exports."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from io import StringIO
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 SIMULATED = "The data is simulated. Its scores do not stand in for those on real recordings."
 # With fewer groups, even a model that wins on every one of them has p above 0.05.
 _FEWEST_GROUPS_FOR_A_TEST = 6
+_FEW_CLIPS_A_CLASS, _LONG_CLIP_SECONDS = 10, 5
 _CSV_COLUMNS = (
     "balanced_accuracy",
     "unanswered",
@@ -77,12 +79,15 @@ def cost_table(results: "Results") -> Table:
     return Table(header, rows, caption)
 
 
-def full_table(results: "Results") -> Table:
-    accuracy, costs = accuracy_table(results), cost_table(results)
-    rows = [[*left, *right[1:]] for left, right in zip(accuracy.rows, costs.rows, strict=True)]
-    caption = "\n".join([headline(results.data), accuracy.caption, costs.caption])
+def latex(results: "Results") -> str:
+    """The two tables, one under the other: side by side they would run off the page."""
     corner = "Model (simulated data)" if results.data.simulated else "Model"
-    return Table([corner, *accuracy.header[1:], *costs.header[1:]], rows, caption)
+    accuracy, costs = (
+        replace(table, header=[corner, *table.header[1:]])
+        for table in (accuracy_table(results), cost_table(results))
+    )
+    accuracy = replace(accuracy, caption=f"{headline(results.data)}\n{accuracy.caption}")
+    return f"{accuracy.latex()}\n\\medskip\n{costs.latex()}"
 
 
 def number_table(results: "Results") -> Table:
@@ -123,6 +128,13 @@ def cautions(results: "Results") -> list[str]:
         found.append(
             f"The test covers only {counted(groups, protocol.group_kind)}, so the intervals are "
             f"wide and no difference can be significant: that takes {_FEWEST_GROUPS_FOR_A_TEST}."
+        )
+    overall = results.data.overall
+    is_few = overall.clips < _FEW_CLIPS_A_CLASS * len(results.data.classes)
+    if is_few and (seconds := overall.mean["duration_us"] / 1e6) > _LONG_CLIP_SECONDS:
+        found.append(
+            f"There are only {overall.clips:,} clips, of {duration(seconds)} on average. If a "
+            "short part shows the class too, cut them into many, as with --clip 200ms."
         )
     kinds = [model.model_class for model in results.models.values()]
     if len(set(kinds)) < len(kinds):

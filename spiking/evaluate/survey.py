@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from spiking.data import Dataset
+from spiking.data.copies import EventDigest
 from spiking.evaluate.pictures import event_counts, picture, png_uri
 from spiking.evaluate.statistics import Statistics, Tally
 from spiking.evaluate.tables import in_reading_order
@@ -25,9 +27,6 @@ from spiking.parallel import parallel_map
 from spiking.progress import track
 from spiking.transforms.refresh import remove_refresh
 
-if TYPE_CHECKING:
-    from spiking.data import Dataset
-
 SAMPLE_US = 100_000
 _MOST_EVENTS_TO_RETIME = 4_000_000
 _SAMPLES_PER_CLASS = 12
@@ -38,26 +37,29 @@ _EVENTS_FOR_FULL_SIDE = 8000
 
 
 class Scan(NamedTuple):
-    """What reading one clip showed. `digest` is of its events alone, without span or sensor."""
+    """What reading one clip showed. `digest` is that of `EventDigest`."""
 
     statistics: Statistics
     rate: RateTrace
     digest: str
+    first_event_us: int
     start_us: int
 
 
 def scan(clip: Clip) -> Scan:
-    tally, rate, start_us = Tally(), RateTrace(), None
-    # One for each column, so that where the chunks end makes no difference.
-    hashes = {column: hashlib.sha256() for column in "txyp"}
+    tally, rate, digest, start_us = Tally(), RateTrace(), EventDigest(), None
     for chunk in clip.chunks():
         start_us = chunk.start_us if start_us is None else start_us
         tally.add(chunk)
         rate.add(chunk)
-        for column, running in hashes.items():
-            running.update(getattr(chunk, column).data)
-    digest = "".join(running.hexdigest()[:16] for running in hashes.values())
-    return Scan(tally.statistics(), rate, digest, start_us or 0)
+        digest.add(chunk)
+    return Scan(tally.statistics(), rate, digest.text(), digest.first_us, start_us or 0)
+
+
+def scans_digest(scans: Sequence[Scan]) -> str:
+    """Of the clips' events and spans."""
+    facts = [(s.digest, s.first_event_us, s.start_us, s.statistics.duration_us) for s in scans]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def scan_all(clips: Sequence[Clip]) -> list[Scan]:
@@ -83,11 +85,6 @@ class Summary:
         )
         rate = mean_rate([scanned.rate for scanned in scans])
         return cls(len(scans), mean, deviation, rate, list(samples))
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Summary":
-        nested: dict[str, Any] = {"rate": RateCurve(*stored["rate"])}
-        return cls(**stored | nested)
 
 
 @dataclass(frozen=True)
@@ -116,15 +113,6 @@ class Refresh:
         )
         return cls(name, (spectrum(recorded), spectrum(retimed)), (before, after))
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Refresh":
-        spectra, rates = stored["spectra"], stored["rates"]
-        return cls(
-            stored["clip"],
-            (Spectrum(*spectra[0]), Spectrum(*spectra[1])),
-            (RateCurve(*rates[0]), RateCurve(*rates[1])),
-        )
-
 
 @dataclass(frozen=True)
 class Survey:
@@ -138,18 +126,8 @@ class Survey:
     classes: dict[str, Summary]
     refresh: Refresh
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Survey":
-        nested: dict[str, Any] = {
-            "sensor": Sensor(*stored["sensor"]),
-            "overall": Summary.from_json(stored["overall"]),
-            "classes": {name: Summary.from_json(one) for name, one in stored["classes"].items()},
-            "refresh": Refresh.from_json(stored["refresh"]),
-        }
-        return cls(**stored | nested)
 
-
-def survey(data: "Dataset", *, seed: int = 0, scans: Sequence[Scan] | None = None) -> Survey:
+def survey(data: Dataset, *, seed: int = 0, scans: Sequence[Scan] | None = None) -> Survey:
     """Describe a data set. `seed` picks the samples; `scans` saves reading it again."""
     sensor = common_sensor(data.recordings)
     scans = scan_all(data.recordings) if scans is None else scans

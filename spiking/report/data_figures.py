@@ -84,8 +84,8 @@ def refresh_figures(refresh: Refresh) -> list[Figure]:
         return [_before_and_after(spectra[:1], labels, caption, log_y=True)]
     caption += f" After refresh removal, {summary.refresh_line(after)}."
     flattening = (
-        "The start of the same clip. Refresh removal flattens every change of rate, so it is shown "
-        "here only, and the data is left as it is."
+        "The start of the same clip. Refresh removal flattens every change of rate, so a model "
+        "gets re-timed clips only with remove_refresh=true."
     )
     return [
         _before_and_after(spectra, labels, caption, log_y=True),

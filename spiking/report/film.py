@@ -1,5 +1,6 @@
 """Pictures of recordings: a sheet of frames, a film, or a data set's mosaic."""
 
+import math
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -31,23 +32,26 @@ _FILM_SIDE = 384
 def write_sheet(clip: Clip, path: Path, window_us: int | None = None) -> None:
     """Up to twelve frames, spread evenly over the clip. By default each is 100 ms at most."""
     length_us = statistics(clip).duration_us
-    window_us = window_us or min(max(-(-length_us // _SHEET_FRAMES), 1), 100_000)
+    window_us = window_us or min(_rounded_up(length_us / _SHEET_FRAMES), 100_000)
     last = max(-(-length_us // window_us) - 1, 0)
     starts_us = np.unique(np.linspace(0, last, _SHEET_FRAMES).round().astype(int)) * window_us
     frames = list(_frames(clip, starts_us.tolist(), window_us, 640))
     titles = [f"{start_us / 1000:,g} ms" for start_us in starts_us.tolist()]
     heading = f"{Path(str(clip)).name}: {duration(window_us / 1e6)} a frame, ON orange, OFF blue"
-    _write_grid(path, frames, titles, 4, heading)
+    _write_grid(path, frames, titles, heading, columns=4, inches=2.5)
 
 
 def write_mosaic(data: Survey, path: Path) -> None:
-    """Random samples of each class, one above the other."""
-    columns = [
-        Image.fromarray(np.concatenate([_sample_pixels(sample) for sample in one.samples]))
-        for one in data.classes.values()
-    ]
+    """A strip of random samples for each class."""
+    most = max(len(one.samples) for one in data.classes.values())
+    strips = []
+    for one in data.classes.values():
+        samples = [_sample_pixels(sample) for sample in one.samples]
+        blanks = [np.full_like(samples[0], 255)] * (most - len(samples))
+        strips.append(Image.fromarray(np.hstack(samples + blanks)))
     heading = data.name + " (simulated)" * data.simulated
-    _write_grid(path, columns, list(data.classes), max(10, round(len(columns) ** 0.5)), heading)
+    columns = max(12 // most, round((len(strips) / most) ** 0.5))
+    _write_grid(path, strips, list(data.classes), heading, columns=columns, inches=0.9 * most)
 
 
 def write_film(clip: Clip, path: Path, window_us: int | None = None) -> None:
@@ -70,6 +74,12 @@ def write_film(clip: Clip, path: Path, window_us: int | None = None) -> None:
             film.append_data(np.asarray(frame.resize(size, Image.Resampling.NEAREST)))
 
 
+def _rounded_up(microseconds: float) -> int:
+    """To two digits, so that the frames' titles are round."""
+    step = 10 ** max(len(str(int(microseconds))) - 2, 0)
+    return max(math.ceil(microseconds / step), 1) * step
+
+
 def _frames(
     clip: Clip, starts_us: Sequence[int], window_us: int, side: int
 ) -> Iterator[Image.Image]:
@@ -89,23 +99,29 @@ def _frames(
 
 def _sample_pixels(uri: str) -> np.ndarray:
     image = Image.open(BytesIO(b64decode(uri.partition(",")[2]))).convert("RGB")
-    return np.pad(np.asarray(image), ((0, 1), (0, 0), (0, 0)), constant_values=255)
+    return np.pad(np.asarray(image), ((0, 0), (0, 1), (0, 0)), constant_values=255)
 
 
 def _write_grid(
-    path: Path, images: Sequence[Image.Image], titles: Sequence[str], columns: int, heading: str
+    path: Path,
+    images: Sequence[Image.Image],
+    titles: Sequence[str],
+    heading: str,
+    *,
+    columns: int,
+    inches: float,
 ) -> None:
+    """Each image, under its title, is `inches` wide."""
     columns = min(columns, len(images))
     rows = -(-len(images) // columns)
-    width = max(10 / max(columns, 4), 1)
-    height = width * min(max(image.height / image.width for image in images), 13) + 0.25
+    height = inches * min(max(image.height / image.width for image in images), 4) + 0.25
     with charts.styled(), replacing(path) as draft:
-        size = (max(columns * width, 5), rows * height + 0.4)
+        size = (max(columns * inches, 5), rows * height + 0.4)
         canvas = figure.Figure(size, layout="constrained")
         canvas.suptitle(charts.shortened(heading, 100))
         for place, (image, title) in enumerate(zip(images, titles, strict=True), start=1):
             axes = canvas.add_subplot(rows, columns, place, anchor="N")
             axes.imshow(image, interpolation="auto")
-            axes.set_title(charts.shortened(title, round(14 * width)), size=8, pad=3)
+            axes.set_title(charts.shortened(title, round(14 * inches)), size=8, pad=3)
             axes.set_axis_off()
         canvas.savefig(draft, dpi=140)

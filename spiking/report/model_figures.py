@@ -143,7 +143,7 @@ def raster_figure(name: str, model: ModelResult) -> Figure | None:
 
 
 def firing_figure(name: str, model: ModelResult) -> Figure | None:
-    rates = model.firing_rates
+    rates = {layer: rate for layer, rate in model.firing_rates.items() if rate is not None}
     if not rates:
         return None
     caption = f"{name}: firing rate by layer, on test clips."
@@ -176,7 +176,8 @@ def _curve(model: ModelResult, key: str) -> tuple[np.ndarray, list[float]] | Non
     """The mean over the folds that reached each epoch."""
     by_epoch: dict[int, list[float]] = {}
     for row in (row for run in model.runs for row in run.history):
-        if row.get(key) is not None and np.isfinite(row[key]):
-            by_epoch.setdefault(int(row["epoch"]), []).append(row[key])
+        epoch, value = row.get("epoch"), row.get(key)
+        if epoch is not None and value is not None and np.isfinite(value):
+            by_epoch.setdefault(int(epoch), []).append(value)
     epochs = np.array(sorted(by_epoch))
     return (epochs, [float(np.mean(by_epoch[epoch])) for epoch in epochs]) if by_epoch else None

@@ -9,7 +9,7 @@ from typing import Any, Self
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spiking.evaluate.tables import Table
-from spiking.files import PathLike, replacing
+from spiking.files import PathLike, write_text
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,7 @@ class Page:
         return templates.get_template("page.html").render(page=self, by_kind=_by_kind)
 
     def write(self, path: PathLike) -> Path:
-        content = self.html()
-        with replacing(path) as draft:
-            draft.write_text(content, encoding="utf-8", errors="replace")
+        write_text(path, self.html())
         return Path(path)
 
 

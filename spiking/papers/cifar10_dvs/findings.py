@@ -1,23 +1,20 @@
 """The reproduction's tables, page and files, with the paper's numbers beside ours."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from spiking.evaluate import summary
-from spiking.evaluate.fingerprint import plain, versions
+from spiking.evaluate.fingerprint import versions
 from spiking.evaluate.survey import Survey
 from spiking.evaluate.tables import MISSING, Table, duration, written
-from spiking.files import replacing
 from spiking.models import Classifier
 from spiking.papers.cifar10_dvs import published
 from spiking.papers.cifar10_dvs.trials import FORMAT_VERSION, Score
+from spiking.papers.output import Reproduction
 from spiking.report import Facts, Figure, Folded, Page, charts, data_figures
 
-RESULTS_NAME = "cifar10-dvs.json"
 _CITATION = (
     "Li, Liu, Ji, Li and Shi (2017), CIFAR10-DVS: An Event-Stream Dataset for Object "
     "Classification. Frontiers in Neuroscience 11:309."
@@ -25,7 +22,10 @@ _CITATION = (
 
 
 @dataclass(frozen=True)
-class Findings:
+class Findings(Reproduction):
+    results_name = "cifar10-dvs.json"
+    table_names = ("table3", "table4", "table5")
+
     data: Survey
     protocol: str
     seed: int
@@ -46,18 +46,6 @@ class Findings:
     def tables(self) -> dict[str, Table]:
         tables = {"table3": self._statistics(), "table4": self._accuracies()}
         return tables | ({"table5": self._loops()} if self.table_5 else {})
-
-    def write(self, folder: Path) -> Path:
-        """The results as JSON, each table as CSV and LaTeX, and the page, whose path it returns."""
-        texts = {RESULTS_NAME: json.dumps(self._document(), indent=1, default=plain)}
-        for name, table in self.tables().items():
-            texts |= {f"{name}.csv": table.csv(), f"{name}.tex": table.latex()}
-        for name, text in texts.items():
-            with replacing(folder / name) as draft:
-                draft.write_text(text, encoding="utf-8", newline="")
-        for stale in {"table5.csv", "table5.tex"} - texts.keys():
-            (folder / stale).unlink(missing_ok=True)
-        return self._page().write(folder / "report.html")
 
     @property
     def _ours(self) -> str:

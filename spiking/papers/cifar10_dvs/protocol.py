@@ -5,27 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.console import Console
 from sklearn.base import clone
 
 from spiking.data import Dataset, dataset
-from spiking.data.simulated import simulated
-from spiking.data.splits import make_folds
+from spiking.data.splits import Fold, make_folds
 from spiking.errors import SpikingError
 from spiking.evaluate.extractors import StatisticsExtractor
 from spiking.evaluate.fingerprint import digest
-from spiking.evaluate.folder import locked
+from spiking.evaluate.plan import named_models
+from spiking.evaluate.settings import configure
 from spiking.evaluate.statistics import EIGHT_STATISTICS
-from spiking.evaluate.survey import Scan, scan_all, survey
+from spiking.evaluate.survey import Scan, scan_all, scans_digest, survey
 from spiking.evaluate.tables import say
 from spiking.events import Clip
 from spiking.files import PathLike
 from spiking.models import Classifier
 from spiking.models.features import Extent, Remembered
 from spiking.papers.cifar10_dvs import published
-from spiking.papers.cifar10_dvs.findings import RESULTS_NAME, Findings
+from spiking.papers.cifar10_dvs.findings import Findings
 from spiking.papers.cifar10_dvs.trials import Opening, Score, Trials
-from spiking.papers.settings import configured
 from spiking.progress import console
 from spiking.simulate.rig import LOOP_US
 
@@ -45,20 +43,18 @@ def reproduce(
 ) -> Path:
     """Print Tables 3 to 5, write them and Figures 3 to 5 to `out`, and return the page's path.
 
-    An `.npz` of pictures in place of `data` is filmed by the simulator.
     `settings` are like `{"boe-forest.trees": 5000}`. `quick` takes 20 recordings a class and three
     folds. Table 5 needs `boe-svm` among the `models`. Finished folds in `out` are not repeated.
     """
-    chosen = _with_single_statistics(configured(models, seed, settings))
-    if not isinstance(data, Dataset):
-        data = simulated(data) if Path(data).suffix.lower() == ".npz" else dataset(data)
+    chosen = named_models(models, seed)
+    configure(chosen, settings or {})
+    chosen, data = _with_single_statistics(chosen), dataset(data)
     if quick:
         data = data.subset(_per_class(data, _QUICK_PER_CLASS, seed))
     if folds is None:
         folds = _QUICK_FOLDS if quick else published.FOLDS
     split = make_folds(data, folds=folds, seed=seed)
-    _check_is_free(Path(out))
-    with locked(out) as folder:
+    with Findings.folder(out) as folder:
         data, store = split.data, folder / "runs"
         say(console, f"Reading {len(data):,} recordings.")
         scans = scan_all(data.recordings)
@@ -69,15 +65,7 @@ def reproduce(
         if "boe-svm" in chosen:
             table_5 = _by_loops(data, scans, chosen["boe-svm"], folds, seed, store)
         findings = Findings(described, split.description, seed, chosen, table_4, table_5)
-        say(Console(), *findings.notices())
-        for table in findings.tables().values():
-            say(Console(), table, table.caption)
-        return findings.write(folder)
-
-
-def _check_is_free(out: Path) -> None:
-    if (out / "report.html").exists() and not (out / RESULTS_NAME).exists():
-        raise SpikingError(f"{out} holds the report of something else. Choose another folder.")
+        return findings.publish(folder)
 
 
 def _with_single_statistics(models: dict[str, Classifier]) -> dict[str, Classifier]:
@@ -92,8 +80,8 @@ def _with_single_statistics(models: dict[str, Classifier]) -> dict[str, Classifi
 
 
 def _per_class(data: Dataset, count: int, seed: int) -> np.ndarray:
-    random, labels = np.random.default_rng(seed), np.asarray(data.labels)
-    members = (np.flatnonzero(labels == name) for name in np.unique(labels))
+    random = np.random.default_rng(seed)
+    members = (np.flatnonzero(data.labels == name) for name in data.classes)
     return np.sort(np.concatenate([random.permutation(own)[:count] for own in members]))
 
 
@@ -109,13 +97,13 @@ def _trials(
     data: Dataset,
     clips: Sequence[Remembered],
     scans: Sequence[Scan],
-    folds: Sequence[Any],
+    folds: Sequence[Fold],
     variant: str = "",
 ) -> Trials:
-    identity = digest([scan.digest for scan in scans], variant)
+    identity = digest(scans_digest(scans), data.recordings[0].sensor, variant)
     groups = np.unique(data.groups, return_inverse=True)[1]
     pairs = [(fold.train, fold.test) for fold in folds]
-    return Trials(clips, np.asarray(data.labels), groups, pairs, identity)
+    return Trials(clips, data.labels, groups, pairs, identity)
 
 
 def _by_loops(

@@ -17,7 +17,7 @@ from spiking.evaluate.tables import say
 from spiking.evaluate.timing import excerpt
 from spiking.evaluate.workers import on_cluster, outcomes
 from spiking.events import Clip, Events, Sensor
-from spiking.files import replacing
+from spiking.files import write_text
 from spiking.models import Classifier
 from spiking.models.features import (
     Extent,
@@ -87,10 +87,8 @@ class Trials:
         seconds = self._extract({extractor for *_, extractor in waiting if extractor})
         for place, (name, train, test, extractor) in enumerate(track(waiting, "Cross-validating")):
             scores[name].append(self._score(models[name], train, test, seconds.get(extractor, 0)))
-            with replacing(paths[name]) as draft:
-                draft.write_text(
-                    json.dumps({"format_version": FORMAT_VERSION, "folds": scores[name]})
-                )
+            stored = {"format_version": FORMAT_VERSION, "folds": scores[name]}
+            write_text(paths[name], json.dumps(stored))
             if len(scores[name]) == len(self.folds):
                 _announce(name, scores[name])
                 self._keep_only({Extent(), *(later[-1] for later in waiting[place + 1 :])})

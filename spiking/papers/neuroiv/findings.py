@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from spiking.evaluate import summary
-from spiking.evaluate.results import json_text
 from spiking.evaluate.tables import Table
-from spiking.files import replacing
 from spiking.papers.neuroiv import pictures, published, tables
 from spiking.papers.neuroiv.density import density_figures
 from spiking.papers.neuroiv.study import Study
+from spiking.papers.output import Reproduction
 from spiking.parallel import core_count
 from spiking.report import Facts, Figure, Folded, Page, charts
 from spiking.report.comparison import version_facts
 
-RESULTS_NAME = "neuroiv.json"
 FORMAT_VERSION = 1
 _NEEDS = {
     "table4": "Table IV needs cnn-lstm among the models.",
@@ -31,12 +28,14 @@ _NEEDS = {
 
 
 @dataclass(frozen=True)
-class Findings:
+class Findings(Reproduction):
+    results_name = "neuroiv.json"
+    table_names = ("table4", "table5", "table6", "table7", "table8")
+
     studies: Sequence[Study]
     quick: bool
 
     def notices(self) -> list[str]:
-        """What sets these figures apart from the paper's."""
         notices = [summary.SIMULATED] * any(study.data.simulated for study in self.studies)
         notices += ["This is the quick setting: a check of the set-up, not a result."] * self.quick
         for study in self.studies:
@@ -74,18 +73,6 @@ class Findings:
             "table8": tables.time_per_frame(self.studies, self._device()),
         }
         return {name: table for name, table in made.items() if table}
-
-    def write(self, folder: Path) -> Path:
-        texts, made = {RESULTS_NAME: json_text(self._document())}, self.tables()
-        for name, table in made.items():
-            texts |= {f"{name}.csv": table.csv(), f"{name}.tex": table.latex()}
-        for name, text in texts.items():
-            with replacing(folder / name) as draft:
-                draft.write_text(text, encoding="utf-8", newline="")
-        for name in _NEEDS.keys() - made.keys():
-            for suffix in ("csv", "tex"):
-                (folder / f"{name}.{suffix}").unlink(missing_ok=True)
-        return self._page().write(folder / "report.html")
 
     def _device(self) -> str:
         runs = (run for study in self.studies for run in study.results.models.values())

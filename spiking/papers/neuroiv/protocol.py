@@ -1,24 +1,23 @@
 """Running the paper's experiments on whatever part of them a data set allows."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from sklearn.base import clone
 
 from spiking.data import Dataset, dataset
 from spiking.errors import SpikingError
-from spiking.evaluate.folder import locked
+from spiking.evaluate.folder import file_name
+from spiking.evaluate.plan import named_models
+from spiking.evaluate.settings import configure
 from spiking.evaluate.tables import counted, say
 from spiking.files import PathLike
 from spiking.models import Classifier
-from spiking.papers.neuroiv.findings import RESULTS_NAME, Findings
+from spiking.papers.neuroiv.findings import Findings
 from spiking.papers.neuroiv.published import NETWORKS, TASKS
 from spiking.papers.neuroiv.study import Experiments
 from spiking.papers.neuroiv.tasks import small_part, split_tasks
-from spiking.papers.settings import configured
 from spiking.progress import console
 
 MODELS = (*NETWORKS, "snn", "sfnn", "spa", "cnn")
@@ -62,40 +61,30 @@ def reproduce(
         )
         for name, part in tasks.items()
     ]
-    if Path(out, "report.html").exists() and not Path(out, RESULTS_NAME).exists():
-        raise SpikingError(f"{out} holds the report of something else. Choose another folder.")
-    with locked(out) as folder:
+    with Findings.folder(out) as folder:
         studies = []
         for number, plan in enumerate(plans, 1):
             sizes = f"{counted(len(plan.runs), 'run')} on {counted(len(plan.data), 'clip')}"
             say(console, f"{plan.name}: {sizes}.")
             # A task's name is the user's text, which may not suit a folder.
-            name = plan.name if plan.name in TASKS else f"{number}-{_plain(plan.name)}"
+            name = plan.name if plan.name in TASKS else f"{number}-{file_name(plan.name)}"
             studies.append(plan.carry_out(folder / name))
-        findings = Findings(studies, quick)
-        say(Console(), *findings.notices())
-        for table in findings.tables().values():
-            say(Console(), table, table.caption)
-        return findings.write(folder)
+        return Findings(studies, quick).publish(folder)
 
 
 def _models_for(
     task: str, names: Sequence[str], quick: bool, seed: int, settings: Mapping[str, Any]
 ) -> dict[str, Classifier]:
-    usual: dict[str, Any] = {}
-    for name in set(names) & set(NETWORKS):
-        own: dict[str, Any] = {"frames": TASKS[task].frames} if task in TASKS else {}
+    models = named_models(names, seed)
+    for name in models.keys() & NETWORKS:
+        if task in TASKS:
+            models[name].set_params(frames=TASKS[task].frames)
         if quick:
-            own |= _QUICK | (_QUICK_CNN_LSTM if name == "cnn-lstm" else {})
-        usual |= {f"{name}.{key}": value for key, value in own.items()}
-    models = configured(names, seed, usual | dict(settings))
+            models[name].set_params(**_QUICK | (_QUICK_CNN_LSTM if name == "cnn-lstm" else {}))
+    configure(models, settings)
     with_variants = {}
     for name, model in models.items():
         with_variants[name] = model
         for title, changes in _VARIANTS.get(name, {}).items():
             with_variants[title] = clone(model).set_params(**changes)
     return with_variants
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"\W+", "-", name)[:40].strip("-")

@@ -33,6 +33,20 @@ def test_compare_writes_everything_and_its_models_predict(spiking, tmp_path):
     assert written == {"report.html", "results.json", "results.csv", "results.tex"}
     printed = spiking("predict results/sides/models/tiny.safetensors sides/left/3.bin")
     assert printed.out.split() == ["sides/left/3.bin", "left", "100.0%"]
+    rows = json.loads(spiking("predict results/sides/models/tiny.safetensors sides --json").out)
+    assert len(rows) == 20
+    assert all(row["path"].startswith(f"sides/{row['label']}/") for row in rows)
+    assert "tiny      100.0%" in spiking("info results/sides").out
+
+
+def test_info_lists_a_model_s_settings_before_it_is_trained(spiking):
+    assert json.loads(spiking("info knn --json").out)["settings"]["k"] == 10
+
+
+def test_converting_a_span_off_the_clock_says_where_the_clock_is(spiking):
+    times = column(1).t
+    printed = spiking("convert sides/left/0.bin part.csv --end-us 100").out
+    assert f"from {times[0]} to {times[-1] + 1}" in printed
 
 
 @pytest.mark.parametrize(("trouble", "status"), [("crash", 1), ("interrupt", 130)])
@@ -102,6 +116,8 @@ def test_show_draws_sheets_mosaics_and_films(spiking, tmp_path):
         ("compare sides --models tinny", "Did you mean 'tiny'"),
         ("compare sides --models tiny --clip 200", "200ms"),
         ("compare sides --models tiny --folds 1", "fold"),
+        ("compare sides --models tiny --out report.html", "takes a folder"),
+        ("simulate sides --out new --set serial=1.5", "whole number"),
         ("train sides --model tiny --out sides/left/0.bin", "is no model"),
         ("train sides --model tiny --out sides/left/0.bin/m", "Cannot write"),
         ("train sides --model tiny,twin --out m", "one model"),

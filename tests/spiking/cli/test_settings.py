@@ -52,13 +52,19 @@ def test_times_and_sizes():
 
 
 def test_settings_reach_the_right_models():
-    settings = ["epochs=7", "twin.seed=1", "tiny.step_us=10ms"]
-    models = configured_models("tiny, twin", 4, settings, ["twin.widths=[1,2],[3]"])
+    settings = ["twin.seed=1", "seed=4", "epochs=7", "tiny.step-us=10ms"]
+    models = configured_models("tiny, twin", 0, settings, ["twin.widths=[1,2],[3]"])
     assert {name: (m.epochs, m.seed, m.step_us, list(m.widths)) for name, m in models.items()} == {
         "tiny": (7, 4, 10_000, [4]),
         "twin widths=[1,2]": (7, 1, None, [1, 2]),
         "twin widths=[3]": (7, 1, None, [3]),
     }
+
+
+def test_one_value_for_a_list_is_a_list_of_one():
+    assert configured_models("snn", 0, ["strides=2"])["snn"].strides == (2,)
+    swept = configured_models("tiny", 0, [], ["widths=2,3"])
+    assert [model.widths for model in swept.values()] == [(2,), (3,)]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +75,8 @@ def test_settings_reach_the_right_models():
         ("tiny.epoch=1", "Did you mean 'epochs'"),
         ("epochs=many", "whole number"),
         ("epochs=1,2", "--sweep"),
+        ("epochs=1,seed=2", "several settings"),
+        ("widths=0", "not 0"),
         ("widths=[1,2", "Cannot read"),
     ],
 )

@@ -85,12 +85,37 @@ def test_a_pattern_gives_subjects_and_tags(tmp_path):
     assert data.subset([1]).tags["light"].tolist() == ["low"]
 
 
+def test_a_pattern_in_other_words_and_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(put(tmp_path, "ann/wave/1.bin", "bob/clap/1.bin")))
+    data = dataset("~/{Participant}/{class}/*.bin")
+    assert (data.labels.tolist(), data.subjects.tolist()) == (["wave", "clap"], ["ann", "bob"])
+    assert not data.tags
+
+
+def test_a_folder_s_manifest_is_found_and_unseen_differences_make_no_new_name(tmp_path):
+    rows = "path,label,subject\nx/a.bin,a b,Zo\u00eb\ny/b.bin,a\u00a0b,Zoe\u0308\n"
+    (put(tmp_path, "x/a.bin", "y/b.bin") / "Manifest.CSV").write_text(rows, "utf-8")
+    data = dataset(tmp_path)
+    assert (data.classes, set(data.subjects)) == (["a b"], {"Zoë"})
+
+
+def test_far_too_many_clips_are_refused_before_any_is_made(tmp_path):
+    put(tmp_path, *(f"a/{number}.bin" for number in range(30)))
+    with pytest.raises(SpikingError, match="the limit is 2,000,000"):
+        dataset(tmp_path, clip_us=1)
+
+
+def test_clips_are_not_looked_for_twice(tmp_path):
+    data = dataset(put(tmp_path, "a/1.bin", "b/1.bin"), clip_us=20_000)
+    assert dataset(data) is data
+
+
 @pytest.mark.parametrize(
     "text",
     [
         "path,label,subject,start_us,end_us,light\nx/a.bin,01,ann,0,50000,low\nb.bin,NA,bob,,,day\n",
         "\ufeffOur study\r\n\r\nLight;Class;File name;Participant;Start (s);End (s)\r\n"
-        "low;01;x\\a.bin;ann;0;0.05\r\n;;;;;\r\n# later\r\nday; NA ;./b.bin;bob\r\n",
+        "low;01;x\\a.bin;ann;0;0,05\r\n;;;;;\r\n# later\r\nday; NA ;./b.bin;bob\r\n",
         'PATH\tLABEL\tsubject\tstart_ms\tend_ms\tlight\t\n"x/a.bin"\t01\tann\t0\t50\tlow\nb.bin\tNA\tbob\t\t\tday',
     ],
 )
@@ -117,6 +142,8 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
         ("path,label,start_us\na.bin,a,200.000\n", "not a time"),
         ("path,label,start_us,end_us\na.bin,a,5,5\n", "before its start"),
         ("path,label,split\na.bin,a,tset\n", "Did you mean 'test'"),
+        ("path;label;start_s\na.bin;a;1,500\n", "not a time"),
+        ("path,label,subject\na.bin,a,01\na.bin,b,1\n", "'01' and '1' differ only"),
         ("path,label,subject\na.bin,a,Ann\na.bin,b,ann\n", "only in case"),
     ],
 )

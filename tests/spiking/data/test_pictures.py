@@ -1,3 +1,5 @@
+import subprocess
+
 import imageio.v3 as imageio
 import imageio_ffmpeg
 import numpy as np
@@ -69,3 +71,11 @@ def test_missing_and_unreadable_frames(paired):
     }.items():
         with pytest.raises(SpikingError, match=message):
             recording.frames(modality)
+
+
+def test_a_video_of_varying_rate_gives_each_frame_once(paired):
+    uneven = ["-vf", "setpts=N*N/8/TB", "-fps_mode", "passthrough", "-c:v", "ffv1"]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-i", "rgb.mkv", *uneven, "uneven.mov"]
+    subprocess.run(command, cwd=paired, check=True, capture_output=True)
+    frames = Recording(paired / "a.csv", frames={"rgb": paired / "uneven.mov"}).frames("rgb")
+    np.testing.assert_array_equal(frames, RGB.transpose(0, 3, 1, 2))

@@ -18,6 +18,7 @@ def test_thirty_subjects_split_six_to_two_to_two():
     subjects = [set(data.subjects[rows]) for rows in (fold.train, fold.validation, fold.test)]
     assert list(map(len, subjects)) == [18, 6, 6]
     assert len(set.union(*subjects)) == 30
+    assert "18 subjects to train, 6 to validate and 6 to test" in make_folds(data).description
 
 
 def test_recordings_are_stratified_and_the_seed_fixes_them():
@@ -66,6 +67,7 @@ SIDES = ["train", "train", "test", "test"]
         (listed("pqrp", "abab", splits=SIDES), {}, r"p\.bin .* leak"),
         (listed("pqrp", "abab", splits=SIDES), {"folds": 2}, "leak"),
         (listed("pq", "ab"), {"test": listed(["x/../p"], "a")}, "leak"),
+        (listed("pqrs", "abab", subjects=["Ann", "bo", "ann", "cy"]), {}, "only in case"),
         (listed("pq", "aa"), {}, "only one class"),
         (listed("ppqq", "aabb"), {}, "one recording for each class"),
         (listed("pqrs", "abab", subjects=list("uuuu")), {}, "one subject"),

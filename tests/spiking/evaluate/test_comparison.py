@@ -13,6 +13,7 @@ from spiking.evaluate.comparison import Interrupted
 from spiking.evaluate.fingerprint import model_digest
 from spiking.evaluate.folder import locked
 from spiking.evaluate.plan import make_plan
+from spiking.events import Events
 from tests.tiny import Tiny, column, write_bin
 
 pytestmark = pytest.mark.usefixtures("tiny_installed")
@@ -140,6 +141,8 @@ def test_a_damaged_run_is_repeated(class_folders, out, fits):
     (out / "runs" / "tiny.run.json").write_text("{")
     compare(class_folders, ["tiny"], out=out)
     (out / "models" / "tiny.safetensors").unlink()
+    compare(class_folders, ["tiny"], out=out)
+    (out / "results.json").write_text("{")  # which the runs restore, with no training
     assert compare(class_folders, ["tiny"], out=out).trained("tiny").epochs == 2
     assert len(fits) == 3
 
@@ -206,16 +209,6 @@ def test_a_bad_sweep_is_refused(grid):
         sweep("tiny", **grid)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("", "Cannot read"), ("[]", "Cannot read"), ('{"format_version": 99}', "later release")],
-)
-def test_foreign_results_are_refused(tmp_path, content, message):
-    (tmp_path / "results.json").write_text(content)
-    with pytest.raises(SpikingError, match=message):
-        Results.load(tmp_path)
-
-
 def test_costs_can_be_skipped(class_folders):
     tiny = compare(class_folders, ["tiny"], costs=False).models["tiny"]
     assert (tiny.accuracy, tiny.latency_seconds, tiny.accuracy_by_time) == (1, None, [])
@@ -233,7 +226,21 @@ def test_a_changed_picture_trains_again(class_folders, out, fits, tmp_path):
     assert len(fits) == 2
 
 
-def test_a_copy_of_a_training_file_is_not_tested_on(class_folders, tmp_path):
-    write_bin(tmp_path / "other" / "left" / "copy.bin", column(1, seed=3))
+@pytest.mark.parametrize("start_us", [0, 70_000])
+def test_a_copy_of_a_training_file_is_not_tested_on(class_folders, tmp_path, start_us):
+    write_bin(tmp_path / "other" / "left" / "copy.bin", column(1, seed=3, start_us=start_us))
     with pytest.raises(SpikingError, match=r"copy\.bin .* same events as .*3\.bin"):
         compare(class_folders, ["tiny"], test=tmp_path / "other")
+
+
+def test_a_hot_pixel_s_lone_events_are_no_copies_and_few_long_clips_get_a_hint():
+    clips = [Events([t], [t % 2], [0], [1], 2, 1, end_us=t + 30_000_000) for t in range(8)]
+    results = compare(Dataset(clips, ["even", "odd"] * 4), ["tiny"], folds=2)
+    assert results.models["tiny"].accuracy == 1
+    assert "only 8 clips, of 30 s on average" in str(results)
+
+
+def test_results_inside_the_data_do_not_become_data(class_folders):
+    first = compare(class_folders, ["tiny"], out=class_folders / "results" / "sides")
+    assert compare(class_folders, ["tiny"], out=class_folders).fingerprint == first.fingerprint
+    assert len(dataset(class_folders)) == 20

@@ -9,6 +9,7 @@ from spiking.data.gestures import gestures
 from spiking.errors import SpikingError
 from spiking.models import model
 from spiking.papers.neuroiv import TASKS, published, reproduce
+from spiking.papers.neuroiv.protocol import _models_for
 from spiking.papers.neuroiv.study import Experiments
 from spiking.papers.neuroiv.tasks import in_low_light, small_part, split_tasks
 from tests.tiny import column
@@ -79,6 +80,13 @@ def test_it_runs_what_the_data_allows_and_resumes(tmp_path, capsys):
     capsys.readouterr()
     reproduce(data, tmp_path, **options)
     assert "Reusing 2 finished runs of 2" in capsys.readouterr().err
+
+
+def test_a_model_s_own_setting_beats_a_general_one_which_beats_the_quick_one():
+    settings = {"c3d.epochs": 3, "epochs": 2, "channels": 8}
+    models = _models_for("gaze", ["c3d", "lrcn", "snn"], True, 0, settings)
+    assert [models[name].epochs for name in ("c3d", "lrcn")] == [3, 2]
+    assert (models["lrcn"].width, models["snn"].channels) == (0.125, (8,))
 
 
 def test_a_bad_setting_is_refused_before_anything_is_written(tmp_path):

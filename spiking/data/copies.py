@@ -1,0 +1,31 @@
+"""Recognising the same events under another name, in another format or on another clock."""
+
+from hashlib import sha256
+
+import numpy as np
+
+from spiking.events import Events
+
+# A hot pixel alone can give two short clips the same few events, at different times.
+_FEWEST_EVENTS_TO_IGNORE_THE_CLOCK = 10
+
+
+class EventDigest:
+    """Of the events that are added, wherever their chunks end, without their span or sensor."""
+
+    def __init__(self) -> None:
+        self.events = self.first_us = 0
+        self._hashes = [sha256() for _ in "txyp"]
+
+    def add(self, chunk: Events) -> None:
+        if len(chunk) and not self.events:
+            self.first_us = int(chunk.t[0])
+        x, y = chunk.x.astype(np.int16), chunk.y.astype(np.int16)
+        columns: list[np.ndarray] = [chunk.t - self.first_us, x, y, chunk.p]
+        for running, column in zip(self._hashes, columns, strict=True):
+            running.update(column.data)
+        self.events += len(chunk)
+
+    def text(self) -> str:
+        clock = f" at {self.first_us}" * (self.events < _FEWEST_EVENTS_TO_IGNORE_THE_CLOCK)
+        return "".join(running.hexdigest()[:16] for running in self._hashes) + clock

@@ -1,0 +1,44 @@
+"""Giving models a user's settings, whose keys are `MODEL.NAME` or `NAME`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from spiking.errors import SpikingError, unknown
+from spiking.models import Classifier
+from spiking.models.parameters import check_parameters
+
+
+def configure(models: Mapping[str, Classifier], settings: Mapping[str, Any]) -> None:
+    """Set the models' parameters, and check them. `MODEL.NAME` overrides a bare `NAME`."""
+    for key in sorted(settings, key=lambda key: "." in key):
+        for name, parameter in targets(models, key):
+            set_parameter(models[name], parameter, settings[key])
+
+
+def targets(models: Mapping[str, Classifier], key: str) -> Iterator[tuple[str, str]]:
+    """Each model and parameter that a key means. `NAME` means every model that has it."""
+    name, _, parameter = key.rpartition(".")
+    if name and name not in models:
+        raise SpikingError(
+            f"{key} is for {name}, which is not among the models of this run: {', '.join(models)}."
+        )
+    parameter = parameter.replace("-", "_")
+    known = {one: models[one].get_params(deep=False) for one in ([name] if name else models)}
+    if not any(parameter in own for own in known.values()):
+        raise unknown(f"{' or '.join(known)} parameter", parameter, set().union(*known.values()))
+    return ((one, parameter) for one in known if parameter in known[one])
+
+
+def set_parameter(model: Classifier, parameter: str, value: Any) -> None:
+    """Where a parameter takes a list, a single value is a list of one."""
+    try:
+        check_parameters(model.set_params(**{parameter: value}))
+    except SpikingError as error:
+        with suppress(SpikingError):
+            return check_parameters(model.set_params(**{parameter: (value,)}))
+        if isinstance(value, list) and value:
+            with suppress(SpikingError):
+                check_parameters(model.set_params(**{parameter: value[0]}))
+                error.args = (f"{error} To try each value, use compare's --sweep.",)
+        raise
