@@ -75,7 +75,7 @@ class Events:
         times = _microseconds(t, time_unit)
         sensor = _sensor_holding(x, y, width, height)
         span = _span_holding(times, start_us, end_us)
-        self._fill(times, x.astype(np.int32), y.astype(np.int32), _polarities(p), sensor, *span)
+        self._fill(times, x.astype(np.int32), y.astype(np.int32), polarities(p), sensor, *span)
 
     @classmethod
     def trusted(
@@ -235,12 +235,13 @@ def _check_ascending(times: np.ndarray) -> None:
         )
 
 
-def _polarities(p: np.ndarray) -> NDArray[np.int8]:
+def polarities(p: np.ndarray, advice: str = "") -> NDArray[np.int8]:
+    """0/1, -1/+1 or booleans as a fresh 0/1 column."""
     on = p == 1
-    if not ((on | (p == 0)).all() or (on | (p == -1)).all()):
-        raise SpikingError(
-            f"Polarity must be 0/1, -1/+1 or boolean, not {np.unique(p)[:5].tolist()}."
-        )
+    off = len(p) - np.count_nonzero(on)
+    if off != np.count_nonzero(p == 0) and off != np.count_nonzero(p == -1):
+        found = np.unique(p)[:5].tolist()
+        raise SpikingError(f"Polarity must be 0/1, -1/+1 or boolean, not {found}.{advice}")
     return on.view(np.int8)
 
 

@@ -18,7 +18,7 @@ from spiking.io.columns import (
     check_whole_times,
     find_layout,
     named_layout,
-    polarities,
+    table_polarities,
 )
 from spiking.io.decoder import Block, Columns, DamagedFile, Decoder, NotEvents, Position
 from spiking.parallel import parallel_map
@@ -148,12 +148,15 @@ class ArrayDecoder(Decoder):
 
     def seek(self, time_us: int) -> Position | None:
         try:
-            with self.opened() as table:
-                table = self._with_events(table)
-                rows = range(table.length)
-                return (
-                    bisect_left(rows, time_us, key=lambda r: self.columns(table, r, r + 1)[0][0]),
-                )
+            with self.opened() as found:
+                table = self._with_events(found)
+
+                def time_at(row: int) -> int:
+                    assert self.layout is not None
+                    read = table.rows(row, row + 1)[self.layout.places[0]]
+                    return int(self._times(_numbers(read))[0])
+
+                return (bisect_left(range(table.length), time_us, key=time_at),)
         except self.faults:
             return None  # reading from the start finds the damage again, and reports it
 
@@ -171,7 +174,7 @@ class ArrayDecoder(Decoder):
     def columns(self, table: Table, first: int, end: int) -> Columns:
         assert self.layout is not None
         places, readers = self.layout.places, table.rows(first, end)
-        converters = self._times, partial(_pixels, "x"), partial(_pixels, "y"), polarities
+        converters = self._times, partial(_pixels, "x"), partial(_pixels, "y"), table_polarities
         t, x, y, p = parallel_map(
             lambda role: converters[role](_numbers(readers[places[role]])),
             range(4),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spiking.errors import SpikingError
-from spiking.events import MAX_SENSOR_SIDE
+from spiking.events import MAX_SENSOR_SIDE, polarities
 from spiking.io.decoder import ReadOptions
 
 # Without names, only these orders are in use. In all of them x comes before y.
@@ -110,16 +110,8 @@ def _fits(order: str, sample: Sequence[np.ndarray], any_time_order: bool) -> boo
     )
 
 
-def polarities(p: np.ndarray) -> np.ndarray:
-    """0/1, -1/+1 or booleans as a fresh 0/1 column."""
-    on = p == 1
-    off = len(p) - np.count_nonzero(on)
-    if off != np.count_nonzero(p == 0) and off != np.count_nonzero(p == -1):
-        raise SpikingError(
-            f"Polarity must be 0/1, -1/+1 or true/false, not {np.unique(p)[:5].tolist()}. "
-            "Check the order of the columns (--columns)."
-        )
-    return on.view(np.int8)
+def table_polarities(p: np.ndarray) -> np.ndarray:
+    return polarities(p, " Check the order of the columns (--columns).")
 
 
 def check_whole_times(t: np.ndarray) -> None:

@@ -44,7 +44,10 @@ class ReadOptions:
 
 
 class Block(NamedTuple):
-    """Fresh columns of the types that Events holds. `resume` is None after the last block."""
+    """Fresh columns of the types that Events holds.
+
+    `resume` is None after the last block, and may be empty where damage follows.
+    """
 
     t: np.ndarray
     x: np.ndarray

@@ -206,12 +206,12 @@ class EventFile:
                         fault = f"lies at x = {x[sound]}, y = {y[sound]}, outside {width}x{height}."
                         fault += " Check the size that you gave (--size)." * bool(self.options.size)
                 if fault:
-                    block = Block(t[:sound], x[:sound], y[:sound], p[:sound], (-1,))
+                    block = Block(t[:sound], x[:sound], y[:sound], p[:sound], ())
                     right, bottom = int(block.x.max(initial=0)), int(block.y.max(initial=0))
                 if not declared and (right >= sensor.width or bottom >= sensor.height):
                     sides = max(sensor.width, right + 1), max(sensor.height, bottom + 1)
                     sensor = Sensor(*sides, declared=False)
-                yield block._replace(resume=()) if fault else block, sensor, state
+                yield block, sensor, state
                 count += sound
                 if fault:
                     since = f" after {bookmark.after_us} us" if bookmark else ""

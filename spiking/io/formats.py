@@ -26,6 +26,7 @@ _BY_PROPHESEE_HEADER = {
 }
 TEXT_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 _BY_SUFFIX = {".bin": "atis.Atis", **dict.fromkeys(TEXT_SUFFIXES, "text.Text")}
+DECODERS = {*_BY_CONTENT.values(), *_BY_PROPHESEE_HEADER.values(), *_BY_SUFFIX.values()}
 SUFFIXES = frozenset(
     {*_BY_SUFFIX, ".aedat", ".aedat2", ".aedat3", ".aedat4", ".raw", ".dat"}
     | {".npy", ".npz", ".h5", ".hdf5", ".mat"}

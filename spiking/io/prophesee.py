@@ -28,9 +28,8 @@ _EVT2_TIME_HIGH = 8
 _EVT2_OTHERS = 1 << 10 | 1 << 14 | 1 << 15  # triggers and monitoring
 _ROW, _EVENT, _VECTOR_BASE, _VECTOR_12, _VECTOR_8, _TIME_LOW, _TIME_HIGH = 0, 2, 3, 4, 5, 6, 8
 _EVT3_UNDEFINED = 1 << 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 13
-_NO_TIME = -1
-
 _EVT3_RARE = 1 << _VECTOR_BASE | 1 << _VECTOR_12 | 1 << _VECTOR_8 | 1 << _TIME_HIGH
+_NO_TIME = -1
 
 # EVT 3.0 words each change one part of an event. The parts are kept in one integer, so that the
 # common words need no branch: x and polarity in bits 0 to 11, y in 12 to 23, and then the time.
@@ -180,9 +179,8 @@ def _decode_evt3(
             if high == _NO_TIME:  # events before the first time word are not part of the recording
                 count, high = uint64(0), value
             step = value - (high & 0xFFF)
-            high += step + 4096 * (
-                step < -1024
-            )  # the clock wrapped; a shorter step back is a reset
+            has_wrapped = step < -1024  # a shorter step back is a reset
+            high += step + 4096 * has_wrapped
             event = event & ((1 << (_LOW_BIT if step else _HIGH_BIT)) - 1) | high << _HIGH_BIT
         else:
             bits = value if kind == _VECTOR_12 else value & 0xFF

@@ -16,7 +16,7 @@ from spiking.io.columns import (
     check_whole_times,
     find_layout,
     named_layout,
-    polarities,
+    table_polarities,
 )
 from spiking.io.decoder import (
     Block,
@@ -39,6 +39,7 @@ _LARGEST_BLOCK_BYTES = 2**19
 _SEPARATORS = (";", "\t", "|", ",", " ")
 _DECIMAL_PLACES = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 _TRUTH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
+_THOUSANDS = re.compile(r'"\d{1,3}(,\d{3}){2,}"|\d\.\d{3}\.\d{3}|\d[\xa0\u202f]\d{3}')
 _FAULTS = {
     rows.NOT_A_NUMBER: "has a cell that is blank, too large or not a number",
     rows.CELL_COUNT: "has too few or too many cells",
@@ -83,7 +84,10 @@ class Text(Decoder):
                 if named_layout(cells):
                     # A header in a comment need not be separated as the rows are.
                     below = (_row_separator(row) for row in lines[number + 1 :])
-                    return number + 1, next(filter(None, below), separator), cells
+                    separator = next(filter(None, below), separator)
+                    if with_unit := _with_unit(cells, lines[number + 1 : number + 2], separator):
+                        return number + 2, separator, with_unit
+                    return number + 1, separator, cells
             if separator := _row_separator(line):
                 above = [
                     row
@@ -120,7 +124,7 @@ class Text(Decoder):
             columns = empty_columns(rows.count_line_ends(data))
             count, used, lines, fault = rows.parse(data, *style, *columns)
             t, x, y, p = first_rows(columns, count)
-            return (t, x, y, polarities(p)), used, lines, fault, *piece
+            return (t, x, y, table_polarities(p)), used, lines, fault, *piece
 
         with open(self.path, "rb") as file:
             file.seek(offset)
@@ -132,8 +136,23 @@ class Text(Decoder):
                     raise _error(fault, line, text[used : used + 80])
 
 
+def _with_unit(names: list[str], next_lines: list[str], separator: str) -> list[str] | None:
+    """The headings with the time's unit, if a row of units lies below them."""
+    layout, units = named_layout(names), _cells("".join(next_lines), separator)
+    if not layout or len(units) <= layout.places[0] or np.isfinite(list(map(_number, units))).any():
+        return None
+    joined = [
+        f"{name} ({units[at]})" if at == layout.places[0] else name for at, name in enumerate(names)
+    ]
+    return joined if named_layout(joined) else None
+
+
 def _error(fault: int, line: int, text: bytes) -> SpikingError:
     shown = text.splitlines()[0].decode(errors="replace")
+    if _THOUSANDS.search(shown):
+        return SpikingError(
+            f"Line {line:,} ({shown!r}) has digits grouped in thousands. Save plain numbers."
+        )
     if fault == rows.FRACTIONAL_TIME:
         return SpikingError(
             f"Line {line:,} ({shown!r}) has a time with a fraction, so its unit is in doubt. "

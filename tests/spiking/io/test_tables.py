@@ -37,6 +37,8 @@ def table(tmp_path, text):
         "  time [ns]   x   y  pol\n    1501000  30  12    0  \n  250000000   7  40    1\n",
         "t | col | row | p |\n1501 | 30 | 12 | 0 |\n250000 | 7 | 40 | 1 |\n",
         "0.001501000 30 12 0\n0.249999999 7 40 1\n",
+        "Time;x;y;p\n[ms];px;px;-\n1,501;30;12;0\n250;7;40;1\n",
+        "t,x,y,p\n-,-,-,-\n1501,30,12,0\n250000,7,40,1\n",
         "t/s, x, y, p\n0.001501, 30, 12, 0\n.25, 7, 40, 1\n",
     ],
 )
@@ -79,6 +81,10 @@ def test_what_cannot_be_known_names_its_option(tmp_path, text, option, reading):
         ("10,20,oops,0\n20,9,3,1\n30,2,1,0\n", "Line 1"),
         ("t,x,y,p\n1,2,3,0\n#DIV/0!,2,3,0\n", "Line 3"),
         ("#N/A,20,3,0\n20,9,3,1\n30,2,1,0\n", "Line 1"),
+        ("t,x,y,p\nminutes,px,px,-\n1,2,3,0\n", "Line 2"),
+        ("t,x,y,p\n#N/A,#N/A,#N/A,#N/A\n1,2,3,0\n", "Line 2"),
+        ('t,x,y,p\n"1,017,612",2,3,0\n', "Line 2 .* thousands"),
+        ("t;x;y;p\n1.017.612;2;3;0\n", "Line 2 .* thousands"),
         ("Some notes\non the recording\n", "neither events"),
     ],
 )
