@@ -8,6 +8,7 @@ an index into the flattened array, and check no bounds.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,15 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """float32 zeros that start on a cache line, so that no vector straddles two."""
+def aligned_empty(shape: tuple[int, ...], make: Any = np.empty) -> np.ndarray:
+    """A float32 array that starts on a cache line, so that no vector straddles two."""
     size = int(np.prod(shape))
-    spare = np.zeros(size + LANES, np.float32)
+    spare = make(size + LANES, np.float32)
     start = -spare.ctypes.data // spare.itemsize % LANES
     return spare[start : start + size].reshape(shape)
+
+
+aligned_zeros = partial(aligned_empty, make=np.zeros)
 
 
 class _VectorType(types.Type):

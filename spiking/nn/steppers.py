@@ -7,9 +7,9 @@ import torch
 
 from spiking.nn.containers import call
 from spiking.nn.cpu import workers
+from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.layout import lay_out, padded
 from spiking.nn.cpu.packing import address_table, buffer, describe, pack
-from spiking.nn.cpu.passes import Job
 from spiking.nn.fusion import Chain, chain_from
 from spiking.nn.network import Network
 from spiking.nn.operations import fires
@@ -50,7 +50,7 @@ class KernelStepper:
 
     def __init__(self, network: Network, chain: Chain) -> None:
         shapes, tensors = describe(chain.stages)
-        self._layout = layout = lay_out(shapes, 1, network.input_shape, False)
+        self._layout = layout = lay_out(shapes, (1, 1, *network.input_shape), False)
         self._weights = pack([tensor if tensor is None else tensor.detach() for tensor in tensors])
         self._addresses = address_table(self._weights)
         channels, height, width = network.input_shape

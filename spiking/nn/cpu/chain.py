@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from spiking.nn.cpu import workers
+from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.layout import (
     CURRENT_DECAY,
     DECAY,
@@ -34,7 +35,6 @@ from spiking.nn.cpu.packing import (
     unpack_gradients,
     view_of,
 )
-from spiking.nn.cpu.passes import Job
 from spiking.nn.dynamics import NeuronState
 from spiking.nn.stage import Stage
 
@@ -42,7 +42,7 @@ from spiking.nn.stage import Stage
 def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tensor, States]:
     """Run float32 `(batch, time, ...)` input through `stages`, which have no batch norm."""
     shapes, tensors = describe(stages)
-    layout = lay_out(shapes, x.shape[1], x.shape[2:], False)
+    layout = lay_out(shapes, x.shape, False)
     first_states = pack_states(layout, len(x), states)
     learns = torch.is_grad_enabled() and any(
         tensor is not None and tensor.requires_grad for tensor in (x, first_states, *tensors)
@@ -51,7 +51,9 @@ def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tenso
         outputs, last_states, rates = _Chain.apply(shapes, x, first_states, *tensors)
     else:
         inputs = pack_inputs(shapes, x)
-        outputs, last_states, rates = _forward(layout, inputs, first_states, pack(tensors))
+        outputs, last_states, rates = _forward(
+            layout, inputs, first_states, pack(tensors), sleeps=first_states is None
+        )
     new_states = [
         stage.dynamics
         and NeuronState(
@@ -73,19 +75,30 @@ class _Chain(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor, Tensor]:
         inputs, packed = pack_inputs(shapes, x), pack(tensors)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(inputs, first_states, *tensors, *packed)
-        ctx.shapes, ctx.steps, ctx.step_shape = shapes, x.shape[1], x.shape[2:]
-        layout = lay_out(shapes, ctx.steps, ctx.step_shape, False)
-        return _forward(layout, inputs, first_states, packed)
+        layout = lay_out(shapes, x.shape, False)
+        kept_drives = buffer(len(x), layout.kept_size)
+        ctx.save_for_backward(inputs, first_states, kept_drives, *tensors, *packed)
+        _, input_learns, _, *learns = ctx.needs_input_grad
+        only_weights_learn = not input_learns and sum(learns) == sum(learns[::STAGE_ADDRESSES])
+        ctx.shapes, ctx.input_shape = shapes, x.shape
+        ctx.sleeps = first_states is None and only_weights_learn
+        return _forward(
+            layout,
+            inputs,
+            first_states,
+            packed,
+            sleeps=ctx.sleeps,
+            kept_drives=kept_drives.data_ptr(),
+        )
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_outputs: Any, by_last_states: Any, by_rates: Any) -> Any:
-        inputs, first_states, *saved = ctx.saved_tensors
+        inputs, first_states, kept_drives, *saved = ctx.saved_tensors
         tensors, packed = saved[: len(saved) // 2], saved[len(saved) // 2 :]
         _, input_learns, state_learns, *learns = ctx.needs_input_grad
-        layout = lay_out(ctx.shapes, ctx.steps, ctx.step_shape, True)
-        samples = len(inputs)
+        layout = lay_out(ctx.shapes, ctx.input_shape, True)
+        (samples, steps), step_shape = ctx.input_shape[:2], ctx.input_shape[2:]
 
         def filled(given: Tensor | None, *shape: int) -> Tensor:
             return buffer(*shape).zero_() if given is None else given.contiguous()
@@ -100,17 +113,17 @@ class _Chain(torch.autograd.Function):
         by_outputs = filled(by_outputs, samples, layout.output_size)
         by_rates = filled(by_rates, len(layout.table), samples)
 
-        input_view = activity_view(ctx.step_shape, ctx.steps)
-        input_size = prod(ctx.step_shape[1:]) * ctx.steps * padded(ctx.step_shape[0])
+        input_view = activity_view(step_shape, steps)
+        input_size = prod(step_shape[1:]) * steps * padded(step_shape[0])
         by_inputs = buffer(samples, input_size) if input_learns else None
         by_states = buffer(samples, layout.state_size) if state_learns else None
         gradients = buffer(workers.worker_count(samples), layout.gradient_size)
         transposed = [
             None
             if weight is None or not (index or input_learns)
-            else transposed_weights(weight, row)
-            for index, (weight, row) in enumerate(
-                zip(tensors[::STAGE_ADDRESSES], layout.table, strict=True)
+            else transposed_weights(weight, channels)
+            for index, (weight, channels) in enumerate(
+                zip(tensors[::STAGE_ADDRESSES], layout.in_channels, strict=True)
             )
         ]
         transposed_addresses = address_table(transposed)
@@ -118,6 +131,8 @@ class _Chain(torch.autograd.Function):
             layout,
             (inputs, first_states, by_outputs, by_last_states, by_rates),
             packed,
+            sleeps=ctx.sleeps,
+            kept_drives=kept_drives.data_ptr(),
             transposed_weights=transposed_addresses.buffer_info()[0],
             learns_decay=learns_decay,
             input_gradients=address_of(by_inputs),
@@ -133,7 +148,7 @@ class _Chain(torch.autograd.Function):
 
 
 def _forward(
-    layout: Layout, inputs: Tensor, first_states: Tensor | None, packed: Tensors
+    layout: Layout, inputs: Tensor, first_states: Tensor | None, packed: Tensors, **options: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     samples = len(inputs)
     results = (
@@ -141,11 +156,11 @@ def _forward(
         buffer(samples, layout.state_size),
         buffer(len(layout.voltages), samples),
     )
-    _run(layout, (inputs, first_states, *results), packed)
+    _run(layout, (inputs, first_states, *results), packed, **options)
     return results
 
 
-def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **backward: int) -> None:
+def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **options: int) -> None:
     samples = len(buffers[0])
     count, scratch_size = workers.worker_count(samples), layout.scratch_size + layout.state_size
     scratch, addresses = buffer(count, scratch_size), address_table(packed)
@@ -166,6 +181,7 @@ def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **backward: 
             output_size=layout.output_size,
             last_states=last_states,
             rates=rates,
-            **backward,
+            kept_size=layout.kept_size,
+            **options,
         )
     )

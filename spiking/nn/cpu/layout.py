@@ -13,21 +13,24 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.lanes import LANES
-from spiking.nn.cpu.products import EVENT_WORDS, RECIPROCAL_BITS
-from spiking.nn.cpu.vectors import SCAN_WIDTH
 from spiking.nn.dynamics import check_constant_sizes
 
 # Above this share of non-zero inputs, the dense product is the faster one.
-DENSE_ABOVE = 0.3
+DENSE_ABOVE = 0.35
+# The backward pass computes a stage's drive again, unless the forward pass kept it. Fetching it
+# from the cache beats adding up a few inputs, and from main memory it beats adding up many.
+_FEW_INPUTS, _MANY_INPUTS, _CACHED_FLOATS = 128, 1024, 3_000_000
 # The rows of a stage's table of constants, and of their gradients.
 BIAS, DECAY, CURRENT_DECAY, THRESHOLD, RESET_DROP, CONSTANTS = range(6)
 
-_GEOMETRY = """steps in_height in_width in_channels in_pitch pitch_reciprocal event_limit
-    kernel_height kernel_width stride_y stride_x padding_y padding_x height columns channels width
-    pool has_synapses has_current fires surrogate per_channel_constants"""
-# Offsets, in floats, into a sample's scratch space, a sample's state and a worker's gradients.
-_OFFSETS = """constants_at events_at first_event_at voltages_at output_at output_gradient_at
-    spare_at state_at weight_gradient_at constant_gradient_at"""
+_GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
+    stride_x padding_y padding_x height columns channels width pool out_height out_width
+    has_synapses has_current fires subtracts surrogate per_channel_constants"""
+# Offsets, in floats, into a worker's scratch space and gradients, and a sample's state and drives.
+_OFFSETS = """constants_at input_wakes_at input_ends_at output_wakes_at output_ends_at
+    column_wakes_at column_starts_at pixel_ends_at pixel_weights_at bounds_at weight_offsets_at
+    sources_at voltage_starts_at voltages_at output_at output_gradient_at spare_at
+    weight_gradient_at constant_gradient_at state_at kept_at"""
 
 STAGE = np.dtype(
     [(name, np.int64) for name in f"{_GEOMETRY} {_OFFSETS}".split()]
@@ -64,10 +67,14 @@ class Layout(NamedTuple):
     scratch_size: int
     state_size: int
     gradient_size: int
+    kept_size: int
     output_size: int
     output: View
     voltages: tuple[View, ...]
     currents: tuple[View | None, ...]
+    # For each stage: its input channels, and where the gradient of each of its tensors lies.
+    in_channels: tuple[int, ...]
+    gradients: tuple[tuple[View, ...], ...]
 
 
 def padded(channels: int) -> int:
@@ -93,12 +100,14 @@ class _Space:
 
 @lru_cache(maxsize=256)
 def lay_out(
-    stages: tuple[StageShape, ...], steps: int, shape: tuple[int, ...], for_backward: bool
+    stages: tuple[StageShape, ...], input_shape: tuple[int, ...], for_backward: bool
 ) -> Layout:
-    """Plan a chain for input of `steps` steps of `(channel,)` or `(channel, height, width)`."""
+    """Plan a chain for input of `(batch, time, channel)`, with or without height and width."""
+    (samples, steps), shape = input_shape[:2], input_shape[2:]
     table = np.zeros(len(stages), STAGE).view(np.recarray)
     scratch, state, gradient = _Space(), _Space(), _Space()
     voltages, currents = [], []
+    wakes_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
     for index, (stage, row) in enumerate(zip(stages, table, strict=True)):
         row.steps = steps
         row.in_channels, row.in_height, row.in_width = (*shape, 1, 1)[:3]
@@ -116,22 +125,36 @@ def lay_out(
         shape = (shape[0], *(side // stage.pool for side in shape[1:]))
         output_size = prod(shape[1:]) * steps * int(row.width)
         row.constants_at = scratch.take(CONSTANTS * row.width)
-        row.events_at = scratch.take(row.event_limit + SCAN_WIDTH * EVENT_WORDS)
-        row.first_event_at = scratch.take(row.in_height * row.in_width + 2)
+        row.input_wakes_at, row.input_ends_at = wakes_and_ends
+        wakes_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
+        row.output_wakes_at, row.output_ends_at = wakes_and_ends
+        _place_strip(row, scratch)
         row.voltages_at = scratch.take(steps * (neurons if for_backward else row.width))
+        row.voltage_starts_at = scratch.take(row.height * row.columns)
         row.spare_at = scratch.take(steps * row.width)
         row.output_at = scratch.take(output_size)
-        row.output_gradient_at = scratch.take(output_size * for_backward)
+        row.output_gradient_at = scratch.take(row.columns * steps * row.width * for_backward)
         row.weight_gradient_at = gradient.take(prod((stage.weight or (0, 0))[1:]) * row.width)
         row.constant_gradient_at = gradient.take(CONSTANTS * row.width)
-    sizes = map(int, (scratch.size, state.size, gradient.size, output_size))
+    kept_size = _place_kept_drives(table, samples)
+    sizes = map(int, (scratch.size, state.size, gradient.size, kept_size, output_size))
     views = activity_view(shape, steps), tuple(voltages), tuple(currents)
-    return Layout._make((table, table.ctypes.data, *sizes, *views))
+    by_stage = tuple(table.in_channels.tolist()), tuple(map(_gradient_views, table, stages))
+    return Layout._make((table, table.ctypes.data, *sizes, *views, *by_stage))
+
+
+def _gradient_views(row: np.record, stage: StageShape) -> tuple[View, ...]:
+    shape, width = tuple(stage.weight or (0,)), int(row.width)
+    strides = 1, *(prod(shape[axis + 1 :]) * width for axis in range(1, len(shape)))
+    starts = range(row.constant_gradient_at, row.constant_gradient_at + CONSTANTS * width, width)
+    constants = (View((int(row.channels),), (1,), start) for start in starts)
+    return View(shape, strides, int(row.weight_gradient_at)), *constants
 
 
 def _place_synapses(row: np.record, stage: StageShape, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Fill in the synapses' geometry, and return the shape of their output."""
     if stage.weight is None:
+        row.kernel_height = row.kernel_width = row.stride_y = row.stride_x = 1
         return shape
     outputs, inputs, *kernel = stage.weight
     is_convolution = bool(kernel)
@@ -142,15 +165,6 @@ def _place_synapses(row: np.record, stage: StageShape, shape: tuple[int, ...]) -
     row.kernel_height, row.kernel_width = kernel or (row.in_height, row.in_width)
     row.stride_y, row.stride_x = stage.stride
     row.padding_y, row.padding_x = stage.padding
-
-    per_pixel = int(row.steps * row.in_pitch)
-    scanned = int(row.in_height * row.in_width) * per_pixel
-    largest_offset = max(scanned, (inputs * prod(kernel) + prod(shape[1:])) * padded(outputs))
-    fits_in_words = max(largest_offset, row.steps * padded(outputs)) < 2**31
-    divides_exactly = per_pixel * int(row.in_pitch) < 2**RECIPROCAL_BITS and row.steps < 2**18
-    if scanned >= SCAN_WIDTH and fits_in_words and divides_exactly:
-        row.pitch_reciprocal = 2**RECIPROCAL_BITS // row.in_pitch + 1
-        row.event_limit = int(DENSE_ABOVE * row.steps * prod(shape)) * EVENT_WORDS
     if not is_convolution:
         return (outputs,)
     geometry = zip(shape[1:], kernel, stage.stride, stage.padding, strict=True)
@@ -168,5 +182,43 @@ def _place_neurons(row: np.record, stage: StageShape, shape: tuple[int, ...]) ->
     )
     row.has_current = stage.constant_sizes[CURRENT_DECAY] > 0
     row.fires = stage.constant_sizes[THRESHOLD] > 0
+    row.subtracts = stage.constant_sizes[RESET_DROP] > 0
+    row.out_height, row.out_width = row.height // stage.pool, row.columns // stage.pool
     row.pool, row.pool_scale = stage.pool, stage.pool_scale
     row.surrogate, row.sharpness = stage.surrogate, stage.sharpness
+
+
+def _place_strip(row: np.record, scratch: _Space) -> None:
+    """Room for the lists of `strips`, whose offsets are 32 bits wide."""
+    pixels = row.kernel_height * row.in_width
+    per_step = pixels * padded(row.in_channels)
+    weights = padded(row.in_channels) * row.kernel_height * row.kernel_width * row.width
+    pixel_floats = row.in_height * row.in_width * row.in_pitch, row.height * row.columns * row.width
+    if (
+        max(row.steps * max(pixel_floats), weights + row.in_width * row.width) >= 2**31
+        or row.steps >= 2**24
+    ):
+        raise SpikingError(
+            "A layer has over 2^31 weights or values for a sample, or over 2^24 steps. Take fewer "
+            "steps at a time and pass the state on, or run within `spiking.nn.plain_torch()`."
+        )
+    row.column_wakes_at = scratch.take(row.in_width)
+    row.column_starts_at = scratch.take(row.in_width + 1)
+    row.pixel_ends_at, row.pixel_weights_at = (scratch.take(pixels + LANES) for _ in range(2))
+    row.bounds_at = scratch.take(row.steps * pixels + 1)
+    # Listing stops after the step that passes the limit.
+    events = int((DENSE_ABOVE * row.steps + 1) * per_step) * row.has_synapses
+    entries = max(events, row.kernel_height * row.kernel_width) + LANES
+    row.weight_offsets_at, row.sources_at = scratch.take(entries), scratch.take(entries)
+
+
+def _place_kept_drives(table: np.recarray, samples: int) -> int:
+    kept = _Space()
+    fan_ins = table.in_channels * table.kernel_height * table.kernel_width * table.has_synapses
+    for index in np.argsort(-fan_ins):
+        row = table[index]
+        size = row.steps * row.height * row.columns * row.width
+        is_cached = (kept.size + size) * samples <= _CACHED_FLOATS
+        pays = fan_ins[index] >= (_FEW_INPUTS if is_cached else _MANY_INPUTS)
+        row.kept_at = kept.take(size) if pays else -1
+    return kept.size

@@ -9,7 +9,7 @@ from typing import Any
 
 from spiking.lanes import LANES, maximum, minimum, splat, where
 from spiking.nn.cpu.layout import BIAS, CURRENT_DECAY, DECAY, RESET_DROP, THRESHOLD
-from spiking.nn.cpu.vectors import add_to, kernel, load, multiply_add, store
+from spiking.nn.cpu.vectors import add_to, kernel, load, multiply_add, prefetch, store
 from spiking.nn.surrogates import SHAPES
 
 _ATAN, _FAST_SIGMOID, _TRIANGLE, _BOXCAR = map(
@@ -45,15 +45,23 @@ def _slope(shape: int, sharpness: Any, excess: Any) -> Any:
 
 @kernel
 def integrate_and_fire(
-    stage: Any, constants: Any, subtracts: bool, drive: Any, state: Any, output: Any, adds: bool
+    stage: Any,
+    constants: Any,
+    steps: int,
+    drive: Any,
+    voltages: Any,
+    state: Any,
+    output: Any,
+    adds: bool,
 ) -> Any:
-    """Turn `drive` into voltages before reset, in place, and advance `state`.
+    """Turn `drive` into `voltages` before reset, which may be in its place, and advance `state`.
 
     The result, times the pooling scale, replaces `output` or `adds` to it. Returns the spike count.
     """
     width, fires, has_current = stage.width, stage.fires, stage.has_current
-    end, to_currents = stage.steps * width, stage.height * stage.columns * width
-    zero, scale, kept = splat(0), splat(stage.pool_scale), splat(1.0 if subtracts else 0.0)
+    end, to_currents = steps * width, stage.height * stage.columns * width
+    subtracts, to_next = stage.subtracts, stage.steps * width
+    zero, scale, kept = splat(0), splat(stage.pool_scale), splat(subtracts)
     spikes = zero
     for column in range(0, width, LANES):
         bias = load(constants + (BIAS * width + column))
@@ -66,6 +74,7 @@ def integrate_and_fire(
         limit = splat(inf)  # the state's voltage has already been reset
         at = column
         while at < end:
+            prefetch(drive + (at + to_next))
             current = multiply_add(current_decay, current, load(drive + at) + bias)
             if subtracts:
                 voltage = where(voltage > limit, voltage - drop, voltage)
@@ -73,7 +82,7 @@ def integrate_and_fire(
             else:
                 # Resetting beside the leak, not before it, shortens what each step waits for.
                 voltage = where(voltage > limit, current, multiply_add(decay, voltage, current))
-            store(drive + at, voltage)
+            store(voltages + at, voltage)
             result = where(voltage > threshold, scale, zero) if fires else voltage * scale
             spikes, limit = spikes + result, threshold
             store(output + at, load(output + at) + result if adds else result)
@@ -88,7 +97,7 @@ def integrate_and_fire(
 def backpropagate(
     stage: Any,
     constants: Any,
-    subtracts: bool,
+    steps: int,
     voltages: Any,
     output_gradient: Any,
     output_scale: float,
@@ -99,8 +108,8 @@ def backpropagate(
 ) -> None:
     """Fill `drive_gradient`, and take `state_gradient` from the last step back to the start."""
     width, fires, has_current, shape = stage.width, stage.fires, stage.has_current, stage.surrogate
-    last, to_currents = (stage.steps - 1) * width, stage.height * stage.columns * width
-    zero, sharpness, kept = splat(0), splat(stage.sharpness), splat(1.0 if subtracts else 0.0)
+    last, to_currents = (steps - 1) * width, stage.height * stage.columns * width
+    zero, sharpness, kept = splat(0), splat(stage.sharpness), splat(stage.subtracts)
     scale, per_spike = splat(output_scale), splat(spike_gradient)
     for column in range(0, width, LANES):
         decay = load(constants + (DECAY * width + column))
@@ -109,23 +118,26 @@ def backpropagate(
         by_voltage = load(state_gradient + column)
         by_current = load(state_gradient + (to_currents + column)) if has_current else zero
         by_bias = by_excess = zero
+        # Each decay is applied a step late, inside a multiply-add, which shortens each step's wait.
+        leak = current_leak = splat(1)
         at = last + column
         while at >= 0:
+            prefetch(voltages + (at + stage.steps * width))
             voltage = load(voltages + at)
             by_output = multiply_add(load(output_gradient + at), scale, per_spike)
             if fires:
                 by_output = by_output * _slope(shape, sharpness, voltage - threshold)
             by_voltage = multiply_add(
-                where(voltage > threshold, kept, splat(1)), by_voltage, by_output
+                where(voltage > threshold, kept * leak, leak), by_voltage, by_output
             )
-            by_current = by_current + by_voltage
+            by_current = multiply_add(current_leak, by_current, by_voltage)
             store(drive_gradient + at, by_current)
             by_bias, by_excess = by_bias + by_current, by_excess + by_output
-            by_voltage, by_current = by_voltage * decay, by_current * current_decay
+            leak, current_leak = decay, current_decay
             at -= width
-        store(state_gradient + column, by_voltage)
+        store(state_gradient + column, by_voltage * decay)
         if has_current:
-            store(state_gradient + (to_currents + column), by_current)
+            store(state_gradient + (to_currents + column), by_current * current_decay)
         add_to(constant_gradient + (BIAS * width + column), by_bias)
         add_to(constant_gradient + (THRESHOLD * width + column), zero - by_excess)
 
@@ -134,7 +146,6 @@ def backpropagate(
 def add_decay_gradients(
     stage: Any,
     constants: Any,
-    subtracts: bool,
     voltages: Any,
     first_state: Any,
     last_state_gradient: Any,
@@ -144,7 +155,7 @@ def add_decay_gradients(
     """The gradients of both decays. Currents are not stored, but follow from the voltages."""
     width, has_current = stage.width, stage.has_current
     end, to_currents = stage.steps * width, stage.height * stage.columns * width
-    zero, kept = splat(0), splat(1.0 if subtracts else 0.0)
+    zero, kept = splat(0), splat(stage.subtracts)
     for column in range(0, width, LANES):
         decay = load(constants + (DECAY * width + column))
         current_decay = load(constants + (CURRENT_DECAY * width + column))

@@ -2,18 +2,20 @@
 
 from array import array
 from collections.abc import Sequence
-from typing import Any
+from math import prod
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from spiking.errors import SpikingError
+from spiking.lanes import aligned_empty
 from spiking.nn.cpu.layout import (
     CONSTANTS,
     FIRST_CONSTANT,
     RESET_DROP,
     STAGE_ADDRESSES,
+    WEIGHTS,
     Layout,
     StageShape,
     View,
@@ -25,6 +27,10 @@ from spiking.nn.surrogates import SHAPES
 
 States = Sequence[NeuronState | None]
 Tensors = Sequence[Tensor | None]
+
+# The system hands out this many floats afresh each time. NumPy asks for them in huge pages, which
+# spares most of the page faults, and torch does not.
+_LARGE_BUFFER = 2**22
 
 
 def kernel_order(weight: Tensor) -> Tensor:
@@ -56,6 +62,9 @@ def describe(stages: Sequence[Stage]) -> tuple[tuple[StageShape, ...], list[Tens
 
 
 def buffer(*shape: int) -> Tensor:
+    """Memory for float32, not yet cleared, that starts on a cache line."""
+    if prod(shape) >= _LARGE_BUFFER:
+        return torch.from_numpy(aligned_empty(shape))
     return torch.empty(shape, dtype=torch.float32, device="cpu")
 
 
@@ -109,9 +118,9 @@ def pack_states(layout: Layout, samples: int, states: States) -> Tensor | None:
     return rows
 
 
-def transposed_weights(weight: Tensor, row: Any) -> Tensor:
-    by_tap = weight.reshape(len(weight), int(row.in_channels), -1).permute(2, 0, 1)
-    return _pad_channels(by_tap)
+def transposed_weights(weight: Tensor, in_channels: int) -> Tensor:
+    """As `(tap, out channel, padded in channel)`."""
+    return _pad_channels(weight.reshape(len(weight), in_channels, -1).permute(2, 0, 1))
 
 
 def unpack_gradients(
@@ -122,12 +131,7 @@ def unpack_gradients(
         stage, slot = divmod(index, STAGE_ADDRESSES)
         if tensor is None or not learns[index] or slot == FIRST_CONSTANT + RESET_DROP:
             continue
-        row = layout.table[stage]
-        width, channels = int(row.width), int(row.channels)
-        if slot < FIRST_CONSTANT:
-            part = total[row.weight_gradient_at : row.constant_gradient_at]
-            gradients[index] = part.view(*tensor.shape[1:], width)[..., :channels].movedim(-1, 0)
-        else:
-            part = total[row.constant_gradient_at + (slot - FIRST_CONSTANT) * width :][:channels]
-            gradients[index] = (part if tensor.numel() > 1 else part.sum()).view(tensor.shape)
+        gradient = total.as_strided(*layout.gradients[stage][slot])
+        is_shared = slot != WEIGHTS and tensor.numel() == 1
+        gradients[index] = (gradient.sum() if is_shared else gradient).view(tensor.shape)
     return gradients

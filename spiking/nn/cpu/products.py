@@ -1,158 +1,177 @@
-"""The two ways to multiply by a weight matrix: event by event, and dense."""
+"""Products of listed inputs and their weights, summed in registers.
 
-from typing import Any
+An entry of a list is an event, which is one input value, or a block, which is all the channels of a
+pixel over `BLOCK_STEPS` steps. Each has the offset of its weights. Entries are listed by group,
+which is a step for events and `BLOCK_STEPS` steps for blocks.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types, uint64
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 
-from spiking.lanes import LANES, splat
-from spiking.nn.cpu import vectors
 from spiking.nn.cpu.vectors import (
-    SCAN_WIDTH,
-    as_ints,
-    emit_offset,
+    HAS_AVX512,
+    emit_load,
+    emit_splat,
+    emit_store,
     float_pointer,
     instruction,
+    int_pointer,
     kernel,
-    load,
-    lowest_bit,
     multiply_add,
-    nonzero_bits,
-    store,
 )
 
-# An event is three words: where its time step and its weights lie, and its value.
-STEP_OFFSET, WEIGHT_OFFSET, VALUE, EVENT_WORDS = 0, 1, 2, 3
-RECIPROCAL_BITS = 44
+BLOCK_STEPS = 8
 
-# A tile of the dense product has to fit in the processor's registers.
-_TILE_ROWS, _TILE_WIDTHS = (
-    ((8, 4, 2, 1), (32, 16)) if "+avx512f" in get_host_cpu_features() else ((4, 2, 1), (16,))
-)
+# The steps and the lanes of the tiles, each of which has to fit in the processor's registers.
+_EVENT_TILES = (1,), (128, 64, 32, 16) if HAS_AVX512 else (64, 32, 16)
+_BLOCK_TILES = ((8, 6, 4, 2, 1), (32, 16)) if HAS_AVX512 else ((4, 2, 1), (16,))
+_INT64 = ir.IntType(64)
 
 
-@kernel
-def list_events(stage: Any, inputs: Any, events: Any, first_event: Any) -> bool:
-    """List the non-zero inputs pixel by pixel, unless they are so many that dense is faster."""
-    channels, width = stage.in_pitch, stage.width
-    per_pixel = stage.steps * channels
-    pixels = stage.in_height * stage.in_width
-    last_scan = pixels * per_pixel - SCAN_WIDTH
-    per_channel = stage.kernel_height * stage.kernel_width * width
-    reciprocal, limit = stage.pitch_reciprocal, stage.event_limit
-    if limit == 0:
-        return False
-    words = as_ints(events)
-    end = 0
-    for pixel in range(pixels):
-        first_event[pixel] = end
-        for scanned in range(0, per_pixel, SCAN_WIDTH):
-            at = pixel * per_pixel + scanned
-            # The last scan starts early, so as not to read past the input.
-            bits = nonzero_bits(inputs + min(at, last_scan)) >> uint64(max(at - last_scan, 0))
-            bits &= ~uint64(0) >> uint64(max(scanned + SCAN_WIDTH - per_pixel, 0))
-            while bits:
-                bit = lowest_bit(bits)
-                bits &= bits - uint64(1)
-                step = (scanned + bit) * reciprocal >> RECIPROCAL_BITS
-                channel = scanned + bit - step * channels
-                words[end + STEP_OFFSET] = step * width
-                words[end + WEIGHT_OFFSET] = channel * per_channel + pixel * width
-                events[end + VALUE] = inputs[at + bit]
-                end += EVENT_WORDS
-            if end > limit:
-                return False
-    first_event[pixels] = end
-    return True
+class Product(NamedTuple):
+    """`drive[step] = Σ input[step, channel] * weights[channel]`, over the entries of each step."""
+
+    drive: Any
+    width: Any
+    first_step: Any
+    steps: Any
+    weights: Any
+    # Group g's entries are those from `bounds[g * bounds_pitch]`, for `span` places in `bounds`.
+    bounds: Any
+    bounds_pitch: Any
+    span: Any
+    weight_offsets: Any
+    # The values of events. For blocks, as integers, their offsets into `inputs`.
+    sources: Any
+    # For blocks alone.
+    inputs: Any
+    step_pitch: Any
+    channels: Any
+    channel_pitch: Any
 
 
-@kernel
-def _add_rows(
-    target: Any, target_key: int, source: Any, source_key: int, events: Any, end: int, width: int
-) -> None:
-    words = as_ints(events)
-    at = 0
-    while at < end:
-        into, row = target + words[at + target_key], source + words[at + source_key]
-        value = splat(events[at + VALUE])
-        for column in range(0, width, LANES):
-            store(into + column, multiply_add(value, load(row + column), load(into + column)))
-        at += EVENT_WORDS
+_FIELD_TYPES: dict[str, Any] = dict.fromkeys(Product._fields, types.int64)
+_FIELD_TYPES |= dict.fromkeys(("drive", "weights", "sources", "inputs"), float_pointer)
+_FIELD_TYPES |= dict.fromkeys(("bounds", "weight_offsets"), int_pointer)
+_PRODUCT = types.NamedTuple(tuple(_FIELD_TYPES.values()), Product)
 
 
-@kernel
-def add_event_rows(
-    target: Any, target_key: int, source: Any, source_key: int, events: Any, end: int, width: int
-) -> None:
-    """For each event, add its value times a row of `source` to a row of `target`."""
-    # With a constant width the compiler unrolls the inner loop.
-    if width == 16:
-        _add_rows(target, target_key, source, source_key, events, end, 16)
-    elif width == 32:
-        _add_rows(target, target_key, source, source_key, events, end, 32)
-    elif width == 64:
-        _add_rows(target, target_key, source, source_key, events, end, 64)
-    else:
-        _add_rows(target, target_key, source, source_key, events, end, width)
+class _Emitter:
+    """Writes the loops of a product, which are the same for the drive and the weights' gradient."""
 
+    def __init__(self, builder: Any, product: Any, of_events: bool) -> None:
+        self.builder, self.of_events = builder, of_events
+        self.given = Product(*cgutils.unpack_tuple(builder, product))
 
-_MATRIX = (float_pointer, types.int64)
+    def tiles(self) -> Iterator[tuple[Any, Any, int, list[Any]]]:
+        """Each tile's first column, first step, lanes, and rows of the drive."""
+        given, (heights, widths) = self.given, _EVENT_TILES if self.of_events else _BLOCK_TILES
+        for column, lanes in self._covering(_INT64(0), given.width, widths):
+            for step, height in self._covering(given.first_step, given.steps, heights):
+                first = self._at(self.builder.gep(given.drive, [column]), step, given.width)
+                rows = [self._at(first, _INT64(line), given.width) for line in range(height)]
+                yield column, step, lanes, rows
 
+    @contextmanager
+    def each_input(self, column: Any, step: Any, lanes: int, height: int) -> Iterator[Any]:
+        """Loop over a tile's inputs: where their weights are, and their value at each step."""
+        builder, given = self.builder, self.given
+        group = step if self.of_events else builder.udiv(step, _INT64(BLOCK_STEPS))
+        bounds = self._at(given.bounds, group, given.bounds_pitch)
+        with self._loop(
+            self._integer(bounds, _INT64(0)), self._integer(bounds, given.span)
+        ) as entry:
+            offset = self._integer(given.weight_offsets, entry)
+            weights = builder.gep(builder.gep(given.weights, [column]), [offset])
+            if self.of_events:
+                value = builder.load(builder.gep(given.sources, [entry]))
+                yield weights, [emit_splat(builder, value, lanes)]
+                return
+            offset = self._integer(builder.bitcast(given.sources, bounds.type), entry)
+            block = builder.gep(self._at(given.inputs, step, given.step_pitch), [offset])
+            with self._loop(_INT64(0), given.channels) as channel:
+                first = builder.gep(block, [channel])
+                places = [self._at(first, _INT64(line), given.step_pitch) for line in range(height)]
+                values = [emit_splat(builder, builder.load(place), lanes) for place in places]
+                yield self._at(weights, channel, given.channel_pitch), values
 
-@instruction(types.void, *_MATRIX, *_MATRIX, types.int64, *_MATRIX, *[types.int64] * 3)
-def _emit_product(builder: Any, *arguments: Any) -> None:
-    target, target_pitch, left, left_pitch, left_step, right, right_pitch, *sizes = arguments
-    rows, depth, columns = sizes
-
-    def tiles(extent: Any, tile_sizes: tuple[int, ...]) -> Any:
-        """Loops that cover `extent` with the largest tiles that fit."""
-        start = extent.type(0)
-        for size in tile_sizes:
-            stop = builder.and_(extent, extent.type(-size))
-            with cgutils.for_range_slice(builder, start, stop, extent.type(size)) as (index, _):
+    def _covering(self, start: Any, end: Any, sizes: tuple[int, ...]) -> Iterator[tuple[Any, int]]:
+        """Loops that cover a range with the largest tiles that fit."""
+        builder = self.builder
+        for size in sizes:
+            stop = builder.sub(end, builder.urem(builder.sub(end, start), _INT64(size)))
+            with self._loop(start, stop, size) as index:
                 yield index, size
             start = stop
 
-    def at(pointer: Any, index: Any, pitch: Any) -> Any:
-        return emit_offset(builder, pointer, builder.mul(index, pitch))
+    @contextmanager
+    def _loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+        """Never unrolled: loops are short, and each further exit is a branch to mispredict."""
+        builder, module = self.builder, self.builder.module
+        before, body, after = builder.block, *(builder.append_basic_block() for _ in range(2))
+        builder.cbranch(builder.icmp_signed("<", start, stop), body, after)
+        builder.position_at_end(body)
+        index = builder.phi(_INT64)
+        index.add_incoming(start, before)
+        yield index
+        following = builder.add(index, _INT64(step), flags=["nsw"])
+        index.add_incoming(following, builder.block)
+        # LLVM wants a loop's options in a node that starts with itself.
+        options = ir.MDValue(module, [], str(len(module.metadata)))
+        options.operands = options, module.add_metadata(["llvm.loop.unroll.disable"])
+        repeats = builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
+        repeats.set_metadata("llvm.loop", options)
+        builder.position_at_end(after)
 
-    for column, lanes in tiles(columns, _TILE_WIDTHS):
-        for row, height in tiles(rows, _TILE_ROWS):
-            indices = [builder.add(row, ir.Constant(row.type, line)) for line in range(height)]
-            targets = [at(emit_offset(builder, target, column), i, target_pitch) for i in indices]
-            lefts = [at(left, i, left_pitch) for i in indices]
-            sums = [
-                cgutils.alloca_once_value(builder, vectors.emit_load(builder, pointer, lanes))
-                for pointer in targets
-            ]
-            with cgutils.for_range(builder, depth) as loop:
-                right_row = at(emit_offset(builder, right, column), loop.index, right_pitch)
-                weights = vectors.emit_load(builder, right_row, lanes)
-                for total, left_row in zip(sums, lefts, strict=True):
-                    scalar = builder.load(at(left_row, loop.index, left_step))
-                    factor = vectors.emit_splat(builder, scalar, lanes)
-                    added = multiply_add(builder, factor, weights, builder.load(total))
-                    builder.store(added, total)
-            for total, pointer in zip(sums, targets, strict=True):
-                vectors.emit_store(builder, pointer, builder.load(total))
+    def _at(self, pointer: Any, index: Any, pitch: Any) -> Any:
+        return self.builder.gep(pointer, [self.builder.mul(index, pitch)])
+
+    def _integer(self, pointer: Any, index: Any) -> Any:
+        return self.builder.sext(self.builder.load(self.builder.gep(pointer, [index])), _INT64)
 
 
-@kernel
-def add_product(
-    target: Any,
-    target_pitch: int,
-    left: Any,
-    left_pitch: int,
-    left_step: int,
-    right: Any,
-    right_pitch: int,
-    rows: int,
-    depth: int,
-    columns: int,
-) -> None:
-    """`target += left @ right`. A pitch leads to the next row, and `left_step` along a row."""
-    _emit_product(
-        target, target_pitch, left, left_pitch, left_step, right, right_pitch, rows, depth, columns
-    )
+def _emit_drive(builder: Any, product: Any, of_events: bool) -> None:
+    emitter = _Emitter(builder, product, of_events)
+    for column, step, lanes, rows in emitter.tiles():
+        zeros = ir.VectorType(ir.FloatType(), lanes)(None)
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
+        with emitter.each_input(column, step, lanes, len(rows)) as (place, values):
+            weights = emit_load(builder, place, lanes)
+            for total, value in zip(sums, values, strict=True):
+                if of_events:  # each waits for the last, and a plain addition is soonest done
+                    added = builder.fadd(builder.fmul(value, weights), builder.load(total))
+                else:
+                    added = multiply_add(builder, value, weights, builder.load(total))
+                builder.store(added, total)
+        for total, row in zip(sums, rows, strict=True):
+            emit_store(builder, row, builder.load(total))
+
+
+def _emit_weight_gradient(builder: Any, product: Any, of_events: bool) -> None:
+    emitter = _Emitter(builder, product, of_events)
+    for column, step, lanes, rows in emitter.tiles():
+        by_drive = [emit_load(builder, row, lanes) for row in rows]
+        with emitter.each_input(column, step, lanes, len(rows)) as (place, values):
+            total = emit_load(builder, place, lanes)
+            for gradient, value in zip(by_drive, values, strict=True):
+                total = multiply_add(builder, value, gradient, total)
+            emit_store(builder, place, total)
+
+
+def _kernel(emit: Any, of_events: bool) -> Any:
+    def emit_product(builder: Any, product: Any) -> None:
+        emit(builder, product, of_events)
+
+    inlined = instruction(types.void, _PRODUCT)(emit_product)
+    return kernel(lambda product: inlined(product))
+
+
+drive_from_events, drive_from_blocks = _kernel(_emit_drive, True), _kernel(_emit_drive, False)
+# In these two, `drive` holds the drive's gradient, and `weights` gathers the weights' gradient.
+gradient_from_events = _kernel(_emit_weight_gradient, True)
+gradient_from_blocks = _kernel(_emit_weight_gradient, False)

@@ -1,108 +1,143 @@
-"""The synapses of one output pixel: its drive, and the gradients that flow back from it."""
+"""The synapses of one pixel: its drive, and the gradients that flow back through them."""
 
 from typing import Any
 
-from spiking.lanes import LANES
 from spiking.nn.cpu.layout import padded
-from spiking.nn.cpu.products import STEP_OFFSET, WEIGHT_OFFSET, add_event_rows, add_product
-from spiking.nn.cpu.vectors import add_to, as_ints, clear, kernel, load
+from spiking.nn.cpu.products import (
+    BLOCK_STEPS,
+    Product,
+    drive_from_blocks,
+    drive_from_events,
+    gradient_from_blocks,
+    gradient_from_events,
+)
+from spiking.nn.cpu.strips import columns_feeding
+from spiking.nn.cpu.vectors import as_ints, clear, copy, keep_loops_rolled, kernel
 
 _padded = kernel(padded)
 
 
 @kernel
-def _receptive_field(stage: Any, y: int, x: int) -> tuple[int, int, int, int]:
-    """The part of the kernel that lies on the input: first pixel, first tap, rows and columns."""
-    top, left = y * stage.stride_y - stage.padding_y, x * stage.stride_x - stage.padding_x
-    first_y, first_x = max(top, 0), max(left, 0)
-    rows = min(top + stage.kernel_height, stage.in_height) - first_y
-    columns = min(left + stage.kernel_width, stage.in_width) - first_x
-    tap = (first_y - top) * stage.kernel_width + first_x - left
-    return first_y * stage.in_width + first_x, tap, rows if columns > 0 else 0, columns
-
-
-@kernel
-def _add_steps(target: Any, source: Any, count: int) -> None:
-    for at in range(0, count, LANES):
-        add_to(target + at, load(source + at))
+def _product(
+    stage: Any, x: int, first_step: int, inputs: Any, scratch: Any, weights: Any, drive: Any
+) -> Product:
+    """The part of the listed strip that feeds column `x`."""
+    column_starts = as_ints(scratch + stage.column_starts_at)
+    first, end = columns_feeding(stage, x)
+    return Product(
+        drive,
+        stage.width,
+        first_step,
+        stage.steps,
+        weights + (stage.padding_x - x * stage.stride_x) * stage.width,
+        as_ints(scratch + (stage.bounds_at + column_starts[first])),
+        column_starts[stage.in_width] + 0,
+        column_starts[end] - column_starts[first],
+        as_ints(scratch + stage.weight_offsets_at),
+        scratch + stage.sources_at,
+        inputs,
+        stage.in_pitch,
+        stage.in_channels,
+        stage.kernel_height * stage.kernel_width * stage.width,
+    )
 
 
 @kernel
 def gather_drive(
-    stage: Any, y: int, x: int, inputs: Any, listed: bool, scratch: Any, weights: Any, drive: Any
+    stage: Any,
+    x: int,
+    wake: int,
+    inputs: Any,
+    of_events: bool,
+    scratch: Any,
+    weights: Any,
+    drive: Any,
 ) -> None:
-    """Fill `drive`, which is `(time, width)`, with the weighted input of pixel (x, y)."""
-    width, steps, pitch = stage.width, stage.steps, stage.in_pitch
-    clear(drive, steps * width)
+    """Fill `drive`, which is `(time, width)`, with column `x`'s weighted input from `wake` on."""
     if not stage.has_synapses:
-        _add_steps(drive, inputs + (y * stage.columns + x) * steps * width, steps * width)
-        return
-    events, first_event = scratch + stage.events_at, as_ints(scratch + stage.first_event_at)
-    per_channel = stage.kernel_height * stage.kernel_width * width
-    pixel, tap, rows, columns = _receptive_field(stage, y, x)
-    for _ in range(rows):
-        if listed:
-            # Neighbouring pixels meet neighbouring taps, so a kernel row is one run of events.
-            start, end = first_event[pixel], first_event[pixel + columns]
-            row_weights = weights + (tap - pixel) * width
-            add_event_rows(
-                drive, STEP_OFFSET, row_weights, WEIGHT_OFFSET, events + start, end - start, width
-            )
+        column_starts, size = as_ints(scratch + stage.column_starts_at), stage.steps * stage.width
+        if column_starts[x + 1] > column_starts[x]:
+            copy(drive, inputs + as_ints(scratch + stage.pixel_ends_at)[column_starts[x]], size)
         else:
-            for column in range(columns):
-                history = inputs + (pixel + column) * steps * pitch
-                tap_weights = weights + (tap + column) * width
-                depth = stage.in_channels
-                add_product(
-                    drive, width, history, pitch, 1, tap_weights, per_channel, steps, depth, width
-                )
-        pixel, tap = pixel + stage.in_width, tap + stage.kernel_width
+            clear(drive, size)
+    elif of_events:
+        drive_from_events(_product(stage, x, wake, inputs, scratch, weights, drive))
+    else:
+        drive_from_blocks(_product(stage, x, wake & -BLOCK_STEPS, inputs, scratch, weights, drive))
 
 
 @kernel
 def add_weight_gradient(
-    stage: Any, y: int, x: int, inputs: Any, listed: bool, scratch: Any, target: Any, by_drive: Any
+    stage: Any,
+    x: int,
+    wake: int,
+    inputs: Any,
+    of_events: bool,
+    scratch: Any,
+    target: Any,
+    by_drive: Any,
 ) -> None:
     """`gather_drive` with the roles of weights and drive swapped."""
-    width, steps, pitch = stage.width, stage.steps, stage.in_pitch
-    events, first_event = scratch + stage.events_at, as_ints(scratch + stage.first_event_at)
-    per_channel = stage.kernel_height * stage.kernel_width * width
-    pixel, tap, rows, columns = _receptive_field(stage, y, x)
-    for _ in range(rows):
-        if listed:
-            start, end = first_event[pixel], first_event[pixel + columns]
-            row_target = target + (tap - pixel) * width
-            add_event_rows(
-                row_target, WEIGHT_OFFSET, by_drive, STEP_OFFSET, events + start, end - start, width
-            )
-        else:
-            for column in range(columns):
-                history = inputs + (pixel + column) * steps * pitch
-                into, channels = target + (tap + column) * width, stage.in_channels
-                add_product(
-                    into, per_channel, history, 1, pitch, by_drive, width, channels, steps, width
-                )
-        pixel, tap = pixel + stage.in_width, tap + stage.kernel_width
+    if of_events:
+        gradient_from_events(_product(stage, x, wake, inputs, scratch, target, by_drive))
+    else:
+        first = wake & -BLOCK_STEPS
+        if wake > first:
+            clear(by_drive + first * stage.width, (wake - first) * stage.width)
+        gradient_from_blocks(_product(stage, x, first, inputs, scratch, target, by_drive))
 
 
 @kernel
-def add_input_gradient(
-    stage: Any, y: int, x: int, transposed: Any, target: Any, by_drive: Any
-) -> None:
-    """`transposed` is `(tap, out channel, padded in channel)`, and `target` is padded too."""
-    width, steps, depth, pitch = (
-        stage.width,
-        stage.steps,
-        stage.channels,
-        _padded(stage.in_channels),
-    )
-    if not stage.has_synapses:
-        _add_steps(target + (y * stage.columns + x) * steps * width, by_drive, steps * width)
-        return
-    pixel, tap, rows, columns = _receptive_field(stage, y, x)
-    for _ in range(rows):
-        for column in range(columns):
-            into = target + (pixel + column) * steps * pitch
-            tap_weights = transposed + (tap + column) * depth * pitch
-            add_product(into, pitch, by_drive, width, 1, tap_weights, pitch, steps, depth, pitch)
-        pixel, tap = pixel + stage.in_width, tap + stage.kernel_width
+def _fed_by(place: int, kernel_size: int, stride: int, count: int) -> tuple[int, int]:
+    """The rows, or columns, of neurons that a padded `place` of the input feeds."""
+    return max(place - kernel_size + stride, 0) // stride, min(place // stride + 1, count)
+
+
+@kernel
+def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, target: Any) -> None:
+    """Fill the padded `target` with the gradient of input row `y`, from each pixel's wake on.
+
+    The drive's gradient has taken the voltages' place. `transposed` is `(tap, out, padded in)`.
+    """
+    keep_loops_rolled()
+    steps, width, pitch = stage.steps, stage.width, _padded(stage.in_channels)
+    by_drive, starts = scratch + stage.voltages_at, as_ints(scratch + stage.voltage_starts_at)
+    wakes = scratch + (stage.input_wakes_at + y * stage.in_width)
+    bounds, sources = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
+    offsets, padded_y = as_ints(scratch + stage.weight_offsets_at), y + stage.padding_y
+    first_row, end_row = _fed_by(padded_y, stage.kernel_height, stage.stride_y, stage.height)
+    for x in range(stage.in_width):
+        if wakes[x] == steps:
+            continue
+        if not stage.has_synapses:
+            copy(
+                target + x * steps * pitch, by_drive + starts[y * stage.columns + x], steps * pitch
+            )
+            continue
+        padded_x, taps = x + stage.padding_x, 0
+        first, end = _fed_by(padded_x, stage.kernel_width, stage.stride_x, stage.columns)
+        for row in range(first_row, end_row):
+            for column in range(first, end):
+                tap = (padded_y - row * stage.stride_y) * stage.kernel_width
+                offsets[taps] = (tap + padded_x - column * stage.stride_x) * stage.channels * pitch
+                as_ints(sources)[taps] = starts[row * stage.columns + column]
+                taps += 1
+        bounds[0], bounds[1] = 0, taps
+        drive_from_blocks(
+            Product(
+                target + x * steps * pitch,
+                pitch,
+                int(wakes[x]),
+                steps,
+                transposed,
+                bounds,
+                0,
+                1,
+                offsets,
+                sources,
+                by_drive,
+                width,
+                stage.channels,
+                pitch,
+            )
+        )

@@ -8,14 +8,18 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin
 
 from spiking.lanes import LANES, vector
 
-SCAN_WIDTH = 64
+_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+HAS_AVX512 = "+avx512f" in (
+    get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+)
 
 # For functions that only other kernels call.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -59,20 +63,22 @@ for _pointer in (float_pointer, int_pointer):
     )
 
 
-def _as_vector(builder: Any, pointer: Any, lanes: int) -> Any:
-    return builder.bitcast(pointer, ir.VectorType(_FLOAT, lanes).as_pointer())
+def _as_vector(builder: Any, pointer: Any, element: Any, lanes: int) -> Any:
+    return builder.bitcast(pointer, ir.VectorType(element, lanes).as_pointer())
 
 
 def emit_load(builder: Any, pointer: Any, lanes: int) -> Any:
-    return builder.load(_as_vector(builder, pointer, lanes), align=4)
+    return builder.load(_as_vector(builder, pointer, _FLOAT, lanes), align=4)
 
 
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(value, _as_vector(builder, pointer, value.type.count), align=4)
+    builder.store(
+        value, _as_vector(builder, pointer, value.type.element, value.type.count), align=4
+    )
 
 
 def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
-    empty = ir.VectorType(_FLOAT, lanes)(ir.Undefined)
+    empty = ir.VectorType(value.type, lanes)(ir.Undefined)
     first = builder.insert_element(empty, value, _INT32(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, lanes)(None))
 
@@ -114,18 +120,88 @@ def clear(builder: Any, pointer: Any, count: Any) -> None:
     cgutils.memset(builder, pointer, builder.mul(count, _INT64(4)), 0)
 
 
-@instruction(types.uint64, float_pointer)
-def nonzero_bits(builder: Any, pointer: Any) -> Any:
-    """Bit i is set where float i of the next `SCAN_WIDTH` is not zero."""
-    values = emit_load(builder, pointer, SCAN_WIDTH)
-    return builder.bitcast(builder.fcmp_unordered("!=", values, values.type(None)), _INT64)
+def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(returns, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
-@instruction(types.int64, types.uint64)
+def _lane_numbers() -> Any:
+    return ir.VectorType(_INT32, LANES)(list(range(LANES)))
+
+
+def _int_lanes(builder: Any, value: Any) -> Any:
+    return emit_splat(builder, builder.trunc(value, _INT32), LANES)
+
+
+@instruction(vector, float_pointer, types.int64)
+def load_at_most(builder: Any, pointer: Any, count: Any) -> Any:
+    """Lanes from `count` on are zero, and their memory is not touched."""
+    wanted = builder.icmp_signed("<", _lane_numbers(), _int_lanes(builder, count))
+    zeros = ir.VectorType(_FLOAT, LANES)(None)
+    source = _as_vector(builder, pointer, _FLOAT, LANES)
+    return _call(
+        builder, "llvm.masked.load.v16f32.p0", zeros.type, source, _INT32(4), wanted, zeros
+    )
+
+
+def _is_nonzero(builder: Any, values: Any) -> Any:
+    """Compared as integers, which serves for both kinds of lane."""
+    words = builder.bitcast(values, ir.VectorType(_INT32, LANES))
+    return builder.icmp_signed("!=", words, words.type(None))
+
+
+@instruction(types.int64, vector)
+def nonzero_bits(builder: Any, values: Any) -> Any:
+    """Bit i is set where lane i is not zero."""
+    return builder.zext(builder.bitcast(_is_nonzero(builder, values), ir.IntType(LANES)), _INT64)
+
+
+@instruction(types.void, float_pointer)
+def prefetch(builder: Any, pointer: Any) -> None:
+    """Start to bring a vector into the cache. Any address is safe."""
+    to_read, keep_near, is_data = _INT32(0), _INT32(3), _INT32(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, to_read, keep_near, is_data)
+
+
+@instruction(types.void)
+def keep_loops_rolled(builder: Any) -> None:
+    """For a kernel whose loops are so short that unrolling them costs more than it saves."""
+    builder.function.attributes.add("optsize")
+
+
+@instruction(types.int64, types.int64)
 def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.true_bit)
 
 
+@instruction(types.int64, vector, float_pointer, int_pointer, types.int64, types.int64)
+def store_nonzero(
+    builder: Any, lanes: Any, values: Any, offsets: Any, first: Any, step: Any
+) -> Any:
+    """Write each non-zero lane to `values` and `first + step * lane` to `offsets`, and count them.
+
+    Up to `LANES` items of each may be overwritten.
+    """
+    bits = nonzero_bits(builder, lanes)
+    places = builder.mul(_lane_numbers(), _int_lanes(builder, step))
+    places = builder.add(places, _int_lanes(builder, first))
+    count = builder.ctpop(bits)
+    if HAS_AVX512:
+        chosen = _is_nonzero(builder, lanes)
+        for target, source, kind in ((values, lanes, "f32"), (offsets, places, "i32")):
+            name = f"llvm.x86.avx512.mask.compress.v16{kind}"
+            emit_store(builder, target, _call(builder, name, source.type, source, source, chosen))
+        return count
+    remaining = cgutils.alloca_once_value(builder, bits)
+    with cgutils.for_range(builder, count) as loop:
+        bits = builder.load(remaining)
+        lane = lowest_bit(builder, bits)
+        for target, source in ((values, lanes), (offsets, places)):
+            builder.store(builder.extract_element(source, lane), builder.gep(target, [loop.index]))
+        builder.store(builder.and_(bits, builder.sub(bits, _INT64(1))), remaining)
+    return count
+
+
 @instruction(types.void, float_pointer, float_pointer, types.int64)
 def copy(builder: Any, target: Any, source: Any, count: Any) -> None:
-    cgutils.memcpy(builder, target, source, count)
+    cgutils.raw_memcpy(builder, target, source, count, 4)

@@ -11,7 +11,8 @@ import torch
 from llvmlite import ir
 from numba import types
 
-from spiking.nn.cpu.passes import Job, run_share
+from spiking.nn.cpu.job import Job
+from spiking.nn.cpu.passes import run_share
 from spiking.nn.cpu.vectors import instruction
 
 _HOME_PROCESS = os.getpid()

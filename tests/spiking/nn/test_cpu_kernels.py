@@ -1,4 +1,7 @@
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,8 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spiking import SpikingError, nn
+from spiking.nn.cpu import chain, packing
 from spiking.nn.surrogates import SHAPES
 from tests.spiking.nn.agreement import assert_agrees_with_plain_torch, with_exact_weights
+
+
+@pytest.fixture(autouse=True, scope="module")
+def dirty_memory():
+    """A kernel that reads what it has not written then gives NaN, or a wild offset."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chain, "buffer", lambda *shape: packing.buffer(*shape).fill_(torch.nan))
+        yield
 
 
 def counts(*shape, density=0.1):
@@ -70,6 +82,61 @@ def test_any_geometry_matches_plain_torch(data):
         layers += [nn.Flatten(), nn.Linear(probe[0, 0].numel(), 19, bias=False)]
         layers += [data.draw(neurons(19)), nn.Linear(19, 3)]
     assert_agrees_with_plain_torch(with_exact_weights(nn.Sequential(*layers)), x)
+
+
+@settings(max_examples=120)
+@given(st.data())
+def test_skipping_pixels_at_rest_changes_no_result_and_no_gradient(data):
+    def number(low, high):
+        return data.draw(st.integers(low, high))
+
+    torch.manual_seed(number(0, 1000))
+    samples, steps, channels = (
+        number(1, 3),
+        number(1, 19),
+        data.draw(st.sampled_from([1, 2, 9, 20])),
+    )
+    x = counts(samples, steps, channels, number(8, 20), number(8, 20), density=number(1, 9) / 10)
+    # Each pixel starts at its own step, and most never do.
+    starts = torch.randint(0, steps * number(1, 30), x[:, :1, :1].shape)
+    x *= torch.arange(steps).view(-1, 1, 1, 1) >= starts
+    network = nn.Sequential()
+    for _ in range(number(1, 3)):
+        outputs = data.draw(st.sampled_from([5, 16, 32, 48]))
+        if number(0, 5):
+            geometry = number(1, 3), number(1, 2), number(1, 2)
+            network.append(nn.Conv2d(channels, outputs, *geometry, bias=number(0, 5) == 0))
+            channels = outputs
+        threshold = -0.25 if number(0, 7) == 0 else 1.0
+        current_decay = data.draw(st.sampled_from([None, 0.5]))
+        fires = nn.LIF(
+            0.0 if steps > 8 else 0.5, threshold, current_decay=current_decay if steps < 6 else None
+        )
+        network.append(fires if number(0, 5) else nn.LeakyReadout(0.0))
+        if min(network(x)[0].shape[-2:]) > 2 and number(0, 2) == 0:
+            network.append(nn.AvgPool2d(2))
+    if number(0, 1) or not list(network.parameters()):
+        features = network(x)[0][0, 0].numel()
+        network.extend([nn.Flatten(), nn.Linear(features, 7, bias=False), nn.LIF(0.0)])
+    with_exact_weights(network)
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(name.endswith("weight"))
+    assert_agrees_with_plain_torch(network, x, from_rest_alone=True)
+
+
+def test_the_kernels_are_right_on_a_processor_without_wide_vectors():
+    tests = [
+        f"{__file__}::test_{name}"
+        for name in (
+            "a_dense_network_over_many_steps_matches_plain_torch",
+            "any_thread_count_works_and_is_left_alone",
+        )
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    done = subprocess.run(
+        command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_dense_network_over_many_steps_matches_plain_torch():
@@ -138,6 +205,7 @@ def test_a_forked_loader_worker_runs_after_the_parent_has():
         (nn.Sequential(nn.Conv2d(2, 4, 7), nn.LIF()), (1, 2, 2, 5, 5), "too small"),
         (nn.Sequential(nn.Linear(9, 4), nn.LIF()), (1, 2, 8), "cannot take"),
         (nn.Sequential(nn.Linear(8, 4), nn.LIF()).double(), (1, 2, 8), "float64"),
+        (nn.Sequential(nn.Conv2d(1, 4096, 1), nn.LIF()), (1, 8, 1, 256, 256), "over 2.31"),
         (nn.LIF([0.5, 0.5]), (1, 2, 3), "1 or 3 values"),
         (nn.LIF(), (2, 3), "batch, time"),
         (nn.LIF(), (2, 0, 3), "not empty"),
