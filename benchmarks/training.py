@@ -1,19 +1,13 @@
-"""Training and inference on the CPU, against snnTorch, Norse and SpikingJelly.
+"""Spiking networks on the CPU, against snnTorch, Norse and SpikingJelly.
 
-    python -m benchmarks.training DATA_FOLDER [CASE ...]
-
-DATA_FOLDER holds `nmnist/Train` and `dvs128_objects/manifest.csv`. Each network is first trained on
-that data, and the peers then get its weights. Each peer runs eagerly, and SpikingJelly also under
-`torch.compile`, whole or layer by layer; the fastest is shown.
- A training step includes AdamW.
+Each network is first trained on real recordings, and the peers then get its weights. Each peer runs
+eagerly, and SpikingJelly also under `torch.compile`, whole or layer by layer. A training step
+includes the loss and AdamW.
 """
 
 import ctypes
-import platform
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +15,8 @@ import torch
 
 import spiking
 from benchmarks.peer_networks import PEERS, PeerNetwork
-from benchmarks.timing import print_header, print_row, race
+from benchmarks.table import Figure
+from benchmarks.timing import once, race
 from spiking import nn
 from spiking.nn.normalise import normalised_weights
 from spiking.training.loop import Recipe, Trainer, train
@@ -164,11 +159,8 @@ def prepare(folder, case):
         peer = PeerNetwork(ours, lambda *neuron: compiled(PEERS["SpikingJelly"](*neuron)))
         entries["SpikingJelly, compiled neurons"] = peer, peer, inputs
     rates = [f"{rate.mean():.0%}" for rate in nn.firing_rates(ours(time_first(x))[1])]
-    return (
-        entries,
-        torch.eye(classes)[labels[chosen]],
-        f"input {(x > 0).float().mean():.1%}, firing {' '.join(rates)}",
-    )
+    activity = f"input {(x > 0).float().mean():.1%}, firing {' '.join(rates)}"
+    return entries, torch.eye(classes)[labels[chosen]], activity
 
 
 def training_step(module, forward, inputs, targets):
@@ -183,37 +175,34 @@ def inference(case, name, forward, inputs, size):
     return partial(mode()(forward), inputs(size))
 
 
-def peak_megabytes(step):
-    """The most memory that torch holds at once for a step. Our kernels allocate through it too."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        step()
-    records = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-    return np.cumsum([e.nbytes() for e in sorted(records, key=lambda e: e.start_ns())]).max() / 1e6
-
-
 def keep_freed_memory():
     """By default glibc returns large tensors to the system, and peers then pay for page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_maps = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(most_maps, 0)
+    trim_threshold, most_maps = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(most_maps, 0)
 
 
-def main(folder, names):
+def figures(name, folder):
+    if folder is None:
+        return
     keep_freed_memory()
-    print_header()
-    for name in names or CASES:
-        torch.compiler.reset()
-        case = CASES[name]
-        entries, targets, activity = prepare(folder, case)
-        steps = {key: training_step(*entry, targets) for key, entry in entries.items()}
-        print_row(f"{name} ({activity}), training step", race(steps, 0.5))
-        for size in (case.batch, 1) if name in ("snn", "pooled") else ():
-            calls = {key: inference(case, key, *entry[1:], size) for key, entry in entries.items()}
-            print_row(f"{name}, inference at batch {size}", race(calls, 0.3))
-        peaks = {key: round(peak_megabytes(step)) for key, step in steps.items()}
-        print(f"  peak MB in a training step: {peaks}", file=sys.stderr)
+    torch.compiler.reset()
+    case = CASES[name]
+    entries, targets, activity = prepare(folder, case)
+    steps = {key: training_step(*entry, targets) for key, entry in entries.items()}
+    times, peaks = race(steps, 0.6), {}
+    for key, step in steps.items():
+        entries[key][0].zero_grad()
+        peaks[key] = once(step)[1]
+    ours = peaks.pop("ours")
+    work = f"training step ({activity}; the leanest peer takes {min(peaks.values()):.0f} MB)"
+    yield Figure(work, "real", times, ours)
+    if case.compiles:
+        eager = {key: seconds for key, seconds in times.items() if "compiled" not in key}
+        yield Figure("the same, against eager peers", "real", eager)
+    for size in (case.batch, 1) if name in ("snn", "pooled") else ():
+        calls = {key: inference(case, key, *entry[1:], size) for key, entry in entries.items()}
+        yield Figure(f"inference, batch {size}", "real", race(calls, 0.3))
 
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+FEATURES = {name: partial(figures, name) for name in CASES}

@@ -33,6 +33,7 @@ class SNN(StridedClassifier, SpikingClassifier):
     voters: Count = 8
     decay: Share = 0.5
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
+    sharpness: Positive | None = None
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive = 0.02
     logit_scale: Positive = 15.0
@@ -44,13 +45,14 @@ class SNN(StridedClassifier, SpikingClassifier):
             threshold = max(THRESHOLD, self.adapted_["ceiling"] / 4)
             step_us = self.adapted_["step_us"]
             layers["encoder"] = nn.SteppedLIFEncoder(step_us, threshold, learn=True)
+        surrogate = nn.Surrogate(self.surrogate, self.sharpness)
         convolutions, features = self._convolutions(inputs=1 if layers else 2)
         for index, shape in enumerate(convolutions, 1):
             layers[f"conv{index}"] = nn.Conv2d(*shape, bias=False)
-            layers[f"lif{index}"] = nn.LIF(self.decay, surrogate=self.surrogate)
+            layers[f"lif{index}"] = nn.LIF(self.decay, surrogate=surrogate)
         layers["flatten"] = nn.Flatten()
         layers["dense"] = nn.Linear(features, len(self.classes_) * self.voters, bias=False)
-        layers["output"] = nn.LIF(self.decay, surrogate=self.surrogate)
+        layers["output"] = nn.LIF(self.decay, surrogate=surrogate)
         return nn.Sequential(layers)
 
     def _sensed(self, clip: Clip) -> Clip:

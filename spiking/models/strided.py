@@ -1,12 +1,13 @@
 """What makes `snn` and `cnn` a fair pair: one geometry, one augmentation and one budget."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from spiking.errors import SpikingError
 from spiking.models.counts import CountClassifier
 from spiking.models.parameters import Count, Degrees, Positive, Share
+from spiking.training import Recipe
 
 _FIRST_KERNEL, _LATER_KERNEL = 5, 3
 
@@ -23,10 +24,14 @@ class ConvolutionShape(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class StridedClassifier(CountClassifier):
-    """A convolution for each of `channels`, then a dense layer. `strides` are 2 unless given."""
+    """A convolution for each of `channels`, then a dense layer. `strides` are 2 unless given.
+
+    With a `muon_rate`, the convolutions learn by Muon, and only the rest by AdamW.
+    """
 
     channels: tuple[Count, ...] = (32, 64, 64)
     strides: tuple[Count, ...] | None = None
+    muon_rate: Share = 0.0
     zoom: Share = 0.25
     rotation: Degrees = 25.0
     warp: Share = 0.05
@@ -35,13 +40,18 @@ class StridedClassifier(CountClassifier):
 
     _samples_seen = 60_000
 
+    def _recipe(self, sample_count: int, data_mark: bytes) -> Recipe:
+        return replace(super()._recipe(sample_count, data_mark), muon_rate=self.muon_rate)
+
     def _convolutions(self, inputs: int) -> tuple[list[ConvolutionShape], int]:
         """Each convolution's shape, and how many values the last one gives out."""
-        strides = self.strides or [2] * len(self.channels)
+        strides = self.strides or (2,)
+        if len(strides) == 1:
+            strides = tuple(strides) * len(self.channels)
         if len(strides) != len(self.channels):
             raise SpikingError(
                 f"There are {len(self.channels)} channels but {len(strides)} strides. "
-                "Give one of each for every convolution."
+                "Give one stride for all the convolutions, or one for each."
             )
         shapes: list[ConvolutionShape] = []
         for outputs, stride in zip(self.channels, strides, strict=True):

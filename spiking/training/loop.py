@@ -1,4 +1,4 @@
-"""AdamW with a warm-up and a cosine decay, over equal batches of augmented samples."""
+"""Training with a warm-up and a cosine decay, over equal batches of augmented samples."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ from spiking.ranks import Ranks, current_ranks
 from spiking.training.augment import Augmentation
 from spiking.training.checkpoint import History, resume, write_checkpoint
 from spiking.training.graphs import GraphedStep
+from spiking.training.optimizer import Optimizer
 from spiking.training.sharing import Objective, average_norm_statistics, shared_objective
 
 _WARM_UP_SHARE = 0.1
@@ -33,6 +34,7 @@ class Recipe:
     seed: int = 0
     graphs: bool = False
     checkpoint: Path | None = None
+    muon_rate: float = 0.0
 
 
 def mixed_precision(device: torch.device) -> Any:
@@ -48,16 +50,11 @@ class Trainer:
         learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.device = learned[0].device
         self.objective, self.augmentation = objective, recipe.augmentation
-        self.learning_rate = torch.tensor(recipe.learning_rate, device=self.device)
+        self.optimizer = Optimizer(
+            learned, recipe.learning_rate, recipe.weight_decay, recipe.muon_rate
+        )
         self.totals = torch.zeros(2, device=self.device)
         graphs = recipe.graphs and self.device.type == "cuda"
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in learned if p.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [p for p in learned if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(
-            groups, self.learning_rate, fused=True, capturable=graphs
-        )
         self.step: Callable[..., None] = GraphedStep(self._step) if graphs else self._step
 
     def _step(self, batch: Tensor, targets: Tensor) -> None:
@@ -113,7 +110,7 @@ def train(
         trainer.totals.zero_()
         for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
-            trainer.learning_rate.fill_(recipe.learning_rate * _schedule(progress))
+            trainer.optimizer.pace.fill_(_schedule(progress))
             trainer.step(fetch(chosen), identity[labels[chosen]])
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
