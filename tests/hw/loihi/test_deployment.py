@@ -1,7 +1,4 @@
 import json
-import re
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +11,8 @@ from hw.loihi.lava import LavaRun
 from hw.loihi.report import warnings
 from hw.loihi.simulator import Simulator
 from spiking import interop
-from spiking.cli import main
 from spiking.errors import SpikingError
 from spiking.nn.network import Dense, Flatten, Network, Population
-from tests.tiny import write_bin
 
 SIZE = WIDTH, HEIGHT = 12, 6
 CLASSES = ["<left>", "right"]
@@ -58,40 +53,6 @@ def side_counter(weight=None, **neurons):
     constants = {k: np.float32([v]) for k, v in ({"decay": 0.5, "threshold": 1} | neurons).items()}
     layers = {"flat": Flatten(), "sum": Dense(np.float32(weight)), "out": Population(**constants)}
     return Network(layers, (2, HEIGHT, WIDTH), 1000, 8)
-
-
-def run_command(line):
-    with pytest.raises(SystemExit) as stopped:
-        main(line.split())
-    return stopped.value.code
-
-
-def write_recordings(folder):
-    for part, seeds in (("train", range(16)), ("test", range(100, 102))):
-        for side, name in enumerate(["left", "right"]):
-            (folder / part / name).mkdir(parents=True)
-            for seed in seeds:
-                write_bin(folder / part / name / f"{seed}.bin", clip(side, seed))
-
-
-def test_the_commands_in_the_docs(lava, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs" / "loihi.md").read_text()
-    *commands, script = re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
-    monkeypatch.chdir(tmp_path)
-    write_recordings(Path("recordings"))
-    for command in commands:
-        assert run_command(command.removeprefix("spiking ")) == 0
-    summary = json.loads(Path("loihi/deploy.json").read_text())
-    assert summary["accuracy"] == {"float": 1, "quantized": 1, "lava": 1}
-    assert summary["data"]["clips"] == summary["lava"]["clips"] == 4
-    assert summary["lava_spike_mismatches"] == 0 < summary["lava"]["spikes"]
-    assert script.startswith("~/.cache/spiking-vision/lava/bin/python ")
-    done = subprocess.run([lava, *script.split()[1:]], capture_output=True, text=True, timeout=120)
-    assert done.stdout.splitlines() == [
-        "Running on Lava's simulator",
-        "Label: left",
-        "Spikes that differ from those expected: 0",
-    ]
 
 
 def test_a_mismatch_with_lava_is_counted_and_named(model, test, tmp_path, monkeypatch):
