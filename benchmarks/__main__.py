@@ -1,5 +1,6 @@
 """Time every feature beside its fastest peer, and write the rows into docs/benchmarks/README.md."""
 
+import gc
 import subprocess
 import sys
 from argparse import ArgumentParser
@@ -14,6 +15,7 @@ def run(section: str, names: list[str], data: Path | None, write: bool) -> None:
     features = import_module(f"benchmarks.{section.replace('-', '_')}").FEATURES
     for name in set(names) - features.keys():
         raise unknown(f"feature of {section}", name, features)
+    gc.freeze()  # or each collection would walk through all that the peers have imported
     print(HEADER, end="", flush=True)
     for name in names or features:
         lines = lines_for(name, features[name](data))

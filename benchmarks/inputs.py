@@ -1,11 +1,14 @@
 """What the features are timed on. No code was tuned on these sizes, sensors or seeds."""
 
 import csv
+import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
+from unittest import mock
 
 import imageio.v3 as imageio
 import numpy as np
@@ -24,12 +27,17 @@ RINGS: dict[Size, tuple[int, int, int, float]] = {
 }
 CLIPS: dict[Size, int] = {"small": 12, "usual": 40, "tenfold": 400}
 CLASSES, SUBJECTS = 4, 5
-REAL_RECORDING = "mnist_dvs/mnist_0_scale04_0003.aedat"
+REAL_RECORDING = "dvs128_objects/take_b/scissors.aedat"
 
 
 def new_folder() -> Path:
     """It is removed when the process ends."""
     return Path(mkdtemp(dir=_scratch().name))
+
+
+def empty_cache() -> AbstractContextManager[Any]:
+    """Within it, nothing finds clips that were encoded before, or adds to the user's cache."""
+    return mock.patch.dict(os.environ, SPIKING_CACHE=str(new_folder()))
 
 
 @cache

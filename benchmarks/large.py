@@ -1,6 +1,5 @@
 """Inputs that do not fit in memory or are many. It needs 6 GB in the temporary folder."""
 
-import os
 import resource
 import shutil
 from collections.abc import Iterator
@@ -11,15 +10,15 @@ import numpy as np
 
 import spiking
 from benchmarks import event_files
-from benchmarks.inputs import SEED, new_folder
+from benchmarks.inputs import SEED, empty_cache, new_folder, ring
 from benchmarks.table import Figure, Size
-from benchmarks.timing import once, single
+from benchmarks.timing import once, raced, single
 from spiking.data import cached
 
 # The longest is 240 million events, and 1.9 GB as AEDAT 2.0.
 SECONDS: dict[Size, int] = {"small": 1, "usual": 6, "tenfold": 60}
 EVENTS_PER_SECOND = 4_000_000
-FILES: dict[Size, int] = {"small": 700, "usual": 7_000, "tenfold": 70_000}
+FILES: dict[Size, int] = {"usual": 7_000, "tenfold": 70_000}
 
 
 def write_long(path: Path, seconds: int) -> None:
@@ -36,7 +35,8 @@ def through_cache(recording: spiking.Recording, seconds: int) -> None:
     """Up to 1.7 GB of frames, in a process that may allocate 1 GB."""
     limits = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (10**9, limits[1]))
-    frames = cached(recording.clips(100_000), "counts", spiking.Encoder("count", bins=4))
+    with empty_cache():
+        frames = cached(recording.clips(100_000), "counts", spiking.Encoder("count", bins=4))
     assert sum(int(one.sum()) for one in frames) == seconds * EVENTS_PER_SECOND
     resource.setrlimit(resource.RLIMIT_DATA, limits)
 
@@ -44,19 +44,18 @@ def through_cache(recording: spiking.Recording, seconds: int) -> None:
 def long_recording(_: Path | None) -> Iterator[Figure]:
     for size, seconds in SECONDS.items():
         folder = new_folder()
-        os.environ["SPIKING_CACHE"] = str(folder)
         write_long(folder / "long.aedat", seconds)
         recording = spiking.Recording(folder / "long.aedat")
-        calls = {
+        encodings = {
             "`count` frames": partial(spiking.encode, recording, "count"),
             "200 chosen `lif` frames": partial(spiking.encode, recording, "lif", frames=200),
-            "to HDF5": partial(spiking.write, folder / "copy.h5", recording),
         }
-        for work, call in calls.items():
-            if size == "small":
-                call()  # loads the kernels
-            yield single(work, size, call)
-        (folder / "copy.h5").unlink()
+        for work, encode in encodings.items():
+            encode()
+            yield single(work, size, encode)
+        spiking.write(copy := folder / "copy.h5", ring("small"))  # loads the library
+        yield single("to HDF5", size, partial(spiking.write, copy, recording))
+        copy.unlink()
         cache_seconds = once(partial(through_cache, recording, seconds))[0]
         yield Figure("clips through the cache, within 1 GB", size, {"ours": cache_seconds})
         shutil.rmtree(folder)
@@ -71,9 +70,9 @@ def many_files(_: Path | None) -> Iterator[Figure]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(clip)
         if not written:
-            assert spiking.dataset(folder).recordings[0].sensor.width == 34  # loads the kernels
+            spiking.read(path)  # loads the kernels
         written = count
-        yield single("`dataset`", size, partial(spiking.dataset, folder))
+        yield raced("`dataset`", size, partial(spiking.dataset, folder), {})
         first = spiking.dataset(folder).recordings[0]
         yield single("finding their sensor's size", size, partial(getattr, first, "sensor"))
 

@@ -15,7 +15,7 @@ from spiking.nn.encoder import LIFEncoder, SteppedLIFEncoder
 WINDOW_US, LONGEST_US = 50_000, 2_000_000
 
 
-def stepped_counts(events, step_us):
+def stepped_counts(events: spiking.Events, step_us: int) -> torch.Tensor:
     encoder, state, windows = SteppedLIFEncoder(step_us), None, []
     for window in sliding(events, WINDOW_US):
         counts = torch.from_numpy(spiking.encode(window, "count", window_us=step_us))

@@ -84,6 +84,7 @@ def ours(model: Any, port: int, viewed: bool = False) -> Iterator[Label]:
 
 def peer(model: Any, port: int) -> Iterator[Label]:
     """The same, at its quickest: events are pooled by dv, and accumulated as each packet comes."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     network, (_, height, width) = to_snntorch(model.network()), model.network().input_shape
     step_us, pooling, ceiling = map(model.adapted_.get, ("step_us", "downsample", "ceiling"))
@@ -127,6 +128,7 @@ def peer(model: Any, port: int) -> Iterator[Label]:
                 accumulator.clear()
             packet, edge_us = packet.sliceTime(edge_us), edge_us + step_us
         accumulate(packet)
+    torch.set_num_threads(threads)
 
 
 def waits(

@@ -1,6 +1,5 @@
 """Each registered model from files: in Python, and through `spiking train` and `predict`."""
 
-import os
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -9,19 +8,26 @@ from typing import Any
 from torch import nn
 
 import spiking
-from benchmarks.inputs import CLASSES, CLIPS, manifest, new_folder
+from benchmarks.inputs import CLASSES, CLIPS, empty_cache, manifest, new_folder
 from benchmarks.table import Figure, Size
 from benchmarks.timing import commanded, single
 from spiking.models import Classifier
 from spiking.models.registry import model_names
 
 # For each model that has them.
-SETTINGS = {"epochs": 2, "width": 0.125, "weights": "random"}
+SETTINGS: dict[str, Any] = {"epochs": 2, "width": 0.125, "weights": "random"}
 
 
 def settings_of(name: str) -> dict[str, Any]:
     known = spiking.model(name).get_params()
-    return {key: value for key, value in SETTINGS.items() if key in known}
+    settings = {key: value for key, value in SETTINGS.items() if key in known}
+    if name == "snn-vgg":  # meant for a GPU, as the video models are, and narrowed as much
+        settings["channels"] = tuple(channels // 8 for channels in known["channels"])
+    return settings
+
+
+def as_option(key: str, value: Any) -> str:
+    return f"--set={key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
 
 
 def supplied_to(name: str) -> dict[str, Any]:
@@ -33,10 +39,10 @@ def supplied_to(name: str) -> dict[str, Any]:
 
 
 def fitted(name: str, size: Size) -> Classifier:
-    os.environ["SPIKING_CACHE"] = str(new_folder())  # or a fit would find another's encoded clips
     data = spiking.dataset(manifest(size))
     model = spiking.model(name, **settings_of(name), **supplied_to(name))
-    return model.fit(data.recordings, data.labels)
+    with empty_cache():
+        return model.fit(data.recordings, data.labels)
 
 
 @cache
@@ -61,10 +67,10 @@ def timed(name: str, _: Path | None) -> Iterator[Figure]:
     # A command adds only its start-up, so one model stands for all at the other sizes.
     for size in CLIPS if name == "snn" else ["usual"]:
         if not supplied_to(name):
-            options = [f"--set={key}={value}" for key, value in settings_of(name).items()]
+            options = [as_option(*setting) for setting in settings_of(name).items()]
             options += [f"--model={name}", f"--out={new_folder() / 'model.safetensors'}"]
-            os.environ["SPIKING_CACHE"] = str(new_folder())
-            yield commanded("`spiking train`", size, "train", manifest(size), *options)
+            with empty_cache():
+                yield commanded("`spiking train`", size, "train", manifest(size), *options)
         if name not in ("torch", "fusion"):  # they need a module, and paired pictures
             clips = manifest(size).parent.glob("*.aedat")
             yield commanded("`spiking predict`", size, "predict", path, *clips)

@@ -63,6 +63,6 @@ FEATURES = {"start": answering, "kernels": compiling}
 
 if __name__ == "__main__":
     compile_seconds: list[float] = []
-    with install_timer("numba:compile", compile_seconds.append):
+    with install_timer("numba:run_pass", compile_seconds.append):
         tour()
     print(sum(compile_seconds))

@@ -47,9 +47,9 @@ HEADER = (
     "| Feature | Work | Fastest peer | Small | Usual | Tenfold | Real | Peak MB |\n"
     "|---|---|---|--:|--:|--:|--:|--:|\n"
 )
-# Ten times the input may cost this many times more before it is flagged. Less than a megabyte is
-# within the noise of the allocator.
-_MOST_GROWTH, _LEAST_MEGABYTES = 15, 1
+# Ten times the input may cost this many times more before it is flagged. Memory comes in pages of
+# up to 2 MB, so less than that says nothing.
+_MOST_GROWTH, _LEAST_MEGABYTES = 15, 2
 
 
 def lines_for(feature: str, figures: Iterable[Figure]) -> list[str]:

@@ -61,7 +61,11 @@ def raced(
     work: str, size: Size, ours: Call, peers: Mapping[str, Call], seconds: float = 0.1
 ) -> Figure:
     """For calls that are short enough to repeat."""
-    return Figure(work, size, race({"ours": ours, **peers}, seconds), once(ours)[1])
+    times = race({"ours": ours, **peers}, seconds)
+    held = ours()  # it takes up the freed memory that helper threads keep, which cannot be trimmed
+    megabytes = once(ours)[1]
+    del held
+    return Figure(work, size, times, megabytes)
 
 
 def single(work: str, size: Size, ours: Call) -> Figure:

@@ -14,6 +14,8 @@ from baselines.c3d import C3D
 from baselines.cnn_lstm import CNNLSTM
 from baselines.lrcn import LRCN
 from baselines.mict import MiCT
+from baselines.video import VideoClassifier
+from benchmarks.timing import Call
 from spiking.events import Events
 from spiking.parallel import core_count, parallel_map
 from spiking.training.loop import Trainer
@@ -27,13 +29,13 @@ MODELS = {
 }
 
 
-def busy_clip():
+def busy_clip() -> Events:
     random = np.random.default_rng(0)
     x, y, p = (random.integers(0, limit, EVENTS, np.int32) for limit in (346, 260, 2))
     return Events(np.arange(EVENTS) * DURATION_US // EVENTS, x, y, p, 346, 260)
 
 
-def best_seconds(call, repeats):
+def best_seconds(call: Call, repeats: int) -> float:
     seconds = []
     for _ in range(1 + repeats):
         started = perf_counter()
@@ -44,7 +46,7 @@ def best_seconds(call, repeats):
     return min(seconds)
 
 
-def untrained(model, clip):
+def untrained(model: VideoClassifier, clip: Events) -> VideoClassifier:
     """The model as `fit` has it just before its first step."""
     model.classes_, model.sensor_, model._fitted = np.arange(CLASSES), clip.sensor, True
     model.adapted_ = {"frames": 40, "side": model._usual_side, "white": 255.0, "channels": 1}
@@ -54,7 +56,7 @@ def untrained(model, clip):
     return model
 
 
-def measure(name, width, clip, batch_size, repeats):
+def measure(name: str, width: float, clip: Events, batch_size: int, repeats: int) -> None:
     model = untrained(MODELS.pop(name).set_params(width=width), clip)
     clips = [clip] * 2 * core_count()
     encoding = best_seconds(lambda: list(parallel_map(model._frames, clips)), 2) / len(clips)
