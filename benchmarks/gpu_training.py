@@ -4,6 +4,7 @@
 
 The network is trained for a few epochs on the images filmed by the simulated camera. Both sides
 use bfloat16, channels-last convolutions and fused AdamW, in the same loop, with no augmentation.
+SpikingJelly picks its own fastest back end for the device.
 """
 
 import sys
@@ -18,6 +19,8 @@ from spiking.simulate import Rig
 from spiking.training.loop import Recipe, Trainer
 
 STEPS_TIMED = 10
+
+torch._dynamo.config.recompile_limit = 64
 
 
 def stepper(network, forward, batch, targets, graphs):
@@ -53,6 +56,9 @@ def main(path):
     ours = model.network_
     peer = PeerNetwork(ours.layers, spikingjelly_neuron).cuda()
     compiled = torch.compile(peer, dynamic=False)
+    by_layer = PeerNetwork(
+        ours.layers, lambda *neuron: torch.compile(spikingjelly_neuron(*neuron), dynamic=False)
+    ).cuda()
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
     print_header()
     for size in (64, 16):
@@ -70,6 +76,13 @@ def main(path):
             "SpikingJelly, CUDA graph": (peer, peer, by_time, targets, True),
             "SpikingJelly, compiled": (peer, compiled, by_time, targets, False),
             "SpikingJelly, compiled, CUDA graph": (peer, compiled, by_time, targets, True),
+            "SpikingJelly, compiled neurons, CUDA graph": (
+                by_layer,
+                by_layer,
+                by_time,
+                targets,
+                True,
+            ),
         }
         steppers = {name: stepper(*entry) for name, entry in entries.items()}
         times = {name: seconds / STEPS_TIMED for name, seconds in race(steppers).items()}
