@@ -39,13 +39,26 @@ def peers_of(path: Path, events: spiking.Events) -> dict[str, Call]:
     return {"h5py": with_h5py} if path.suffix == ".h5" else {}
 
 
+def afresh(path: Path, write: Call) -> None:
+    """Replacing a file would have the system flush the new one to disk."""
+    path.unlink(missing_ok=True)
+    write()
+
+
 def writing(suffix: str, _: Path | None) -> Iterator[Figure]:
     source, ours, theirs = (new_folder() / f"events{end}" for end in (".raw", suffix, suffix))
     for size in RINGS:
         peers = peers_of(theirs, ring(size))
-        yield raced("`write`", size, partial(spiking.write, ours, ring(size)), peers)
+        yield raced(
+            "`write`",
+            size,
+            partial(afresh, ours, partial(spiking.write, ours, ring(size))),
+            {name: partial(afresh, theirs, write) for name, write in peers.items()},
+        )
+        ours.unlink()
+        theirs.unlink(missing_ok=True)
         source.write_bytes(event_files.evt3(ring(size)))
-        figure = commanded("`spiking convert`", size, "convert", source, ours, "--force")
+        figure = commanded("`spiking convert`", size, "convert", source, ours)
         if "faery" in peers:
             arguments = "input", "file", source, "output", "file", theirs, "--no-progress"
             seconds = launch(SPIKING.with_name("faery"), *arguments)[0]
