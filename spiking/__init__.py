@@ -1,6 +1,7 @@
 """Spiking classification of event-camera recordings, fairly compared with frame CNNs."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from spiking.kernel_cache import ensure_kernel_cache
@@ -58,10 +59,12 @@ ensure_kernel_cache()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'spiking' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"spiking.{_HOMES[name]}"), name)
-    return globals()[name]
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f"spiking.{_HOMES[name]}"), name)
+        return globals()[name]
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"spiking.{name}"):
+        return import_module(f"spiking.{name}")  # so that `spiking.nn` needs no import of its own
+    raise AttributeError(f"module 'spiking' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """Listing files, and writing them so that an interruption never leaves half of one."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,11 @@ def write_text(path: PathLike, text: str) -> None:
     """As UTF-8 with its line ends as they are, whatever the system."""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def reading_order(name: str) -> str:
+    """A key that sorts "frame 9" before "Frame 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
 def is_stray(name: str) -> bool:

@@ -47,6 +47,8 @@ class Dataset:
             for recording in unsized:
                 recording.share_sensor(sensor)
         self.name, self.simulated = name, simulated
+        for kind, values in (("label", labels), ("subject", subjects)):
+            _refuse_missing(kind, values)
         self.labels = self._column("labels", labels)
         self.subjects = None if subjects is None else self._column("subjects", subjects)
         self.splits = None if splits is None else _split_names(self._column("splits", splits))
@@ -71,10 +73,11 @@ class Dataset:
         """What a split must keep whole: subjects, else source recordings."""
         return self.sources if self.subjects is None else self.subjects
 
-    def subset(self, indices: ArrayLike) -> "Dataset":
+    def subset(self, indices: ArrayLike | slice) -> "Dataset":
         """The clips at these indices, or where this mask is true."""
-        chosen = np.asarray(indices)
-        rows = np.arange(len(self))[chosen if chosen.size else []]
+        rows = np.arange(len(self))
+        chosen = rows[indices] if isinstance(indices, slice) else np.asarray(indices)
+        rows = rows[chosen if chosen.size else []]
         return self.with_recordings([self.recordings[row] for row in rows], rows)
 
     def with_recordings(self, recordings: Sequence[Recording], rows: np.ndarray) -> "Dataset":
@@ -115,6 +118,15 @@ class EncodedDataset:
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
         return self.encoder(self.recordings[index]), int(self.targets[index])
+
+
+def _refuse_missing(kind: str, values: ArrayLike | None) -> None:
+    """As text, a table's empty cells would be a class or a subject called "nan"."""
+    if values is None or (isinstance(values, np.ndarray) and values.dtype.kind == "U"):
+        return
+    for row, value in enumerate(np.asarray(values, object).ravel()):
+        if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
+            raise SpikingError(f"The {kind} of clip {row} is {value}. Fill it in, or leave it out.")
 
 
 def _held(clip: Any, held: dict[int, tuple[Any, Recording]]) -> Recording:

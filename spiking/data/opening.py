@@ -59,12 +59,15 @@ def dataset(
 def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
     """The data set as it is listed, with no recording opened."""
     if isinstance(source, Dataset):
+        if given := [name for name, value in reading.items() if value]:
+            raise SpikingError(f"{source.name} is open already. Give {given[0]} when opening it.")
         return source
     options = ReadOptions(**reading)
     if not isinstance(source, str | os.PathLike):
-        if not (hasattr(source, "__getitem__") and hasattr(source, "__len__")):
+        if not _holds_samples(source):
             raise SpikingError(
-                f"A data set is a path, a name or a tonic data set, not {type(source).__name__}."
+                f"A data set is a path, a name or a tonic data set, not {type(source).__name__}. "
+                "Make one of your own clips with spiking.Dataset(recordings, labels)."
             )
         return tonic_dataset([source], options.size)
     text = os.path.expanduser(source)  # a shell leaves the ~ of a quoted pattern alone
@@ -93,6 +96,14 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
         return listed_dataset(folder_entries, text, path.name, options)
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
     return listed_dataset(partial(manifest_entries, strict=strict), text, name, options)
+
+
+def _holds_samples(source: Any) -> bool:
+    """Whether its items may be `(events, target)`, as a tonic data set's are."""
+    if isinstance(source, list | tuple):
+        return all(isinstance(item, list | tuple) and len(item) == 2 for item in source)
+    is_sequence = hasattr(source, "__getitem__") and hasattr(source, "__len__")
+    return is_sequence and not hasattr(source, "keys")
 
 
 def _manifest_in(folder: Path) -> str | None:

@@ -1,7 +1,6 @@
 """A clip's other modalities: video files, folders of pictures, and a DAVIS's own frames."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
+from spiking.files import is_stray, reading_order
 from spiking.io import EventFile
 
 MODALITIES = ("grey", "rgb", "depth", "infrared")
@@ -77,17 +77,12 @@ def _folder_frames(
         except (OSError, ValueError, SyntaxError) as error:
             raise SpikingError(f"{path.name} is not a readable picture. Replace it.") from error
 
-    names = [path for path in folder.iterdir() if not path.name.startswith(".")]
-    paths = sorted((p for p in names if p.suffix.lower() in _PICTURE_SUFFIXES), key=_natural_order)
+    listed = sorted(folder.iterdir(), key=lambda path: reading_order(path.stem))
+    paths = [p for p in listed if p.suffix.lower() in _PICTURE_SUFFIXES and not is_stray(p.name)]
     if not paths:
         raise SpikingError("The folder holds no pictures, such as .png or .jpg files.")
     chosen = _chosen(len(paths), count, share)
     return _stacked((picture(paths[index]) for index in chosen), len(chosen), modality)
-
-
-def _natural_order(path: Path) -> list[str | int]:
-    """So that frame 10 follows frame 9."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.stem)]
 
 
 def _video_frames(

@@ -12,6 +12,8 @@ from rich import box, table
 from rich.console import Console
 from rich.text import Text
 
+from spiking.files import reading_order
+
 MISSING = "–"
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -38,10 +40,6 @@ class Table:
     rows: Sequence[Sequence[Any]]
     caption: str = ""
     text_columns: int = 1
-
-    def transposed(self) -> "Table":
-        header, *rows = zip(self.header, *self.rows, strict=True)
-        return Table(header, rows, self.caption)
 
     def csv(self) -> str:
         content = io.StringIO()
@@ -109,8 +107,7 @@ def counted(count: int, noun: str) -> str:
 
 def in_reading_order(names: Sequence[str]) -> list[int]:
     """The places of `names`, sorted so that "2" comes before "10"."""
-    keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()) for name in names]
-    return sorted(range(len(names)), key=keys.__getitem__)
+    return sorted(range(len(names)), key=lambda place: reading_order(names[place]))
 
 
 def written(value: Any) -> str:

@@ -82,7 +82,6 @@ def lines(
     caption: str,
     *,
     shares: bool = False,
-    log_y: bool = False,
     dashed: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
     among: Iterable[str] = (),
 ) -> Figure:
@@ -103,9 +102,7 @@ def lines(
                 axes.plot(*dashed[name], "--", color=colour, lw=1, label="_dashed")
         if all(np.asarray(x).dtype.kind in "iu" for x, _ in series.values()):
             axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
-        if log_y:
-            log_scale(axes, "y")
-        elif shares:
+        if shares:
             per_cent(axes).set_ylim(0, 1.03)
         else:
             axes.yaxis.set_major_formatter(lambda value, _: quantity(value))

@@ -1,5 +1,6 @@
 """The report of a comparison."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +32,12 @@ def write_report(results: Results | PathLike, path: PathLike | None = None) -> P
         if results.folder is None:
             raise SpikingError('These results have no folder. Give a path, such as "report.html".')
         path = results.folder
-    return comparison_page(results).write(Path(path) / REPORT if Path(path).is_dir() else path)
+    page = Path(path)
+    if page.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        page /= REPORT
+    if page.exists() and page.suffix.lower() not in (".html", ".htm"):
+        raise SpikingError(f"{page} exists and is no page. Name a file such as report.html.")
+    return comparison_page(results).write(page)
 
 
 def comparison_page(results: Results) -> Page:
@@ -48,12 +54,12 @@ def comparison_page(results: Results) -> Page:
         *data_figures.refresh_figures(data.refresh),
         *data_figures.statistics_tables(data),
     )
-    page.section("Protocol", protocol_facts(results), _fold_table(results))
-    page.section("Settings", settings_facts(results) if models else None)
+    page.section("Protocol", _protocol_facts(results), _fold_table(results))
+    page.section("Settings", _settings_facts(results) if models else None)
     return page.section("Versions", version_facts(results))
 
 
-def result_blocks(results: Results) -> list[Block]:
+def _result_blocks(results: Results) -> list[Block]:
     """The verdict, the tables and the models' own notes."""
     has_pairs = len(results.models) > 2
     return [
@@ -65,7 +71,7 @@ def result_blocks(results: Results) -> list[Block]:
     ]
 
 
-def protocol_facts(results: Results) -> Facts:
+def _protocol_facts(results: Results) -> Facts:
     protocol = results.protocol
     kind = protocol.group_kind
     interval = "Clopper-Pearson, 95%"
@@ -91,7 +97,7 @@ def protocol_facts(results: Results) -> Facts:
     )
 
 
-def settings_facts(results: Results) -> Facts:
+def _settings_facts(results: Results) -> Facts:
     return Facts(
         {
             name: ", ".join(f"{key}={written(value)}" for key, value in model.settings.items())
@@ -106,7 +112,7 @@ def version_facts(results: Results) -> Facts:
 
 
 def _add_models(page: Page, results: Results) -> None:
-    page.section("Results", *result_blocks(results))
+    page.section("Results", *_result_blocks(results))
     models = results.models
     best = sorted(models, key=lambda name: -models[name].accuracy)[:_MOST_MODELS_IN_DETAIL]
     shown = {name: models[name] for name in models if name in best}

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+from tests.installing import ROOT
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _FENCED = r"^ *```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```"

@@ -14,16 +14,17 @@ import typer
 
 from spiking import cli
 from spiking.data.manifest import manifest_entries
-from tests.manual.pages import ROOT
+from tests.installing import PROJECT, ROOT
 
 # A command that starts so, or Python that holds this, is checked but not run.
 NOT_RUN = {
     r"spiking (live|record)": "it needs a camera",
     r"from dask_jobqueue": "it needs SLURM",
     r"(\w+=\S+ )?dask |export ": "it starts a server; test_workers.py starts real ones",
-    r"make |\. \.venv/|pip install": "it installs packages; CI runs `make`",
+    r"make |\. \.venv/|pip install": "it installs packages; CI runs `make test`",
     r"python -m benchmarks": "it takes minutes",
 }
+MAKEFILE = (ROOT / "Makefile").read_text()
 LAVA_PYTHON = "~/.cache/spiking-vision/lava/bin/python"
 
 
@@ -62,6 +63,9 @@ class Reader:
             print("$", shlex.join(words))
             if words[0] == "torchrun":  # as one rank; the tests of training start two
                 words = ["spiking", *words[words.index("spiking.cli") + 1 :]]
+            if words == ["make", "demo"]:  # in this environment
+                line = re.search(r"^demo:.*\n\t\$\(BIN\)/(.*)", MAKEFILE, re.MULTILINE)[1]
+                words = line.split()
             if any(re.match(pattern, line) for pattern in NOT_RUN):
                 _check(words)
             elif words[0] == LAVA_PYTHON:
@@ -97,8 +101,7 @@ def _check(words):
         case ["python", "-m", module, *_]:
             assert find_spec(module), module
         case ["make", target]:
-            assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+            assert f"\n{target}:" in MAKEFILE
         case ["pip", "install", *wanted]:
-            project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
             for extras in re.findall(r"\.\[(.*?)\]", " ".join(wanted)):
-                assert set(extras.split(",")) <= project["optional-dependencies"].keys()
+                assert set(extras.split(",")) <= PROJECT["optional-dependencies"].keys()

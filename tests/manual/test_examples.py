@@ -16,6 +16,7 @@ import pytest
 import torch
 
 import spiking
+from spiking.data.digits import digits
 from spiking.evaluate import workers
 from spiking.models import Classifier, registry
 from spiking.report import Figure, charts
@@ -112,6 +113,7 @@ def short_cuts(page, monkeypatch):
         monkeypatch.setattr(registry, "_registered", installed)
     else:
         monkeypatch.setattr(registry, "_registered", (installed() | no_inception).copy)
+        monkeypatch.setattr("spiking.data.digits.digits", lambda: digits().subset(range(60)))
         monkeypatch.setattr(Classifier, "fit", _briefly(Classifier.fit))
     if name_of(page) != "analysis.md":  # which is about the figures
         monkeypatch.setattr(charts, "chart", lambda _, caption, **__: Figure("data:,", caption))

@@ -253,3 +253,19 @@ def test_check_lists_every_fault_at_once(tmp_path):
     assert "x has 7 clips and y has 1" in found.imbalance[0]
     assert (found.faults, found.readable) == (5, False)
     assert check(put(tmp_path / "sound", "a/1.bin", "b/1.bin")).faults == 0
+
+
+def test_what_is_no_data_set_in_python_is_named():
+    clips = [Events([0], [x], [0], [1]) for x in range(3)]
+    data = dataset([(clip, "a") for clip in clips])
+    assert len(data.subset(slice(1, None))) == 2
+    for mistake, message in [
+        (lambda: Dataset(clips, ["a", np.nan, "b"]), "label of clip 1 is nan"),
+        (lambda: Dataset(clips, list("aab"), ["ann", "bo", None]), "subject of clip 2"),
+        (lambda: dataset(clips), "Dataset.recordings, labels"),
+        (lambda: dataset((clips, list("aab"))), "not tuple"),
+        (lambda: dataset({"path": ["a.bin"], "label": ["a"]}), "not dict"),
+        (lambda: dataset(data, size=(9, 9)), "open already"),
+    ]:
+        with pytest.raises(SpikingError, match=message):
+            mistake()

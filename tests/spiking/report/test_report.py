@@ -95,3 +95,8 @@ def test_a_page_of_ones_own():
     assert {"Ours", "Paper", "sfnn"} <= set(parsed.chart("Both"))
     assert {"Full", "More", "3", "cell"} <= set(parsed.text)
     assert "Empty" not in parsed.text
+
+
+def test_a_page_never_takes_the_place_of_the_results(folder):
+    with pytest.raises(SpikingError, match="is no page"):
+        write_report(folder, folder / "results.json")
