@@ -133,6 +133,8 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
     """
 
     is_spiking: ClassVar[bool] = False
+    # How a model was trained whose file is older than a parameter, where that is not the default.
+    _before_parameters: ClassVar[dict[str, Any]] = {}
 
     classes_: np.ndarray
     sensor_: Sensor
@@ -246,7 +248,7 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
     @classmethod
     def restore(cls, stored: Stored, **supplied: Any) -> Self:
         """The fitted model that a file holds."""
-        restored = cls(**stored.parameters | supplied)
+        restored = cls(**cls._before_parameters | stored.parameters | supplied)
         restored.classes_ = np.array(stored.classes)
         arrays = dict(stored.arrays)
         filters = restored._filters_with(arrays.pop(_HOT_PIXELS, ()))

@@ -17,6 +17,7 @@ from spiking.models.spiking_classifier import SpikingClassifier
 from spiking.models.strided import DeepSettings, StridedClassifier
 from spiking.nn.encoder import Fired
 from spiking.nn.normalise import normalised_weights
+from spiking.nn.surrogates import USUAL_SHARPNESS
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -24,7 +25,8 @@ class SNN(StridedClassifier, SpikingClassifier):
     """Strided convolutions and a dense layer, all of LIF neurons that reset to zero.
 
     Each class has `voters` output neurons, and the class whose neurons fire most wins. There are no
-    biases, so no events means no spikes, no work and no label.
+    biases, so no events means no spikes, no work and no label. `surrogate_width` stretches the
+    surrogate, as a multiple of its usual width.
 
     `lif_encoder` first puts NeuroIV's neuron at each pixel: "stepped" is learned and runs on Loihi,
     and "per-event" is the paper's own and runs on the host.
@@ -33,7 +35,7 @@ class SNN(StridedClassifier, SpikingClassifier):
     voters: Count = 8
     decay: Share = 0.5
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
-    sharpness: Positive | None = None
+    surrogate_width: Positive = 1.0
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive = 0.02
     logit_scale: Positive = 15.0
@@ -45,7 +47,9 @@ class SNN(StridedClassifier, SpikingClassifier):
             threshold = max(THRESHOLD, self.adapted_["ceiling"] / 4)
             step_us = self.adapted_["step_us"]
             layers["encoder"] = nn.SteppedLIFEncoder(step_us, threshold, learn=True)
-        surrogate = nn.Surrogate(self.surrogate, self.sharpness)
+        surrogate = nn.Surrogate(
+            self.surrogate, USUAL_SHARPNESS[self.surrogate] / self.surrogate_width
+        )
         convolutions, features = self._convolutions(inputs=1 if layers else 2)
         for index, shape in enumerate(convolutions, 1):
             layers[f"conv{index}"] = nn.Conv2d(*shape, bias=False)
@@ -65,6 +69,12 @@ class SNN(StridedClassifier, SpikingClassifier):
 @dataclass(kw_only=True, eq=False, repr=False)
 class DeepSNN(DeepSettings, SNN):
     """`snn` for natural scenes. It still trains on a CPU and suits Loihi."""
+
+    # On busy scenes voltages spread widely, and a narrow surrogate passes mostly noise down.
+    surrogate_width: Positive = 4.0
+    logit_scale: Positive = 6.0
+
+    _before_parameters = DeepSettings._before_parameters | {"surrogate_width": 1.0}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

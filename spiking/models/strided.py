@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from spiking.errors import SpikingError
 from spiking.models.counts import CountClassifier
@@ -70,10 +70,13 @@ class DeepSettings:
     strides: tuple[Count, ...] | None = (2, 2, 1, 2, 2)
     side: Count = 64
     steps: Count = 4
-    epochs: Count | None = 35
+    epochs: Count | None = 70
+    muon_rate: Share = 0.015
     learning_rate: Positive = 0.006
     zoom: Share = 0.15
     rotation: Degrees = 5.0
     warp: Share = 0.0
     gain: Share = 0.2
     blanking: Share = 0.0
+
+    _before_parameters: ClassVar[dict[str, Any]] = {"muon_rate": 0.0}

@@ -23,6 +23,13 @@ def test_a_kept_file_predicts_as_it_did(path):
     np.testing.assert_allclose(model.predict_proba(kept_clips()), then["probabilities"], atol=0.03)
 
 
+def test_a_file_from_before_a_parameter_tells_how_it_was_trained():
+    snn, cnn = (
+        spiking.load(HERE / f"version-1/{name}-deep.safetensors") for name in ("snn", "cnn")
+    )
+    assert (snn.muon_rate, snn.surrogate_width, cnn.muon_rate) == (0, 1, 0)
+
+
 def test_the_present_format_has_its_files():
     kept = {path.stem for path in FILES if path.parent.name == f"version-{FORMAT_VERSION}"}
     assert kept == set(SETTINGS), "run: python -m tests.model_files.keep"
