@@ -32,6 +32,7 @@ def stage_backward(
     constants, by_drive = scratch + stage.constants_at, scratch + stage.spare_at
     by_constants = gradients + stage.constant_gradient_at
     by_weights, by_row = gradients + stage.weight_gradient_at, scratch + stage.output_gradient_at
+    voltage_starts = as_ints(scratch + stage.voltage_starts_at)
     for y in range(stage.height):
         output_row = y // stage.pool
         if output_row < stage.out_height and y % stage.pool == 0:
@@ -46,15 +47,10 @@ def stage_backward(
             wake = wake_of(stage, x, scratch) if sleeps else 0
             if wake == steps:
                 continue
-            pixel, asleep, column = (
-                y * stage.columns + x,
-                wake * width,
-                pooled_pixel(stage, y, x)[1],
-            )
+            pixel, asleep = y * stage.columns + x, wake * width
+            _, column = pooled_pixel(stage, y, x)
             is_pooled_in = output_row < stage.out_height and column < stage.out_width
-            voltages = scratch + (
-                stage.voltages_at + as_ints(scratch + stage.voltage_starts_at)[pixel]
-            )
+            voltages = scratch + (stage.voltages_at + voltage_starts[pixel])
             state_at = stage.state_at + pixel * width
             # Neurons that the pooling leaves out read their voltages instead, at a scale of zero.
             by_output = by_row + column * size

@@ -24,10 +24,8 @@ def stage_inputs(job: Any, index: int, sample: int, scratch: Any) -> Any:
 def stage_sleeps(job: Any, index: int, scratch: Any) -> bool:
     """Whether the stage's neurons stay at rest until input reaches them."""
     stage = stage_at(job.stages, index)
-    if (
-        not job.sleeps
-        or addresses_at(job.addresses, index * STAGE_ADDRESSES)[FIRST_CONSTANT + BIAS]
-    ):
+    has_bias = addresses_at(job.addresses, index * STAGE_ADDRESSES)[FIRST_CONSTANT + BIAS] != 0
+    if has_bias or not job.sleeps:
         return False
     thresholds, lowest = scratch + (stage.constants_at + THRESHOLD * stage.width), 0.0
     for channel in range(stage.channels):

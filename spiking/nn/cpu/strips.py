@@ -99,7 +99,7 @@ def before_ends(stage: Any, inputs: Any) -> Any:
 @kernel
 def list_entries(stage: Any, inputs: Any, scratch: Any) -> bool:
     """List the listed pixels' events and return True, or their blocks if those are faster."""
-    count = as_ints(scratch + stage.column_starts_at)[stage.in_width] + 0
+    count = np.int64(as_ints(scratch + stage.column_starts_at)[stage.in_width])
     if stage.in_pitch >= _FEWEST_EVENT_CHANNELS and _list_events(stage, inputs, scratch, count):
         return True
     _list_blocks(stage, inputs, scratch, count)
@@ -119,7 +119,7 @@ def _list_events(stage: Any, inputs: Any, scratch: Any, count: int) -> bool:
     for step in range(stage.steps):
         for pixel in range(count):
             bounds[step * count + pixel] = end
-            row, offset = inputs + (pixel_ends[pixel] + step * pitch), pixel_weights[pixel] + 0
+            row, offset = inputs + (pixel_ends[pixel] + step * pitch), pixel_weights[pixel]
             left = pitch
             while left > 0:
                 lanes = load(row) if left >= LANES else load_at_most(row, left)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from spiking.nn.cpu.layout import padded
 from spiking.nn.cpu.products import (
     BLOCK_STEPS,
@@ -31,7 +33,7 @@ def _product(
         stage.steps,
         weights + (stage.padding_x - x * stage.stride_x) * stage.width,
         as_ints(scratch + (stage.bounds_at + column_starts[first])),
-        column_starts[stage.in_width] + 0,
+        np.int64(column_starts[stage.in_width]),
         column_starts[end] - column_starts[first],
         as_ints(scratch + stage.weight_offsets_at),
         scratch + stage.sources_at,
