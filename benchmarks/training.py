@@ -175,6 +175,14 @@ def inference(case, name, forward, inputs, size):
     return partial(mode()(forward), inputs(size))
 
 
+def tensor_megabytes(step):
+    """The most that a peer's tensors hold at once, which leaves out what the allocator wastes."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        step()
+    records = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return np.cumsum([e.nbytes() for e in sorted(records, key=lambda e: e.start_ns())]).max() / 1e6
+
+
 def keep_freed_memory():
     """By default glibc returns large tensors to the system, and peers then pay for page faults."""
     trim_threshold, most_maps = -1, -4
@@ -190,19 +198,17 @@ def figures(name, folder):
     case = CASES[name]
     entries, targets, activity = prepare(folder, case)
     steps = {key: training_step(*entry, targets) for key, entry in entries.items()}
-    times, peaks = race(steps, 0.6), {}
-    for key, step in steps.items():
-        entries[key][0].zero_grad()
-        peaks[key] = once(step)[1]
-    ours = peaks.pop("ours")
-    work = f"training step ({activity}; the leanest peer takes {min(peaks.values()):.0f} MB)"
+    times = race(steps, 1.5)
+    entries["ours"][0].zero_grad()
+    ours, leanest = once(steps.pop("ours"))[1], min(map(tensor_megabytes, steps.values()))
+    work = f"training step ({activity}; the leanest peer takes {leanest:.0f} MB)"
     yield Figure(work, "real", times, ours)
     if case.compiles:
         eager = {key: seconds for key, seconds in times.items() if "compiled" not in key}
         yield Figure("the same, against eager peers", "real", eager)
     for size in (case.batch, 1) if name in ("snn", "pooled") else ():
         calls = {key: inference(case, key, *entry[1:], size) for key, entry in entries.items()}
-        yield Figure(f"inference, batch {size}", "real", race(calls, 0.3))
+        yield Figure(f"inference, batch {size}", "real", race(calls, 0.6))
 
 
 FEATURES = {name: partial(figures, name) for name in CASES}
