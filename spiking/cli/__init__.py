@@ -1,5 +1,7 @@
 """The `spiking` command. Each subcommand is an entry point in the group `spiking.commands`."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,6 +15,8 @@ from spiking.errors import SpikingError, unknown
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
+    if arguments is None:
+        _spare_full_collections()
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
@@ -24,6 +28,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
     except KeyboardInterrupt:  # while a command loads; once it runs, Typer does the same
         sys.exit(130)
+
+
+def _spare_full_collections() -> None:
+    """Walking Numba's and torch's objects, on import and on exit, is much of a short command."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
 
 def _application(first_argument: str) -> typer.Typer:
