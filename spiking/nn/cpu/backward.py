@@ -4,13 +4,10 @@ from typing import Any
 
 from spiking.nn.cpu.forward import neuron_steps, pooled_pixel, stage_inputs, stage_sleeps
 from spiking.nn.cpu.job import addresses_at, stage_at
-from spiking.nn.cpu.layout import padded
 from spiking.nn.cpu.neurons import add_decay_gradients, backpropagate
 from spiking.nn.cpu.strips import before_ends, list_entries, list_pixels, wake_of
-from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient
+from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
 from spiking.nn.cpu.vectors import as_ints, copy, floats_at, kernel
-
-_padded = kernel(padded)
 
 
 @kernel
@@ -83,7 +80,7 @@ def stage_backward(
 @kernel
 def chain_input_gradient(job: Any, sample: int, scratch: Any) -> None:
     first = stage_at(job.stages, 0)
-    per_row = first.in_width * first.steps * _padded(first.in_channels)
+    per_row = first.in_width * first.steps * gradient_pitch(first)
     for y in range(first.in_height):
         target = floats_at(job.input_gradients) + (sample * first.in_height + y) * per_row
         _row_input_gradient(job, 0, y, scratch, target)

@@ -90,6 +90,12 @@ def add_weight_gradient(
 
 
 @kernel
+def gradient_pitch(stage: Any) -> int:
+    """The floats for a step of one pixel in the input's gradient, which is always padded."""
+    return _padded(stage.in_channels)
+
+
+@kernel
 def _fed_by(place: int, kernel_size: int, stride: int, count: int) -> tuple[int, int]:
     """The rows, or columns, of neurons that a padded `place` of the input feeds."""
     return max(place - kernel_size + stride, 0) // stride, min(place // stride + 1, count)
@@ -102,7 +108,7 @@ def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, tar
     The drive's gradient has taken the voltages' place. `transposed` is `(tap, out, padded in)`.
     """
     keep_loops_rolled()
-    steps, width, pitch = stage.steps, stage.width, _padded(stage.in_channels)
+    steps, width, pitch = stage.steps, stage.width, gradient_pitch(stage)
     by_drive, starts = scratch + stage.voltages_at, as_ints(scratch + stage.voltage_starts_at)
     wakes = scratch + (stage.input_wakes_at + y * stage.in_width)
     bounds, sources = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
