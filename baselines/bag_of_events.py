@@ -11,7 +11,8 @@ from numba import njit
 from baselines.forest import Forest, grow_forest
 from baselines.linear_svm import LinearSVM, train_svm
 from spiking.events import Events
-from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.base import Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.features import (
     Extractor,
     Features,

@@ -16,7 +16,8 @@ from baselines.video.classifier import as_pictures, as_video, channels_last
 from baselines.video.size import Footprint
 from baselines.video.weights import RANDOM, imagenet_weights, weights_notes
 from spiking.events import Clip
-from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.base import Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.parameters import Range
 from spiking.nn.operations import counting
 from spiking.training import Augmentation, Recipe

@@ -12,7 +12,8 @@ from baselines.video.frames import Modality, recording_with, unwrapped
 from spiking.data.pictures import MODALITIES
 from spiking.errors import SpikingError
 from spiking.models import model
-from spiking.models.base import Classifier, Costs, Labelled, SizedClip
+from spiking.models.base import Classifier, Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.parameters import Count, Range, Seed
 
 

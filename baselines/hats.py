@@ -9,7 +9,8 @@ from numba import njit
 
 from baselines.linear_svm import LinearSVM, train_svm
 from spiking.events import Events
-from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.base import Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.features import (
     Extractor,
     FeatureClassifier,

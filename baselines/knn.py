@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from spiking.evaluate.extractors import StatisticsExtractor
 from spiking.evaluate.statistics import EIGHT_STATISTICS
-from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.base import Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.features import FeatureClassifier, Features, Survey
 from spiking.models.parameters import Count
 

@@ -9,7 +9,7 @@ from numba import njit
 from spiking.data import Recording
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import SizedClip
+from spiking.models.clips import SizedClip
 
 Modality = Literal["events", "grey", "rgb", "depth", "infrared"]
 

@@ -14,7 +14,7 @@ from spiking.errors import SpikingError
 from spiking.interop import foreign
 from spiking.interop.norse import from_norse
 from spiking.interop.snntorch import from_snntorch
-from spiking.models.base import SizedClip
+from spiking.models.clips import SizedClip
 from spiking.models.counts import CountClassifier
 from spiking.models.parameters import Positive
 from spiking.models.spiking_classifier import SpikingClassifier

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
-from spiking.models.base import Classifier, Labelled, SizedClip
+from spiking.models.base import Classifier, Labelled
+from spiking.models.clips import SizedClip
 from spiking.parallel import parallel_map
 from spiking.progress import track
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from spiking import nn
-from spiking.models.base import SizedClip
+from spiking.models.clips import SizedClip
 from spiking.models.counts import CountClassifier
 from spiking.models.parameters import NonNegative, Positive, Share
 from spiking.models.streams import Follower

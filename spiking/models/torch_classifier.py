@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from spiking.data import cached
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Classifier, Costs, Labelled, SizedClip
+from spiking.models.base import Classifier, Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.parameters import Count, Degrees, NonNegative, Positive, Seed, Share
 from spiking.nn.operations import counting
 from spiking.parallel import parallel_map

@@ -8,7 +8,8 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.base import Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.features import (
     Features,
     Survey,

@@ -7,7 +7,8 @@ from typing import Annotated
 import numpy as np
 
 from spiking.errors import SpikingError
-from spiking.models.base import Costs, Labelled, SizedClip
+from spiking.models.base import Costs, Labelled
+from spiking.models.clips import SizedClip
 from spiking.models.features import (
     FeatureClassifier,
     Features,
