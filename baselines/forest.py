@@ -7,8 +7,8 @@ from numba import njit
 from sklearn.tree import DecisionTreeClassifier
 
 from spiking.errors import SpikingError
-from spiking.parallel import parallel_map
-from spiking.progress import track
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 
 class Forest(NamedTuple):

@@ -17,8 +17,8 @@ from baselines.mict import MiCT
 from baselines.video import VideoClassifier
 from benchmarks.timing import Call
 from spiking.events import Events
-from spiking.parallel import core_count, parallel_map
 from spiking.training.loop import Trainer
+from spiking.utils.parallel import core_count, parallel_map
 
 CLASSES, EVENTS, DURATION_US = 16, 8_000_000, 2_000_000
 MODELS = {

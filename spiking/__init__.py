@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from spiking.kernel_cache import ensure_kernel_cache
+from spiking.utils.kernel_cache import ensure_kernel_cache
 
 if TYPE_CHECKING:
     from spiking.data import Dataset, Recording, dataset

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from typing import NamedTuple
 
-from spiking.progress import console
+from spiking.utils.progress import console
 
 # The others wait while the first rank encodes. If one dies, torchrun ends them all.
 _LONGEST_WAIT = timedelta(days=1)

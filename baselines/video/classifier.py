@@ -19,10 +19,10 @@ from spiking.encoders.windows import window_count
 from spiking.events import Clip
 from spiking.models.parameters import Count, Positive, Range, Share
 from spiking.models.torch_classifier import TorchClassifier, Windows
-from spiking.parallel import parallel_map
-from spiking.progress import console
 from spiking.training import Augmentation, Recipe
 from spiking.training.loop import mixed_precision
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import console
 
 PAPER_FRAMES = (40, 200)
 _CLIPS_SURVEYED = 12

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from spiking.data.manifest import Row, Table, manifest_table
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
-from spiking.files import PathLike, write_text
 from spiking.io import EventFile, ReadOptions, write
+from spiking.utils.files import PathLike, write_text
 
 MANIFEST = "manifest.csv"
 # No split can keep one subject on one side, so the column is `subject` only once there are two.

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from hw.davis.session import Result, Session
-from spiking.progress import console
+from spiking.utils.progress import console
 
 _STATUS_S, _WARNING_S = 0.25, 2.0
 

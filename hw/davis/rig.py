@@ -16,10 +16,10 @@ from hw.davis.server import as_png, serving
 from hw.davis.takes import Cutter, Spoiled, sound_take
 from spiking.errors import SpikingError
 from spiking.events import Events
-from spiking.files import PathLike
 from spiking.simulate.rig import LEG_US, LOOP_US, MOVES_PER_LEG, Rig
 from spiking.simulate.scenes import Scene, find_scenes, is_video, read_picture
 from spiking.simulate.screen import fitted
+from spiking.utils.files import PathLike
 
 PICTURE_SIDE = 512
 # A picture that stands still for more than a leg of the loop has not gone along it.

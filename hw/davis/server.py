@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from PIL import Image
 
 from spiking.errors import SpikingError
-from spiking.progress import console
+from spiking.utils.progress import console
 
 # From a request's query to JSON values, or to the bytes of a PNG picture.
 Route = Callable[[dict[str, str]], Any]

@@ -21,10 +21,10 @@ from spiking.data import Recording
 from spiking.encoders.windows import sliding
 from spiking.errors import SpikingError, import_optional
 from spiking.events import COLUMN_TYPES, Events, Sensor
-from spiking.files import PathLike
 from spiking.io.clock import MAX_JITTER_US, MAX_TIME_US
 from spiking.io.decoder import checked_sensor
 from spiking.transforms.filters import not_before
+from spiking.utils.files import PathLike
 
 MAX_LAG_S = 1.0
 PATIENCE_S = 10.0

@@ -48,8 +48,8 @@ def deploy(
 
     from hw.loihi import deployment, report
     from spiking.data import dataset
-    from spiking.evaluate.tables import say
     from spiking.models import load
+    from spiking.utils.formatting import say
 
     clip_us = parse_duration(clip)
     checking = deployment.Lava(lava_clips, python, (parse_duration(lava_time) or 0) / 1e6)

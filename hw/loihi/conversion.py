@@ -17,10 +17,10 @@ from hw.loihi.split import Split, split_model
 from hw.loihi.tuning import fine_tune
 from spiking.data import Dataset
 from spiking.errors import SpikingError
-from spiking.evaluate.tables import counted, percent
 from spiking.events import Clip
 from spiking.models import Classifier
-from spiking.parallel import parallel_map
+from spiking.utils.formatting import counted, percent
+from spiking.utils.parallel import parallel_map
 
 EPOCHS = 10
 # Fine-tuning starts when calibration alone loses more than this, and more than one clip.

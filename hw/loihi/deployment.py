@@ -17,10 +17,10 @@ from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
 from spiking.data.splits import make_folds
 from spiking.encoders import evenly_chosen
-from spiking.files import PathLike
 from spiking.models import Classifier
-from spiking.parallel import parallel_map
-from spiking.progress import console, track
+from spiking.utils.files import PathLike
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import console, track
 
 _COMPARED_BYTES = 2**22
 # Unless told otherwise, Lava gets this many clips, or as many as take about this long.

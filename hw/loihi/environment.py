@@ -11,8 +11,8 @@ from filelock import FileLock
 
 from spiking.data.cache import cache_folder
 from spiking.errors import SpikingError
-from spiking.files import PathLike
-from spiking.progress import console
+from spiking.utils.files import PathLike
+from spiking.utils.progress import console
 
 # Installed without their dependencies, which would add gigabytes of torch that are never used.
 PACKAGES = (

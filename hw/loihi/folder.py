@@ -15,7 +15,7 @@ from hw.loihi.netx import write_netx
 from hw.loihi.report import page
 from spiking.errors import SpikingError
 from spiking.evaluate.results import json_text
-from spiking.files import replacing
+from spiking.utils.files import replacing
 
 FORMAT_VERSION = 1
 FILES = ("deploy.json", "network.net", "run_network.py", "example.npz", "report.html")

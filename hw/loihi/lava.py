@@ -20,7 +20,7 @@ from hw.loihi.chip import ChipNetwork
 from hw.loihi.environment import lava_python
 from hw.loihi.netx import write_netx
 from spiking.errors import SpikingError
-from spiking.files import PathLike
+from spiking.utils.files import PathLike
 
 SCRIPTS = Path(__file__).with_name("scripts")
 TIME_LIMIT_S = 900.0

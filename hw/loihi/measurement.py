@@ -8,7 +8,7 @@ import numpy as np
 from hw.loihi.calibration import FloatNetwork
 from hw.loihi.simulator import Simulator
 from spiking.nn import Network
-from spiking.parallel import parallel_map
+from spiking.utils.parallel import parallel_map
 
 NO_ANSWER = -1
 

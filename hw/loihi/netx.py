@@ -10,8 +10,8 @@ import numpy as np
 
 from hw.loihi.chip import ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
-from spiking.files import PathLike, replacing
 from spiking.nn.network import Convolution, Dense
+from spiking.utils.files import PathLike, replacing
 
 FORMAT_VERSION = 1
 

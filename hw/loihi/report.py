@@ -4,8 +4,8 @@ from typing import Any
 
 from hw.loihi import fit
 from spiking.evaluate.summary import SIMULATED
-from spiking.evaluate.tables import MISSING, Table, counted, percent, quantity
 from spiking.report import Facts, Page, charts
+from spiking.utils.formatting import MISSING, Table, counted, percent, quantity
 
 Summary = dict[str, Any]
 

@@ -16,9 +16,9 @@ from spiking.errors import SpikingError
 if TYPE_CHECKING:
     from spiking.data import Dataset, Recording
     from spiking.evaluate.survey import Survey
-    from spiking.evaluate.tables import Table
     from spiking.evaluate.timing import Spectrum
     from spiking.events import Sensor
+    from spiking.utils.formatting import Table
 
 # The same facts for a script and for a reader.
 Description = tuple[dict[str, Any], list["str | Table"]]
@@ -53,7 +53,7 @@ def info(
 
     from spiking.data import Dataset, check, is_dataset
     from spiking.evaluate.survey import survey
-    from spiking.evaluate.tables import say
+    from spiking.utils.formatting import say
 
     describe = _describer(source)
     if out and (out.suffix.lower() != ".html" or describe):
@@ -106,8 +106,8 @@ def _describer(source: str) -> Callable[[str], Description] | None:
 def _recording(recording: "Recording") -> Description:
     from spiking.evaluate import summary
     from spiking.evaluate.statistics import statistics
-    from spiking.evaluate.tables import quantity
     from spiking.evaluate.timing import spectrum
+    from spiking.utils.formatting import quantity
 
     values, rhythm, sensor = statistics(recording)._asdict(), spectrum(recording), recording.sensor
     start_us = next(recording.chunks()).start_us
@@ -157,8 +157,8 @@ def _shared_facts(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") -> di
 
 
 def _model(path: str) -> Description:
-    from spiking.evaluate.tables import counted
     from spiking.models.file import read_model
+    from spiking.utils.formatting import counted
 
     stored = read_model(path)
     names = {point.value: point.name for point in entry_points(group="spiking.models")}
@@ -188,7 +188,7 @@ def _untrained_model(name: str) -> Description:
 
 
 def _settings_table(settings: dict[str, Any], title: str) -> "Table":
-    from spiking.evaluate.tables import Table, written
+    from spiking.utils.formatting import Table, written
 
     return Table(["Setting", title], [[key, written(value)] for key, value in settings.items()])
 

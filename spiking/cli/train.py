@@ -31,8 +31,8 @@ def train(
     torchrun, the processes share the training.
     """
     from spiking.data import dataset
-    from spiking.evaluate.tables import counted, percent
     from spiking.ranks import torchrun
+    from spiking.utils.formatting import counted, percent
 
     untrained, *others = configured_models(model, seed, settings).values()
     if others:

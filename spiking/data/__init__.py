@@ -2,7 +2,7 @@
 
 from spiking.data.cache import cached
 from spiking.data.checking import check
-from spiking.data.collection import Dataset
+from spiking.data.datasets import Dataset
 from spiking.data.opening import dataset, is_dataset
 from spiking.data.pictures import MODALITIES
 from spiking.data.recording import Recording

@@ -25,8 +25,8 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from spiking.errors import SpikingError
-from spiking.parallel import parallel_map
-from spiking.progress import track
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 DEFAULT_LIMIT_GB = 20
 # Results stay in memory until they are this large, or have taken this long.

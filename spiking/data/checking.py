@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from spiking.data.collection import Dataset
 from spiking.data.copies import EventDigest
+from spiking.data.datasets import Dataset
 from spiking.data.opening import list_dataset
 from spiking.data.recording import Recording
 from spiking.errors import SpikingError
 from spiking.events import Sensor
 from spiking.io import RecordingWarning
-from spiking.parallel import parallel_map
-from spiking.progress import track
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 # The largest class is this many times the smallest.
 _IMBALANCE = 2

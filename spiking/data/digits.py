@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spiking.data.collection import Dataset
+from spiking.data.datasets import Dataset
 from spiking.data.simulated import simulated
 from spiking.simulate import DVS, Rig
 

@@ -3,13 +3,13 @@
 import os
 import re
 
-from spiking.data.collection import split_of
+from spiking.data.datasets import split_of
 from spiking.data.layouts import known_layout
 from spiking.data.listing import Entry, Found
 from spiking.data.manifest import meaning_of
 from spiking.errors import SpikingError
-from spiking.files import files_under
 from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else
+from spiking.utils.files import files_under
 
 # Notes, and the label files of N-Caltech101 and DVS128 Gesture.
 _BESIDE = re.compile(

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from spiking.data.collection import split_of
+from spiking.data.datasets import split_of
 from spiking.data.listing import Entry, Found
 from spiking.data.manifest import labelled_spans
 from spiking.errors import SpikingError

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from spiking.data.collection import Dataset
+from spiking.data.datasets import Dataset
 from spiking.data.origins import Origins, SharedSensor
 from spiking.data.recording import Recording
 from spiking.io import EventFile, ReadOptions

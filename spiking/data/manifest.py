@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from spiking.data.collection import refuse_lookalikes
+from spiking.data.datasets import refuse_lookalikes
 from spiking.data.listing import Entry
 from spiking.data.pictures import MODALITIES
 from spiking.errors import SpikingError

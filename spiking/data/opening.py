@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spiking.data.collection import Dataset
+from spiking.data.datasets import Dataset
 from spiking.data.folders import folder_entries, is_pattern, pattern_entries
 from spiking.data.listing import listed_dataset
 from spiking.data.manifest import is_manifest, manifest_entries
@@ -17,10 +17,10 @@ from spiking.data.recording import check_clip_count
 from spiking.data.tonic_sets import named_tonic_dataset, tonic_dataset
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
-from spiking.files import PathLike
 from spiking.io import ReadOptions
-from spiking.parallel import parallel_map
-from spiking.progress import track
+from spiking.utils.files import PathLike
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 BUILT_IN = ("digits", "gestures")
 _PREFIXES = ("simulate:", "tonic:")

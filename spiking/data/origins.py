@@ -11,7 +11,7 @@ import numpy as np
 from spiking.events import Events, Sensor, common_sensor
 from spiking.io import EventFile
 from spiking.io.file import Bookmark, Survey
-from spiking.progress import track
+from spiking.utils.progress import track
 
 FrameMaker = Callable[[int | None], np.ndarray]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
-from spiking.files import is_stray, reading_order
 from spiking.io import EventFile
+from spiking.utils.files import is_stray, reading_order
 
 MODALITIES = ("grey", "rgb", "depth", "infrared")
 MAX_FRAMES_BYTES = 2**33

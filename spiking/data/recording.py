@@ -12,9 +12,9 @@ from spiking.data.pictures import MODALITIES, camera_frames, stored_frames
 from spiking.encoders.windows import whole_number
 from spiking.errors import SpikingError, unknown
 from spiking.events import Events, Sensor
-from spiking.files import PathLike
 from spiking.io import EventFile, ReadOptions
 from spiking.io.file import Bookmark, Survey, file_stamp
+from spiking.utils.files import PathLike
 
 MAX_CLIPS = 2_000_000
 

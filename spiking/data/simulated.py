@@ -5,7 +5,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from spiking.data.collection import Dataset, split_of
+from spiking.data.datasets import Dataset, split_of
 from spiking.data.recording import Recording
 from spiking.errors import SpikingError
 from spiking.simulate import Rig

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spiking.data.collection import Dataset, refuse_lookalikes
+from spiking.data.datasets import Dataset, refuse_lookalikes
 from spiking.errors import SpikingError
 
 # A fifth of the groups is tested on; with subjects, another fifth validates (6:2:2).

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from platformdirs import user_data_path
 
-from spiking.data.collection import Dataset
+from spiking.data.datasets import Dataset
 from spiking.data.origins import Generated, SharedSensor
 from spiking.data.recording import Recording
 from spiking.errors import SpikingError, import_optional, unknown

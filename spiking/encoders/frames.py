@@ -19,7 +19,7 @@ from spiking.encoders.windows import (
 from spiking.errors import SpikingError, unknown
 from spiking.events import Clip, Events, Sensor
 from spiking.io import ReadOptions, as_clip
-from spiking.parallel import FEW_THREADS, core_count, parallel_map
+from spiking.utils.parallel import FEW_THREADS, core_count, parallel_map
 
 WINDOW_US = 50_000
 MAX_OUTPUT_BYTES = 2**34

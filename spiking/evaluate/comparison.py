@@ -16,10 +16,10 @@ from spiking.evaluate.folder import Folder, locked
 from spiking.evaluate.job import Job
 from spiking.evaluate.plan import Models, Plan, make_plan, named_models
 from spiking.evaluate.results import ModelResult, Results, Run
-from spiking.evaluate.tables import counted, duration, say
 from spiking.evaluate.workers import Outcome, on_cluster, outcomes
-from spiking.files import PathLike
-from spiking.progress import console
+from spiking.utils.files import PathLike
+from spiking.utils.formatting import counted, duration, say
+from spiking.utils.progress import console
 
 _UNFINISHED = "it did not finish."
 

@@ -23,8 +23,8 @@ from spiking.evaluate.fingerprint import digest
 from spiking.evaluate.job import Job, Packed
 from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, Run, json_text
 from spiking.evaluate.summary import latex, number_table
-from spiking.files import PathLike, replacing, write_text
 from spiking.models import Classifier
+from spiking.utils.files import PathLike, replacing, write_text
 
 _SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT)
 _RECORD = ".run.json"

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from spiking import models
 from spiking.errors import SpikingError, unknown
 from spiking.evaluate.settings import set_parameter
-from spiking.evaluate.tables import written
+from spiking.utils.formatting import written
 
 MAX_COMBINATIONS = 1000
 

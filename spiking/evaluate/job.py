@@ -16,9 +16,9 @@ from spiking.errors import SpikingError
 from spiking.evaluate.results import Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.events import Clip, Events
-from spiking.files import replacing
 from spiking.models import Classifier
-from spiking.parallel import core_count
+from spiking.utils.files import replacing
+from spiking.utils.parallel import core_count
 
 _LATENCY_CLIPS = 20
 _LATENCY_SECONDS = 2

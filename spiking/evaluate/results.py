@@ -14,7 +14,7 @@ from spiking.errors import SpikingError, unknown
 from spiking.evaluate import scores
 from spiking.evaluate.statistics import Statistics
 from spiking.evaluate.survey import Survey
-from spiking.files import PathLike
+from spiking.utils.files import PathLike
 
 if TYPE_CHECKING:
     from spiking.models import Classifier

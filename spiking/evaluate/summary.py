@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.console import Console
 
-from spiking.evaluate.tables import Table, counted, duration, percent, quantity, say
 from spiking.evaluate.timing import Spectrum
+from spiking.utils.formatting import Table, counted, duration, percent, quantity, say
 
 if TYPE_CHECKING:
     from spiking.evaluate.results import Pair, Results

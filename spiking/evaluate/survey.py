@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spiking.analysis.pictures import event_counts, picture, png_uri
 from spiking.data import Dataset
 from spiking.data.copies import EventDigest
-from spiking.evaluate.pictures import event_counts, picture, png_uri
 from spiking.evaluate.statistics import Statistics, Tally
-from spiking.evaluate.tables import in_reading_order
 from spiking.evaluate.timing import (
     SPECTRUM_US,
     RateCurve,
@@ -23,9 +22,10 @@ from spiking.evaluate.timing import (
     spectrum,
 )
 from spiking.events import Clip, Events, Sensor, common_sensor
-from spiking.parallel import parallel_map
-from spiking.progress import track
 from spiking.transforms.refresh import remove_refresh
+from spiking.utils.formatting import in_reading_order
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 SAMPLE_US = 100_000
 _MOST_EVENTS_TO_RETIME = 4_000_000

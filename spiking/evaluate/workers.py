@@ -11,9 +11,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from spiking.errors import SpikingError, import_optional
 from spiking.evaluate.fingerprint import code_digest
-from spiking.evaluate.tables import counted, say
-from spiking.parallel import core_count
-from spiking.progress import console
+from spiking.utils.formatting import counted, say
+from spiking.utils.parallel import core_count
+from spiking.utils.progress import console
 
 Key = TypeVar("Key")
 Tasks = Iterable[tuple[Key, Callable[[], Any]]]

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from spiking.errors import SpikingError, import_optional
-from spiking.files import PathLike, replacing
 from spiking.interop.converting import Converter, for_gains, leak_of, over_pixels, refusal
 from spiking.nn.network import (
     Convolution,
@@ -21,6 +20,7 @@ from spiking.nn.network import (
     Pooling,
     Population,
 )
+from spiking.utils.files import PathLike, replacing
 
 # snnTorch's importer knows no other time step, and it is SpikingJelly's default.
 USUAL_DT = 1e-4

@@ -3,11 +3,11 @@
 import os
 
 from spiking.events import Events
-from spiking.files import PathLike
 from spiking.io.decoder import DamagedFile, ReadOptions
 from spiking.io.file import EventFile, RecordingWarning
 from spiking.io.foreign import as_array, as_clip
 from spiking.io.writing import write
+from spiking.utils.files import PathLike
 
 __all__ = [
     "DamagedFile",

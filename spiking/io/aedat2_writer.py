@@ -4,9 +4,9 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
-from spiking.files import PathLike, replacing
 from spiking.io.chunking import pieces
 from spiking.io.decoder import Columns
+from spiking.utils.files import PathLike, replacing
 
 _DVS128 = (128, 128)
 _LARGEST = (1024, 512)

@@ -29,7 +29,7 @@ from spiking.io.decoder import (
     empty_columns,
 )
 from spiking.io.flatbuffers import Table
-from spiking.parallel import FEW_THREADS, parallel_map
+from spiking.utils.parallel import FEW_THREADS, parallel_map
 
 # Where a packet starts in the file, and its compressed content.
 Packet = tuple[int, bytes]

@@ -15,7 +15,7 @@ from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
 from spiking.io.chunking import pieces
 from spiking.io.decoder import Columns
-from spiking.parallel import FEW_THREADS, parallel_map
+from spiking.utils.parallel import FEW_THREADS, parallel_map
 
 _EVENTS_PER_PACKET = 10_000
 _LZ4 = 1

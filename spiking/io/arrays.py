@@ -21,7 +21,7 @@ from spiking.io.columns import (
     table_polarities,
 )
 from spiking.io.decoder import Block, Columns, DamagedFile, Decoder, NotEvents, Position
-from spiking.parallel import parallel_map
+from spiking.utils.parallel import parallel_map
 
 _SAMPLE_ROWS = 1000
 _LARGEST_BLOCK_ROWS = 2**25

@@ -11,7 +11,7 @@ from numba import njit, uint64
 from spiking.events import Clip
 from spiking.io.chunking import pieces
 from spiking.io.decoder import Columns
-from spiking.parallel import FEW_THREADS, parallel_map
+from spiking.utils.parallel import FEW_THREADS, parallel_map
 
 _ROWS_AT_ONCE = 2**15
 _LONGEST_ROW = len(f"{-(2**63)},8191,8191,1\n")

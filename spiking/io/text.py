@@ -30,7 +30,7 @@ from spiking.io.decoder import (
     empty_columns,
     first_rows,
 )
-from spiking.parallel import FEW_THREADS, parallel_map
+from spiking.utils.parallel import FEW_THREADS, parallel_map
 
 _SAMPLE_BYTES = 2**16
 _SAMPLE_ROWS = 200

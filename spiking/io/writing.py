@@ -6,10 +6,10 @@ from typing import Any
 
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.files import PathLike, replacing
 from spiking.io.aedat2_writer import write_aedat2
 from spiking.io.csv_writer import write_csv
 from spiking.io.foreign import as_clip
+from spiking.utils.files import PathLike, replacing
 
 
 def write(path: PathLike, clip: Any, *, simulated: bool | None = None) -> int:

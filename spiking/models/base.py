@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
-from spiking.files import PathLike
 from spiking.io import as_clip
 from spiking.models.clips import FilteredClip, RetimedClip, SizedClip
 from spiking.models.file import Stored, write_model
@@ -23,6 +22,7 @@ from spiking.models.streams.follower import step_for
 from spiking.models.streams.habits import Habits
 from spiking.transforms import Filters
 from spiking.transforms.mapping import Fit
+from spiking.utils.files import PathLike
 
 # The arrays that the base class adds to a model's own in its file.
 _HABITS, _HOT_PIXELS = "input:habits", "input:hot_pixels"

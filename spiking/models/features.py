@@ -12,8 +12,8 @@ from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.models.base import Classifier, Labelled
 from spiking.models.clips import SizedClip
-from spiking.parallel import parallel_map
-from spiking.progress import track
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 Features = dict[str, np.ndarray]
 State = TypeVar("State")

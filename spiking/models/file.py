@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from spiking.errors import SpikingError
-from spiking.files import PathLike, replacing
+from spiking.utils.files import PathLike, replacing
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "spiking"

@@ -5,10 +5,10 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from spiking.errors import SpikingError, unknown
-from spiking.files import PathLike
 from spiking.models.base import Classifier
 from spiking.models.file import read_model
 from spiking.models.parameters import check_parameters
+from spiking.utils.files import PathLike
 
 
 @cache

@@ -21,11 +21,11 @@ from spiking.models.base import Classifier, Costs, Labelled
 from spiking.models.clips import SizedClip
 from spiking.models.parameters import Count, Degrees, NonNegative, Positive, Seed, Share
 from spiking.nn.operations import counting
-from spiking.parallel import parallel_map
-from spiking.progress import track
 from spiking.ranks import current_ranks
 from spiking.training import Augmentation, Recipe, train
 from spiking.training.loop import mixed_precision
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 _FEWEST_EPOCHS, _MOST_EPOCHS = 15, 100
 

@@ -11,9 +11,9 @@ from rich.console import Console
 from spiking.errors import SpikingError
 from spiking.evaluate.folder import locked
 from spiking.evaluate.results import REPORT, json_text
-from spiking.evaluate.tables import Table, say
-from spiking.files import PathLike, write_text
 from spiking.report import Page
+from spiking.utils.files import PathLike, write_text
+from spiking.utils.formatting import Table, say
 
 
 class Reproduction(ABC):

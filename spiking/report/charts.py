@@ -14,8 +14,8 @@ from matplotlib import figure, rcsetup, ticker
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from spiking.evaluate.tables import quantity
 from spiking.report.page import Figure
+from spiking.utils.formatting import quantity
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLOURS = (

@@ -12,10 +12,10 @@ from spiking.evaluate.results import (
     REPORT,
     Results,
 )
-from spiking.evaluate.tables import Table, counted, percent, quantity, written
-from spiking.files import PathLike
 from spiking.report import data_figures, model_figures
 from spiking.report.page import Block, Facts, Figure, Folded, Page
+from spiking.utils.files import PathLike
+from spiking.utils.formatting import Table, counted, percent, quantity, written
 
 _MOST_MODELS_IN_DETAIL = 12
 _FIGURES_IN_VIEW = 4

@@ -5,10 +5,10 @@ from matplotlib import figure
 
 from spiking.evaluate import summary
 from spiking.evaluate.survey import SAMPLE_US, Refresh, Survey
-from spiking.evaluate.tables import counted, quantity
 from spiking.evaluate.timing import RateCurve
 from spiking.report import charts
 from spiking.report.page import Block, Figure, Folded, Mosaic, Page
+from spiking.utils.formatting import counted, quantity
 
 Curve = tuple[np.ndarray, np.ndarray]
 

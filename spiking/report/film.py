@@ -11,14 +11,14 @@ import numpy as np
 from matplotlib import figure
 from PIL import Image
 
+from spiking.analysis.pictures import event_counts, picture
 from spiking.errors import SpikingError
-from spiking.evaluate.pictures import event_counts, picture
 from spiking.evaluate.statistics import statistics
 from spiking.evaluate.survey import Survey
-from spiking.evaluate.tables import duration
 from spiking.events import Clip
-from spiking.files import replacing
 from spiking.report import charts
+from spiking.utils.files import replacing
+from spiking.utils.formatting import duration
 
 SHEET_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
 FILM_SUFFIXES = (".gif", ".mp4")

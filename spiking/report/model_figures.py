@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import figure
 
 from spiking.evaluate.results import ModelResult, Results
-from spiking.evaluate.tables import Table, counted, in_reading_order, percent
 from spiking.report import charts
 from spiking.report.page import Figure
+from spiking.utils.formatting import Table, counted, in_reading_order, percent
 
 _MOST_CLASSES_WITH_COUNTS = 17
 _MOST_CLASSES_WITH_NAMES = 30

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from spiking.evaluate.tables import Table
-from spiking.files import PathLike, write_text
+from spiking.utils.files import PathLike, write_text
+from spiking.utils.formatting import Table
 
 
 @dataclass(frozen=True)

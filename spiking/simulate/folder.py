@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spiking.errors import SpikingError
-from spiking.files import PathLike, write_text
 from spiking.io.aedat2_writer import write_aedat2
-from spiking.parallel import parallel_map
-from spiking.progress import track
 from spiking.simulate.rig import Rig
 from spiking.simulate.scenes import Scene, Take, find_scenes
+from spiking.utils.files import PathLike, write_text
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import track
 
 NOTES_NAME = ".simulation.json"
 FORMAT_VERSION = 1

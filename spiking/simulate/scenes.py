@@ -15,9 +15,9 @@ from PIL import Image, ImageOps
 
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
-from spiking.files import PathLike, files_under
 from spiking.simulate.rig import Rig
 from spiking.simulate.video import VIDEO_SUFFIXES, film_video
+from spiking.utils.files import PathLike, files_under
 
 PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
 # Pillow may not read all of these, but such a picture must be refused and not passed over.

@@ -10,9 +10,9 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Events
-from spiking.files import PathLike
 from spiking.simulate.pixel import DVS, Seed
 from spiking.simulate.screen import fitted, light
+from spiking.utils.files import PathLike
 
 VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
 _BORDER_GREY = 128  # fixed, so that the bars beside a video of other proportions make no events

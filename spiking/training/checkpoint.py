@@ -8,8 +8,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from spiking.errors import SpikingError
-from spiking.files import replacing
 from spiking.training.optimizer import Optimizer
+from spiking.utils.files import replacing
 
 History = list[dict[str, float]]
 

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from spiking.errors import SpikingError
-from spiking.progress import track
 from spiking.ranks import Ranks, current_ranks
 from spiking.training.augment import Augmentation
 from spiking.training.checkpoint import History, resume, write_checkpoint
+from spiking.training.distributed import Objective, average_norm_statistics, shared_objective
 from spiking.training.graphs import GraphedStep
 from spiking.training.optimizer import Optimizer
-from spiking.training.sharing import Objective, average_norm_statistics, shared_objective
+from spiking.utils.progress import track
 
 _WARM_UP_SHARE = 0.1
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spiking.events import Clip, common_sensor
-from spiking.parallel import parallel_map
+from spiking.utils.parallel import parallel_map
 
 _TIMES_NEIGHBOURS, _MARGIN_EVENTS = 5, 20
 _LOWEST_HZ = 5

@@ -7,8 +7,8 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
-from spiking.lanes import LANES, aligned_zeros, load, maximum, splat, store, where
 from spiking.models.sfnn.gabor import FILTER_SIZES
+from spiking.utils.simd import LANES, aligned_zeros, load, maximum, splat, store, where
 
 
 def compete(

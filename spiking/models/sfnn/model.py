@@ -25,7 +25,7 @@ from spiking.models.sfnn.slicer import Slicer
 from spiking.models.sfnn.tempotron import Tempotrons
 from spiking.models.streams import Follower
 from spiking.models.streams.event_driven import SliceVotes
-from spiking.progress import track
+from spiking.utils.progress import track
 
 # "paper" has CIFAR10-DVS's tau and learning rate, and Zhao's MNIST-DVS settings for the rest.
 PRESETS: dict[str, dict[str, Any]] = {

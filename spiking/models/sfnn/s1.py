@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
 from spiking.events import Events
-from spiking.lanes import LANES, aligned_zeros, load, maximum, minimum, splat, store, where
 from spiking.models.features import check_fits, pooled
 from spiking.models.sfnn.gabor import gabor_bank
+from spiking.utils.simd import LANES, aligned_zeros, load, maximum, minimum, splat, store, where
 
 _GABOR_BANK = gabor_bank()
 _EXACT_IN_FLOAT32 = 2**24

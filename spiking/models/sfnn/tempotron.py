@@ -7,10 +7,10 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
-from spiking.lanes import LANES, aligned_zeros, load, maximum, splat, store, where
 from spiking.models.sfnn.coding import Patterns
 from spiking.models.sfnn.psp import PEAK_SCALE
-from spiking.parallel import parallel_map
+from spiking.utils.parallel import parallel_map
+from spiking.utils.simd import LANES, aligned_zeros, load, maximum, splat, store, where
 
 # Voltages are compared as (V / V₀)³, because a peak between two inputs then needs no cube root.
 _FIRING_CUBE = np.float32(PEAK_SCALE**-3)

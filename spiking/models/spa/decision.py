@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 
 from spiking.errors import SpikingError
-from spiking.lanes import LANES, aligned_zeros, load, maximum, splat, store, where
-from spiking.parallel import parallel_map
+from spiking.utils.parallel import parallel_map
+from spiking.utils.simd import LANES, aligned_zeros, load, maximum, splat, store, where
 
 _PEAK_SCALE = 2.0  # the authors round V₀
 _TEMPOTRON_SHARE = 0.1

@@ -7,10 +7,10 @@ import numpy as np
 from numba import njit
 
 from spiking.events import Events
-from spiking.lanes import LANES, aligned_zeros, bits, load, maximum, splat, store, where
 from spiking.models.features import Extractor, Features, check_fits, pooled
 from spiking.models.sfnn.gabor import gabor_bank
 from spiking.models.sfnn.s1 import filters_in_lanes
+from spiking.utils.simd import LANES, aligned_zeros, bits, load, maximum, splat, store, where
 
 _FILTERS = filters_in_lanes(gabor_bank(smooth=False))
 _SIDE = len(_FILTERS)

@@ -22,7 +22,7 @@ from spiking.models.spa.decision import DecisionLayer
 from spiking.models.spa.gabor_spikes import GaborSpikes, GaborState
 from spiking.models.streams import Follower
 from spiking.models.streams.event_driven import DecisionSpikes
-from spiking.progress import track
+from spiking.utils.progress import track
 
 _SIDE = 32
 _LOWEST_THRESHOLD = 0.5

@@ -8,9 +8,9 @@ import numpy as np
 
 from spiking.encoders import evenly_chosen
 from spiking.events import Clip, Events, Sensor
-from spiking.parallel import parallel_map
 from spiking.transforms import Filtered, Filters
 from spiking.transforms.kernels import count_supported, time_surface
+from spiking.utils.parallel import parallel_map
 
 _CLIPS_SURVEYED = 16
 _NEIGHBOURS, _NEIGHBOUR_US = 8, 2000

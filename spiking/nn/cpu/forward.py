@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from spiking.lanes import LANES, splat
 from spiking.nn.cpu.job import addresses_at, stage_at
 from spiking.nn.cpu.layout import BIAS, FIRST_CONSTANT, STAGE_ADDRESSES, THRESHOLD, WEIGHTS
 from spiking.nn.cpu.neurons import integrate_and_fire
 from spiking.nn.cpu.strips import before_ends, list_entries, list_pixels, wake_of
 from spiking.nn.cpu.synapses import gather_drive
 from spiking.nn.cpu.vectors import as_ints, clear, floats_at, kernel, nonzero_bits, store
+from spiking.utils.simd import LANES, splat
 
 
 @kernel

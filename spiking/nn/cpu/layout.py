@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spiking.errors import SpikingError
-from spiking.lanes import LANES
 from spiking.nn.dynamics import check_constant_sizes
+from spiking.utils.simd import LANES
 
 # Above this share of non-zero inputs, the dense product is the faster one.
 DENSE_ABOVE = 0.35

@@ -7,10 +7,10 @@ for a subtraction.
 from math import inf, pi
 from typing import Any
 
-from spiking.lanes import LANES, maximum, minimum, splat, where
 from spiking.nn.cpu.layout import BIAS, CURRENT_DECAY, DECAY, RESET_DROP, THRESHOLD
 from spiking.nn.cpu.vectors import add_to, kernel, load, multiply_add, prefetch, store
 from spiking.nn.surrogates import SHAPES
+from spiking.utils.simd import LANES, maximum, minimum, splat, where
 
 _ATAN, _FAST_SIGMOID, _TRIANGLE, _BOXCAR = map(
     SHAPES.index, ("atan", "fast_sigmoid", "triangle", "boxcar")

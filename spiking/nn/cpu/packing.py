@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from spiking.errors import SpikingError
-from spiking.lanes import aligned_empty
 from spiking.nn.cpu.layout import (
     CONSTANTS,
     FIRST_CONSTANT,
@@ -24,6 +23,7 @@ from spiking.nn.cpu.layout import (
 from spiking.nn.dynamics import NeuronState, check_state_shape
 from spiking.nn.stage import Stage
 from spiking.nn.surrogates import SHAPES
+from spiking.utils.simd import aligned_empty
 
 States = Sequence[NeuronState | None]
 Tensors = Sequence[Tensor | None]

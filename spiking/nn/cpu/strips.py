@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from spiking.lanes import LANES, minimum, splat
 from spiking.nn.cpu.layout import DENSE_ABOVE
 from spiking.nn.cpu.products import BLOCK_STEPS
 from spiking.nn.cpu.vectors import (
@@ -29,6 +28,7 @@ from spiking.nn.cpu.vectors import (
     store,
     store_nonzero,
 )
+from spiking.utils.simd import LANES, minimum, splat
 
 # With fewer channels, a pixel has too few events at a step to be worth a list.
 _FEWEST_EVENT_CHANNELS = 8

@@ -1,4 +1,4 @@
-"""Raw pointers for Numba kernels, and vectors of `spiking.lanes` loaded and stored through them.
+"""Raw pointers for Numba kernels, and vectors of `spiking.utils.simd` loaded and stored through them.
 
 Nothing here checks a bound, so every size is checked beforehand, in `layout`.
 """
@@ -14,7 +14,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin
 
-from spiking.lanes import LANES, vector
+from spiking.utils.simd import LANES, vector
 
 _CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 HAS_AVX512 = "+avx512f" in (

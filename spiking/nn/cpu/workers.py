@@ -3,7 +3,6 @@
 import os
 from array import array
 from functools import cache
-from hashlib import sha256
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -13,11 +12,12 @@ import torch
 from llvmlite import ir
 from numba import types
 
-from spiking import lanes
 from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.passes import run_share
 from spiking.nn.cpu.vectors import instruction
 from spiking.nn.surrogates import SHAPES
+from spiking.utils import simd
+from spiking.utils.hashing import digest, source_digest
 
 _HOME_PROCESS = os.getpid()
 # One of Numba's thread pools aborts when two Python threads enter it at once.
@@ -50,9 +50,8 @@ def run(job: Job) -> None:
 def _compiled_share() -> Any:
     # Numba renews a cached kernel only when its own file changes. This one spans many files, and a
     # stale copy would misread the layout, so their digest goes into the name of its cache.
-    sources = [Path(lanes.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
-    digest = sha256(b"".join(path.read_bytes() for path in sources) + repr(SHAPES).encode())
-    run_share.__qualname__ = f"run_share_{digest.hexdigest()[:16]}"
+    code = source_digest([Path(simd.__file__), Path(__file__).parent])
+    run_share.__qualname__ = f"run_share_{digest(code, repr(SHAPES))}"
     return numba.cfunc("void(int64, int64)", cache=True, error_model="numpy")(run_share)
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from spiking.evaluate import summary
 from spiking.evaluate.fingerprint import versions
 from spiking.evaluate.survey import Survey
-from spiking.evaluate.tables import MISSING, Table, duration, written
 from spiking.models import Classifier
 from spiking.papers.cifar10_dvs import published
 from spiking.papers.cifar10_dvs.trials import FORMAT_VERSION, Score
 from spiking.papers.output import Reproduction
 from spiking.report import Facts, Figure, Folded, Page, charts, data_figures
+from spiking.utils.formatting import MISSING, Table, duration, written
 
 _CITATION = (
     "Li, Liu, Ji, Li and Shi (2017), CIFAR10-DVS: An Event-Stream Dataset for Object "

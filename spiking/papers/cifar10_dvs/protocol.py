@@ -16,16 +16,16 @@ from spiking.evaluate.plan import named_models
 from spiking.evaluate.settings import configure
 from spiking.evaluate.statistics import EIGHT_STATISTICS
 from spiking.evaluate.survey import Scan, scan_all, scans_digest, survey
-from spiking.evaluate.tables import say
 from spiking.events import Clip
-from spiking.files import PathLike
 from spiking.models import Classifier
 from spiking.models.features import Extent, Remembered
 from spiking.papers.cifar10_dvs import published
 from spiking.papers.cifar10_dvs.findings import Findings
 from spiking.papers.cifar10_dvs.trials import Opening, Score, Trials
-from spiking.progress import console
 from spiking.simulate.rig import LOOP_US
+from spiking.utils.files import PathLike
+from spiking.utils.formatting import say
+from spiking.utils.progress import console
 
 MODELS = ("knn", "sfnn", "boe-svm", "boe-forest", "spa", "hats")
 _QUICK_PER_CLASS, _QUICK_FOLDS = 20, 3

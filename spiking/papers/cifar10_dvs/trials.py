@@ -13,11 +13,9 @@ from sklearn.base import clone
 
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import digest, model_digest
-from spiking.evaluate.tables import say
 from spiking.evaluate.timing import excerpt
 from spiking.evaluate.workers import on_cluster, outcomes
 from spiking.events import Clip, Events, Sensor
-from spiking.files import write_text
 from spiking.models import Classifier
 from spiking.models.features import (
     Extent,
@@ -28,8 +26,10 @@ from spiking.models.features import (
     check_feature_bytes,
     feature_bytes,
 )
-from spiking.parallel import parallel_map
-from spiking.progress import console, track
+from spiking.utils.files import write_text
+from spiking.utils.formatting import say
+from spiking.utils.parallel import parallel_map
+from spiking.utils.progress import console, track
 
 FORMAT_VERSION = 1
 

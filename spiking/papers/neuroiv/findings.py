@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from spiking.evaluate import summary
-from spiking.evaluate.tables import Table
 from spiking.papers.neuroiv import pictures, published, tables
 from spiking.papers.neuroiv.density import density_figures
 from spiking.papers.neuroiv.study import Study
 from spiking.papers.output import Reproduction
-from spiking.parallel import core_count
 from spiking.report import Facts, Figure, Folded, Page, charts
 from spiking.report.comparison import version_facts
+from spiking.utils.formatting import Table
+from spiking.utils.parallel import core_count
 
 FORMAT_VERSION = 1
 _NEEDS = {

@@ -11,14 +11,14 @@ from spiking.errors import SpikingError
 from spiking.evaluate.folder import file_name
 from spiking.evaluate.plan import named_models
 from spiking.evaluate.settings import configure
-from spiking.evaluate.tables import counted, say
-from spiking.files import PathLike
 from spiking.models import Classifier
 from spiking.papers.neuroiv.findings import Findings
 from spiking.papers.neuroiv.published import NETWORKS, TASKS
 from spiking.papers.neuroiv.study import Experiments
 from spiking.papers.neuroiv.tasks import small_part, split_tasks
-from spiking.progress import console
+from spiking.utils.files import PathLike
+from spiking.utils.formatting import counted, say
+from spiking.utils.progress import console
 
 MODELS = (*NETWORKS, "snn", "sfnn", "spa", "cnn")
 _VARIANTS: dict[str, dict[str, dict[str, Any]]] = {

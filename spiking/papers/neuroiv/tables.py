@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from spiking.evaluate.tables import MISSING, Table, counted
 from spiking.papers.neuroiv import published
 from spiking.papers.neuroiv.study import FUSED, Study
+from spiking.utils.formatting import MISSING, Table, counted
 
 _TITLES = {"rgb": "RGB", FUSED: "All, fused"}
 _BRACKETS = "The paper's figures are in brackets."

@@ -12,7 +12,7 @@ from rich import box, table
 from rich.console import Console
 from rich.text import Text
 
-from spiking.files import reading_order
+from spiking.utils.files import reading_order
 
 MISSING = "–"
 

@@ -5,7 +5,7 @@ from time import sleep
 
 import pytest
 
-from spiking.parallel import core_count, parallel_map
+from spiking.utils.parallel import core_count, parallel_map
 
 needs_two_cores = pytest.mark.skipif(core_count() < 2, reason="there is only one core")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from spiking import kernel_cache
+from spiking.utils import kernel_cache
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def chosen(tmp_path, monkeypatch):
 
 
 def test_numba_is_left_alone_where_it_has_a_place(chosen):
-    assert chosen("spiking") == chosen("numba") == ""
+    assert chosen("utils") == chosen("numba") == ""
 
 
 def test_with_no_place_every_run_gets_the_same_private_folder(chosen, tmp_path):

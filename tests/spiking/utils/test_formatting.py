@@ -4,7 +4,7 @@ import io
 import pytest
 from rich.console import Console
 
-from spiking.evaluate.tables import Table, duration, in_reading_order, quantity, say
+from spiking.utils.formatting import Table, duration, in_reading_order, quantity, say
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Describing event data: pictures of it, and the profile from which models are planned."""
