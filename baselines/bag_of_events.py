@@ -1,29 +1,31 @@
 """Bag of Events (Peng et al. 2016), with a linear SVM or a random forest."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 from numba import njit
 
 from baselines.forest import Forest, grow_forest
 from baselines.linear_svm import LinearSVM, train_svm
-from spiking.events import Events
-from spiking.models.base import Costs, Labelled
-from spiking.models.clips import SizedClip
+from spiking.analysis.profile import DataProfile
+from spiking.events import Clip, Events
+from spiking.models.base import Costs, LabelledClips
 from spiking.models.features import (
     Extractor,
+    FeatureClassifier,
     Features,
-    Survey,
-    VotingClassifier,
     check_fits,
     pooled,
     pooling_for,
     power_of_two,
+    score_parts,
+    sum_by_clip,
 )
-from spiking.models.parameters import Count, Positive, Range, Seed
+from spiking.models.parameters import Count, Positive, Seed
 
 _SIDE = 32
 _PIXELS_PER_SEGMENT_EVENT = 16
@@ -122,121 +124,117 @@ def speciality(touched: np.ndarray, segments: int) -> np.ndarray:
     return np.log(segments / (1 + touched))
 
 
-@dataclass(eq=False, repr=False)
-class BagOfEvents(VotingClassifier[Bags]):
-    """A bag's feature is each pixel's share of its events, times that pixel's speciality.
+class BagRows(NamedTuple):
+    """Each bag's feature, its clip's index and its number of events.
 
-    With `segments_per_bag=1` and `downsample=1` this is the paper's method. Left as None,
-    `downsample` leaves about 32x32 pixels, `segment_events` is a sixteenth of their number, and a
-    bag is large enough for a usual clip. Bags count towards a clip's class by their events.
+    The feature is each pixel's fraction of the bag's events, times that pixel's speciality.
     """
 
+    rows: np.ndarray
+    clip_indices: np.ndarray
+    events: np.ndarray
+
+    @classmethod
+    def of(cls, features: list[Features], specialities: np.ndarray) -> "BagRows":
+        rows = np.concatenate([one["counts"] for one in features], dtype=np.float32)
+        events = rows.sum(axis=1)
+        rows /= events[:, None]
+        rows *= specialities
+        bags = [len(one["counts"]) for one in features]
+        return cls(rows, np.repeat(np.arange(len(features)), bags), events)
+
+
+class BagOfEvents(FeatureClassifier):
+    """Bag of Events. Bags count towards a clip's class in proportion to their events.
+
+    With `segments_per_bag=1` and `downsample=1` this is the paper's method.
+
+    Parameters
+    ----------
+    classifier : {"svm", "forest"}
+    segment_events : int, optional
+        By default, a sixteenth of the number of pixels.
+    segments_per_bag : int, optional
+        By default, enough for a typical clip.
+    downsample : int, optional
+        By default, it leaves about 32x32 pixels.
+    penalty : float, optional
+        The SVM's C. By default it is chosen on held-out training clips.
+    trees : int
+        The size of the forest. The CIFAR10-DVS paper grows 5,000.
+    seed : int
+    """
+
+    classifier: Literal["svm", "forest"] = "svm"
     segment_events: Count | None = None
     segments_per_bag: Count | None = None
     downsample: Count | None = None
+    penalty: Positive | None = None
+    trees: Annotated[int, Meta(ge=1, le=20_000)] = 500
+    seed: Seed = 0
 
     extractor_type = Bags
+    score_parts = score_parts
 
-    @abstractmethod
-    def _train(self, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def _shares(self, rows: np.ndarray) -> np.ndarray: ...
-
-    def _adapt(self, survey: Survey) -> Bags:
-        downsample = self.downsample or pooling_for(survey.sensor, _SIDE)
-        pixels = Bags(*survey.sensor[:2], downsample=downsample).pixels
+    def make_extractor(self, profile: DataProfile) -> Bags:
+        downsample = self.downsample or pooling_for(profile.sensor, _SIDE)
+        pixels = Bags(*profile.sensor[:2], downsample=downsample).pixels
         events = self.segment_events or power_of_two(pixels / _PIXELS_PER_SEGMENT_EVENT)
-        segments = self.segments_per_bag or power_of_two(_CLIPS_PER_BAG * survey.events / events)
-        return Bags(*survey.sensor[:2], events, segments, downsample)
+        segments = self.segments_per_bag or power_of_two(
+            _CLIPS_PER_BAG * profile.median_events / events
+        )
+        return Bags(*profile.sensor[:2], events, segments, downsample)
 
-    def _rows(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Every bag's feature, its clip's index and its number of events."""
-        rows = np.concatenate([found["counts"] for found in features], dtype=np.float32)
-        events = rows.sum(axis=1)
-        rows /= events[:, None]
-        rows *= self.speciality_
-        owners = np.repeat(np.arange(len(features)), [len(found["counts"]) for found in features])
-        return rows, owners, events
-
-    def _learn(self, features: list[Features], training: Labelled) -> Iterable[dict[str, float]]:
-        touched = sum((found["touched"] for found in features), np.zeros(1, np.int64))
-        segments = sum(int(found["segments"]) for found in features)
+    def learn_features(
+        self, features: list[Features], training: LabelledClips
+    ) -> Iterable[dict[str, float]]:
+        touched = sum((one["touched"] for one in features), np.zeros(1, np.int64))
+        segments = sum(int(one["segments"]) for one in features)
         self.speciality_ = speciality(touched, segments).astype(np.float32)
-        rows, owners, events = self._rows(features)
+        rows, clips, events = BagRows.of(features, self.speciality_)
         # A clip's short remainder would be a misleading example, unless it is all there is.
-        kept = (2 * events >= self.extractor_.bag_events) | (np.diff(owners, prepend=-1) > 0)
-        groups = owners if training.groups is None else training.groups[owners]
-        self._train(rows[kept], training.targets[owners[kept]], groups[kept])
+        kept = (2 * events >= self.extractor_.bag_events) | (np.diff(clips, prepend=-1) > 0)
+        groups = clips if training.groups is None else training.groups[clips]
+        examples = rows[kept], training.targets[clips[kept]]
+        self.rule_: LinearSVM | Forest = (
+            train_svm(*examples, len(self.classes_), groups[kept], self.penalty, self.seed)
+            if self.classifier == "svm"
+            else grow_forest(*examples, self.trees, self.seed)
+        )
         return ()
 
-    def _judge_parts(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray]:
-        rows, owners, events = self._rows(features)
-        return self._shares(rows) * events[:, None], owners
+    def classify_features(self, features: list[Features]) -> np.ndarray:
+        return sum_by_clip(*self.classify_parts(features), len(features))
 
-    def _mean_work(self, clips: Sequence[SizedClip]) -> tuple[float, float]:
-        """Events and non-zero features per clip."""
-        events = inputs = 0
-        for batch in self._batches(clips):
-            events += sum(int(found["counts"].sum()) for found in batch)
-            inputs += sum(int(np.count_nonzero(found["counts"])) for found in batch)
-        return events / len(clips), inputs / len(clips)
+    def classify_parts(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray]:
+        """`(bag, class)` evidence, and the index of each bag's clip."""
+        (rows, clips, events), rule = BagRows.of(features, self.speciality_), self.rule_
+        if isinstance(rule, LinearSVM):
+            return rule.shares(rows) * events[:, None], clips
+        return rule.votes(rows, len(self.classes_))[0] * events[:, None], clips
 
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
+        """A tree's comparison costs what an addition does."""
+        rule, classes, additions, products = self.rule_, len(self.classes_), 0, 0
+        for batch in self.feature_batches(clips):
+            additions += sum(int(one["counts"].sum()) for one in batch)
+            products += sum(int(np.count_nonzero(one["counts"])) for one in batch)
+            if isinstance(rule, Forest):
+                additions += rule.votes(BagRows.of(batch, self.speciality_).rows, classes)[1]
+        size = len(rule.features) if isinstance(rule, Forest) else rule.size
+        products *= 1 if isinstance(rule, Forest) else 1 + classes
+        return Costs(size + self.speciality_.size, additions / len(clips), products / len(clips))
 
-@dataclass(eq=False, repr=False)
-class BagOfEventsSVM(BagOfEvents):
-    """Bag of Events and a linear SVM. `penalty` is its C; None picks it on held-out clips."""
+    def get_arrays(self) -> dict[str, np.ndarray]:
+        return self.rule_._asdict() | {"speciality": self.speciality_}
 
-    penalty: Positive | None = None
-    seed: Seed = 0
-
-    def _train(self, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None:
-        self.svm_ = train_svm(rows, targets, len(self.classes_), groups, self.penalty, self.seed)
-
-    def _shares(self, rows: np.ndarray) -> np.ndarray:
-        return self.svm_.shares(rows)
-
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
-        events, inputs = self._mean_work(clips)
-        return Costs(
-            self.svm_.size + self.speciality_.size, events, inputs * (1 + len(self.classes_))
-        )
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return self.svm_._asdict() | {"speciality": self.speciality_}
-
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+    def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.speciality_ = arrays["speciality"]
-        self.svm_ = LinearSVM(arrays["weights"], arrays["biases"])
+        if self.classifier == "svm":
+            self.rule_ = LinearSVM(arrays["weights"], arrays["biases"])
+        else:
+            forest = Forest(*(arrays[name] for name in Forest._fields))
+            self.rule_ = forest.checked(self.extractor_.pixels, len(self.classes_))
 
 
-@dataclass(eq=False, repr=False)
-class BagOfEventsForest(BagOfEvents):
-    """Bag of Events and a random forest. The CIFAR10-DVS paper grows 5,000 `trees`."""
-
-    trees: Annotated[int, Range(1, 20_000)] = 500
-    seed: Seed = 0
-
-    def _train(self, rows: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None:
-        self.forest_ = grow_forest(rows, targets, self.trees, self.seed)
-
-    def _shares(self, rows: np.ndarray) -> np.ndarray:
-        return self.forest_.votes(rows, len(self.classes_))[0]
-
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
-        events, inputs = self._mean_work(clips)
-        # A comparison costs what an addition does.
-        comparisons = sum(
-            self.forest_.votes(self._rows(batch)[0], len(self.classes_))[1]
-            for batch in self._batches(clips)
-        )
-        size = len(self.forest_.features) + self.speciality_.size
-        return Costs(size, events + comparisons / len(clips), inputs)
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return self.forest_._asdict() | {"speciality": self.speciality_}
-
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
-        self.speciality_ = arrays["speciality"]
-        forest = Forest(*(arrays[name] for name in Forest._fields))
-        self.forest_ = forest.checked(self.extractor_.pixels, len(self.classes_))
+BOE_FOREST = partial(BagOfEvents, classifier="forest")

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 from numba import njit
 
 from baselines.linear_svm import LinearSVM, train_svm
-from spiking.events import Events
-from spiking.models.base import Costs, Labelled
-from spiking.models.clips import SizedClip
+from spiking.analysis.profile import DataProfile
+from spiking.events import Clip, Events
+from spiking.models.base import Costs, LabelledClips
 from spiking.models.features import (
     Extractor,
     FeatureClassifier,
     Features,
-    Survey,
     check_fits,
     pooled,
     pooling_for,
 )
-from spiking.models.parameters import Count, Positive, Range, Seed
+from spiking.models.parameters import Count, Positive, Seed
 
 _SIDE = 48
 _RESCALE_AFTER_TAUS = 20
@@ -150,8 +150,7 @@ def _add_surfaces(
     return expired, origin_us
 
 
-@dataclass(eq=False, repr=False)
-class HATS(FeatureClassifier[TimeSurfaces]):
+class HATS(FeatureClassifier):
     """A linear SVM on the averaged time surfaces, each raised to `power`.
 
     Left as None, `downsample` leaves about 48x48 pixels, and `penalty`, the SVM's C, is chosen on
@@ -160,8 +159,8 @@ class HATS(FeatureClassifier[TimeSurfaces]):
 
     extractor_type = TimeSurfaces
 
-    cell: Annotated[int, Range(1, 256)] = 6
-    radius: Annotated[int, Range(0, 16)] = 3
+    cell: Annotated[int, Meta(ge=1, le=256)] = 6
+    radius: Annotated[int, Meta(ge=0, le=16)] = 3
     window_us: Count = 30_000
     tau_us: Count = 10**9
     downsample: Count | None = None
@@ -169,36 +168,38 @@ class HATS(FeatureClassifier[TimeSurfaces]):
     penalty: Positive | None = None
     seed: Seed = 0
 
-    def _adapt(self, survey: Survey) -> TimeSurfaces:
-        downsample = self.downsample or pooling_for(survey.sensor, _SIDE)
+    def make_extractor(self, profile: DataProfile) -> TimeSurfaces:
+        downsample = self.downsample or pooling_for(profile.sensor, _SIDE)
         settings = self.cell, self.radius, self.window_us, self.tau_us, downsample
-        return TimeSurfaces(*survey.sensor[:2], *settings)
+        return TimeSurfaces(*profile.sensor[:2], *settings)
 
     def _rows(self, features: list[Features]) -> np.ndarray:
         rows = np.array([found["surfaces"].ravel() for found in features])
         rows **= self.power
         return rows
 
-    def _learn(self, features: list[Features], training: Labelled) -> Iterable[dict[str, float]]:
+    def learn_features(
+        self, features: list[Features], training: LabelledClips
+    ) -> Iterable[dict[str, float]]:
         groups = np.arange(len(features)) if training.groups is None else training.groups
         rows, classes = self._rows(features), len(self.classes_)
         self.svm_ = train_svm(rows, training.targets, classes, groups, self.penalty, self.seed)
         return ()
 
-    def _judge(self, features: list[Features]) -> np.ndarray:
+    def classify_features(self, features: list[Features]) -> np.ndarray:
         seen = np.array([found["events"] > 0 for found in features])
         return self.svm_.shares(self._rows(features)) * seen[:, None]
 
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
         events = inputs = 0
-        for batch in self._batches(clips):
+        for batch in self.feature_batches(clips):
             events += sum(int(found["events"]) for found in batch)
             inputs += sum(int(np.count_nonzero(found["surfaces"])) for found in batch)
         products = events * (2 * self.radius + 1) ** 2 + inputs * len(self.classes_)
         return Costs(self.svm_.size, accumulates=0, multiply_accumulates=products / len(clips))
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def get_arrays(self) -> dict[str, np.ndarray]:
         return self.svm_._asdict()
 
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+    def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.svm_ = LinearSVM(**arrays)

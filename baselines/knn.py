@@ -7,16 +7,30 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from spiking.evaluate.extractors import StatisticsExtractor
-from spiking.evaluate.statistics import EIGHT_STATISTICS
-from spiking.models.base import Costs, Labelled
-from spiking.models.clips import SizedClip
-from spiking.models.features import FeatureClassifier, Features, Survey
+from spiking.analysis.profile import DataProfile
+from spiking.evaluate.statistics import EIGHT_STATISTICS, Tally
+from spiking.events import Clip, Events
+from spiking.models.base import Costs, LabelledClips
+from spiking.models.features import Extractor, FeatureClassifier, Features
 from spiking.models.parameters import Count
 
 
-@dataclass(eq=False, repr=False)
-class KNN(FeatureClassifier[StatisticsExtractor]):
+@dataclass(frozen=True)
+class StatisticsExtractor(Extractor[Tally]):
+    """The feature `statistics` holds the fields of `Statistics`, in their order."""
+
+    def start(self) -> Tally:
+        return Tally()
+
+    def push(self, events: Events, state: Tally) -> Tally:
+        state.add(events)
+        return state
+
+    def finish(self, state: Tally) -> Features:
+        return {"statistics": np.array(state.statistics(), float)}
+
+
+class KNN(FeatureClassifier):
     """The vote of the `k` nearest training clips, by one `statistic` or by all eight.
 
     Each statistic is scaled by its deviation over the training clips. A tie goes to the class with
@@ -30,20 +44,22 @@ class KNN(FeatureClassifier[StatisticsExtractor]):
     ] = "all"
     k: Count = 10
 
-    def _adapt(self, survey: Survey) -> StatisticsExtractor:
+    def make_extractor(self, profile: DataProfile) -> StatisticsExtractor:
         return StatisticsExtractor()
 
     def _rows(self, features: list[Features]) -> np.ndarray:
         rows = np.array([found["statistics"][: len(EIGHT_STATISTICS)] for found in features])
         return rows[:, [self.statistic in ("all", name) for name in EIGHT_STATISTICS]]
 
-    def _learn(self, features: list[Features], training: Labelled) -> Iterable[dict[str, float]]:
+    def learn_features(
+        self, features: list[Features], training: LabelledClips
+    ) -> Iterable[dict[str, float]]:
         rows = self._rows(features)
         scales = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1)
-        self._adopt({"points": rows / scales, "scales": scales, "targets": training.targets})
+        self.set_arrays({"points": rows / scales, "scales": scales, "targets": training.targets})
         return ()
 
-    def _judge(self, features: list[Features]) -> np.ndarray:
+    def classify_features(self, features: list[Features]) -> np.ndarray:
         ranks = np.arange(1, min(self.k, len(self.targets_)) + 1)
         _, neighbours = self.tree_.query(self._rows(features) / self.scales_, ranks)
         votes = 1 + 1e-3 / len(ranks) / ranks
@@ -51,14 +67,16 @@ class KNN(FeatureClassifier[StatisticsExtractor]):
         np.add.at(evidence, (np.arange(len(features))[:, None], self.targets_[neighbours]), votes)
         return evidence * np.array([[found["statistics"][0] > 0] for found in features])
 
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
         """Three additions an event, and the products of a search through every training clip."""
-        events = sum(found["statistics"][0] for batch in self._batches(clips) for found in batch)
+        events = sum(
+            found["statistics"][0] for batch in self.feature_batches(clips) for found in batch
+        )
         return Costs(self.tree_.data.size, 3 * float(events) / len(clips), self.tree_.data.size)
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def get_arrays(self) -> dict[str, np.ndarray]:
         return {"points": self.tree_.data, "scales": self.scales_, "targets": self.targets_}
 
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+    def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.tree_ = KDTree(arrays["points"])
         self.scales_, self.targets_ = arrays["scales"], arrays["targets"]

@@ -1,6 +1,1 @@
-"""What NeuroIV's four video networks share."""
-
-from baselines.video.classifier import VideoClassifier
-from baselines.video.size import Size
-
-__all__ = ["Size", "VideoClassifier"]
+"""NeuroIV's four video networks, and the model that trains them."""

@@ -1,35 +1,65 @@
 """A classifier on a fixed number of square frames, as in NeuroIV (Chen et al. 2022)."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
 from time import perf_counter
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Literal, NamedTuple
 
-import numpy as np
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 
-from baselines.video.frames import Modality, as_bytes, recording_with, resized, white_level
+from baselines.video import cnn_lstm, mict
+from baselines.video.c3d import C3DNetwork
+from baselines.video.frames import FrameEncoder, Modality, recording_with
+from baselines.video.lrcn import LRCNNetwork
 from baselines.video.size import Footprint, Size, check_memory
-from spiking.encoders import encode, evenly_chosen
+from baselines.video.weights import RANDOM
+from spiking.analysis.profile import DataProfile
+from spiking.encoders.counts import Windows
 from spiking.encoders.windows import window_count
+from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.parameters import Count, Positive, Range, Share
-from spiking.models.torch_classifier import TorchClassifier, Windows
+from spiking.models.base import Costs, History, LabelledClips
+from spiking.models.file import State
+from spiking.models.parameters import Count, Positive, Steps
+from spiking.models.torch_classifier import TorchClassifier
+from spiking.nn.operations import counting
 from spiking.training import Augmentation, Recipe
 from spiking.training.loop import mixed_precision
-from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import console
 
 PAPER_FRAMES = (40, 200)
-_CLIPS_SURVEYED = 12
-_HIGHEST_USUAL_RATE = 4e-3
+_CALIBRATION_CLIPS = 12
+_MAX_DEFAULT_RATE = 4e-3
+_BACKBONE = "backbone."
+
+ArchitectureName = Literal["cnn-lstm", "lrcn", "c3d", "mict"]
+Width = Annotated[float, Meta(gt=0, le=8)]
 
 
-class _PictureAugmentation(Augmentation):
+class Architecture(NamedTuple):
+    """A network, its learning rate at width 1, and the sides of its frames."""
+
+    build: Callable[[Size, int], nn.Module]
+    learning_rate: float
+    paper_side: int = 80
+    min_default_side: int = 32
+    min_side: int = 8
+
+
+ARCHITECTURES = {
+    "cnn-lstm": Architecture(cnn_lstm.LSTMHead, 2e-4, 299, 75, 75),
+    "lrcn": Architecture(LRCNNetwork, 5e-4),
+    "c3d": Architecture(C3DNetwork, 1e-4),
+    "mict": Architecture(mict.MiCTNetwork, 5e-4),
+}
+
+
+class _ImageAugmentation(Augmentation):
     """What comes in from outside the view has the clip's mean colour. Black would be an object."""
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,150 +68,185 @@ class _PictureAugmentation(Augmentation):
         return changed + colour, targets
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class VideoClassifier(TorchClassifier):
-    """A network on `frames` frames, evenly chosen from each clip and resized to `side` pixels.
+    """A video network on frames that are evenly chosen from each clip and resized to a square.
 
-    The frames are the clip's events, through `encoder` in windows of `window_us` that start every
-    `stride_us`, or those of a paired `modality`. `frames` defaults to the paper's 40, or to as many
-    as a training clip has if that is fewer. `width` scales the layers, and unless they are given
-    `side` and `learning_rate` follow it. The defaults are the paper's size; 0.125 suits a laptop.
+    It also takes the parameters of `TorchClassifier`. `cnn-lstm` has no augmentation, since its
+    frozen backbone's features are computed once.
+
+    Parameters
+    ----------
+    architecture : {"cnn-lstm", "lrcn", "c3d", "mict"}
+    modality : {"events", "grey", "rgb", "depth", "infrared"}
+        The clip's events, or the frames of a paired camera.
+    encoder : {"frq", "sae", "lif"}
+        How events become frames.
+    window_us, stride_us : int
+        The events in one frame, and the time between frames.
+    frames : int, optional
+        By default the paper's 40, or as many as a training clip has if that is fewer.
+    width : float
+        Scales the layers. 1 is the paper's size, and 0.125 suits a laptop.
+    side, learning_rate : optional
+        By default they follow `width`.
+    weights : str, optional
+        The ImageNet weights of `cnn-lstm` and `mict`: a hub name, a folder, a file or "random".
     """
 
+    architecture: ArchitectureName = "c3d"
     modality: Modality = "events"
     encoder: Literal["frq", "sae", "lif"] = "frq"
     window_us: Count = 50_000
     stride_us: Count | None = None
-    frames: Annotated[int, Range(1, 4096)] | None = None
-    side: Annotated[int, Range(8, 2048)] | None = None
-    width: Annotated[float, Range(0, 8, above=True)] = 1.0
-    batch_size: Annotated[int, Range(2)] = 16  # batch norm needs two clips
+    frames: Steps | None = None
+    side: Annotated[int, Meta(ge=8, le=2048)] | None = None
+    width: Width = 1.0
+    weights: str | None = None
+    batch_size: Annotated[int, Meta(ge=2)] = 16  # batch norm needs two clips
     learning_rate: Positive | None = None  # type: ignore[assignment]
-    shift: Share = 0.08
-    zoom: Share = 0.15
-    rotation: Annotated[float, Range(0, 180)] = 15.0
-    warp: Share = 0.0
 
-    name: ClassVar[str]
-    _paper_side: ClassVar[int] = 80
-    _smallest_usual_side: ClassVar[int] = 32
-    _full_width_rate: ClassVar[float]
-
-    @abstractmethod
-    def _network(self, size: Size, classes: int) -> nn.Module:
-        """An untrained network from a batch of samples to logits."""
+    encoder_type = FrameEncoder
+    uses_cuda_graphs = False
 
     @property
-    def takes_events(self) -> bool:
-        """Whether a clip's events are all that it needs."""
+    def takes_events(self) -> bool:  # type: ignore[override]
         return self.modality == "events"
 
     @property
     def size_(self) -> Size:
-        return Size(self.adapted_["frames"], self.adapted_["side"], self.width)
+        return Size(self.encoder_.frames, self.encoder_.side, self.width)
 
     def notes(self) -> list[str]:
-        frames, side, width = self.size_
-        if (side, width) == (self._paper_side, 1) and frames in PAPER_FRAMES:
-            return []
-        return [
-            f"Not the paper's size: width {width:g} on {frames} frames of {side}×{side}, where the "
-            f"paper has width 1 on 40 or 200 frames of {self._paper_side}×{self._paper_side}."
-        ]
+        (frames, side, width), paper_side = self.size_, self._architecture.paper_side
+        notes = []
+        if (side, width) != (paper_side, 1) or frames not in PAPER_FRAMES:
+            notes.append(
+                f"Not the paper's size: width {width:g} on {frames} frames of {side}×{side}, where "
+                f"the paper has width 1 on 40 or 200 frames of {paper_side}×{paper_side}."
+            )
+        if self.weights == RANDOM and self.architecture in ("cnn-lstm", "mict"):
+            notes.append("Its backbone started from random weights, not from ImageNet's.")
+        elif self.architecture == "mict" and width != 1:
+            notes.append("Its ResNet started from the first channels of each ImageNet layer.")
+        return notes
 
     def seconds_per_frame(self, clip: Clip, repeats: int = 3) -> float:
         """The best time from one clip's resized frames to its scores, divided by their number."""
-        frames, seconds = self._frames(self._ready([clip])[0]), []
+        frames, seconds = self.encoder_.windows(self.preprocess([clip])[0]), []
         for _ in range(1 + repeats):
             started = perf_counter()
-            self._evidence_of([Windows(self._network_input(frames))])
+            self.evidence_from([self._through_backbone(frames)])
             seconds.append(perf_counter() - started)
         return min(seconds) / self.size_.frames
 
-    def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        if not self.takes_events:
-            for clip in clips:
-                recording_with(clip, self.modality)
-        surveyed = [clips[i] for i in evenly_chosen(len(clips), min(len(clips), _CLIPS_SURVEYED))]
-        typical = self.frames or np.median(list(parallel_map(self._frames_in, surveyed)))
-        frames = self.frames or int(np.clip(typical, 1, PAPER_FRAMES[0]))
-        size = Size(frames, self.side or self._usual_side, self.width)
-        name, device = self.name, self._device.type
-        check_memory(name, self._footprint, size, min(self.batch_size, len(clips)), device)
-        if device == "cpu" and self.width > 0.5:
-            console.print(
-                f"{name} at this width is slow without a GPU. width=0.125 suits a laptop."
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        # Weights are fetched first, so that a failed download does not follow hours of encoding.
+        self.backbone_: cnn_lstm.Backbone | None = None
+        self._resnet_weights = {}
+        if self.architecture == "cnn-lstm":
+            weights = cnn_lstm.inception_weights(self.weights or cnn_lstm.WEIGHTS, self.seed)
+            self.backbone_ = cnn_lstm.Backbone(weights, self.torch_device)
+        elif self.architecture == "mict" and self.weights != RANDOM:
+            self._resnet_weights = mict.resnet_weights(self.weights or mict.WEIGHTS)
+        return super().learn(training, validation)
+
+    def make_encoder(self, profile: DataProfile) -> FrameEncoder:
+        for clip in () if self.takes_events else profile.originals:
+            recording_with(clip, self.modality)
+        architecture, stride_us = self._architecture, self.stride_us or self.window_us
+        frames = self.frames or min(
+            max(window_count(int(profile.median_us), self.window_us, stride_us), 1), PAPER_FRAMES[0]
+        )
+        scaled_side = round(architecture.paper_side * math.sqrt(self.width))
+        side = self.side or max(scaled_side, architecture.min_default_side)
+        if side < architecture.min_side:
+            raise SpikingError(
+                f"The side of {self.architecture} must be at least {architecture.min_side}."
             )
-        samples = list(parallel_map(lambda clip: self._resized(clip, size), surveyed))
-        levels = {"white": white_level(samples), "channels": max(one.shape[3] for one in samples)}
-        return {"frames": size.frames, "side": size.side} | levels
+        batch_size, device = min(self.batch_size, len(profile.originals)), self.torch_device.type
+        size = Size(frames, side, self.width)
+        check_memory(self.architecture, self.footprint, size, batch_size, device)
+        if device == "cpu" and self.width > 0.5:
+            advice = "at this width is slow without a GPU. width=0.125 suits a laptop."
+            console.print(f"{self.architecture} {advice}")
+        timing = self.window_us, self.stride_us
+        encoder = FrameEncoder(self.modality, self.encoder, *timing, frames, side)
+        return encoder.calibrated(profile.sample(_CALIBRATION_CLIPS))
 
-    @property
-    def _usual_side(self) -> int:
-        return max(round(self._paper_side * math.sqrt(self.width)), self._smallest_usual_side)
+    def footprint(self, size: Size) -> Footprint:
+        """The memory that the trained part of the network needs at this size."""
+        shape: tuple[int, ...] = size.side, size.side, size.frames, 1 + 2 * (self.modality == "rgb")
+        if self.architecture == "cnn-lstm":
+            shape = size.frames, cnn_lstm.FEATURES
+        return Footprint.of(partial(self._architecture.build, size, len(self.classes_)), shape)
 
-    def _frames_in(self, clip: Clip) -> int:
-        duration_us = sum(chunk.duration_us for chunk in clip.chunks())
-        return window_count(duration_us, self.window_us, self.stride_us or self.window_us)
+    def encode(self, clip: Clip) -> Windows:
+        return self._through_backbone(self.encoder_.windows(clip))
 
-    def _footprint(self, size: Size) -> Footprint:
-        shape = size.side, size.side, size.frames, 3 if self.modality == "rgb" else 1
-        return Footprint.of(lambda: self._network(size, len(self.classes_)), shape)
+    def cache_key(self) -> str:
+        return f"{self.encoder_} {self.backbone_ and self.backbone_.digest()}"
 
-    def _resized(self, clip: Clip, size: Size) -> np.ndarray:
-        if self.takes_events:
-            windows: Any = {"window_us": self.window_us, "stride_us": self.stride_us}
-            frames = encode(clip, self.encoder, frames=size.frames, **windows)
-        else:
-            frames = recording_with(clip, self.modality).frames(self.modality, size.frames)
-        return resized(frames, size.side)
+    def build_network(self) -> nn.Module:
+        return self._architecture.build(self.size_, len(self.classes_))
 
-    def _frames(self, clip: Clip) -> np.ndarray:
-        """A batch of one clip: uint8 `(1, height, width, time, channel)`."""
-        sample = self._resized(clip, self.size_)
-        return as_bytes(sample, self.adapted_["white"], self.adapted_["channels"])[None]
-
-    def _network_input(self, frames: np.ndarray) -> np.ndarray:
-        return frames
-
-    def _windows(self, clip: Clip) -> Windows:
-        return Windows(self._network_input(self._frames(clip)))
-
-    def _build(self) -> nn.Module:
-        return self._network(self.size_, len(self.classes_))
-
-    def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
-        # Batch norm's usual start, a variance of 1, would outlast the few steps of a small set.
+    def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
+        if isinstance(self.network_, mict.MiCTNetwork) and self._resnet_weights:
+            self.network_.start_from(self._resnet_weights)
+        self._resnet_weights = {}
+        # Batch norm's initial variance of 1 would outlast the few steps of a small data set.
         with mixed_precision(batch.device):
             torch.optim.swa_utils.update_bn([batch], self.network_)
-        return super()._while_training(batch)
+        return nullcontext()
 
-    def _recipe(self, sample_count: int, data_mark: bytes) -> Recipe:
+    def make_recipe(self, sample_count: int) -> Recipe:
         # Adam moves a neuron in proportion to its number of inputs, so narrow layers need more.
-        rate = self.learning_rate or min(self._full_width_rate / self.width, _HIGHEST_USUAL_RATE)
-        recipe = replace(super()._recipe(sample_count, data_mark), learning_rate=rate)
+        scaled_rate = min(self._architecture.learning_rate / self.width, _MAX_DEFAULT_RATE)
+        recipe = replace(
+            super().make_recipe(sample_count), learning_rate=self.learning_rate or scaled_rate
+        )
+        if self.backbone_:
+            return replace(recipe, augmentation=Augmentation())
         if self.takes_events:
             return recipe
-        return replace(recipe, augmentation=_PictureAugmentation(**vars(recipe.augmentation)))
+        return replace(recipe, augmentation=_ImageAugmentation(**vars(recipe.augmentation)))
+
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
+        if not self.backbone_:
+            return super().count_costs(clips)
+        with counting(self.backbone_.module) as counts:
+            head = super().count_costs(clips)
+        return Costs(
+            head.parameters + sum(one.numel() for one in self.backbone_.module.parameters()),
+            (head.accumulates or 0) + counts.accumulates / len(clips),
+            (head.multiply_accumulates or 0) + counts.multiply_accumulates / len(clips),
+        )
+
+    def get_state(self) -> State:
+        state = super().get_state()
+        frozen = self.backbone_.module.state_dict(prefix=_BACKBONE) if self.backbone_ else {}
+        state.arrays.update({name: tensor.cpu().numpy() for name, tensor in frozen.items()})
+        return state
+
+    def set_state(self, state: State) -> None:
+        trained = dict(state.arrays)
+        frozen = {
+            name.removeprefix(_BACKBONE): torch.tensor(trained.pop(name))
+            for name in state.arrays
+            if name.startswith(_BACKBONE)
+        }
+        is_frozen = self.architecture == "cnn-lstm"
+        self.backbone_ = cnn_lstm.Backbone(frozen, self.torch_device) if is_frozen else None
+        super().set_state(State(trained, state.metadata))
+
+    @property
+    def _architecture(self) -> Architecture:
+        return ARCHITECTURES[self.architecture]
+
+    def _through_backbone(self, frames: Windows) -> Windows:
+        return Windows(self.backbone_(frames.samples)) if self.backbone_ else frames
 
 
-def as_video(batch: Tensor) -> Tensor:
-    """From `(batch, height, width, time, channel)` bytes to 0 to 1 in three channels.
-
-    The result is `(batch, channel, time, height, width)`, with the channels last in memory.
-    """
-    video = (batch / 255).expand(-1, -1, -1, -1, 3).permute(0, 4, 3, 1, 2)
-    return video.contiguous(memory_format=torch.channels_last_3d)
-
-
-def as_pictures(video: Tensor) -> Tensor:
-    """Every frame of a video batch as one batch of pictures."""
-    return video.transpose(1, 2).flatten(0, 1)
-
-
-def channels_last(network: nn.Module) -> None:
-    """Lay out the convolutions' weights as the CPU's and the GPU's quickest kernels want them."""
-    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-    for parameter in network.parameters():
-        if parameter.ndim in layouts:
-            parameter.data = parameter.data.contiguous(memory_format=layouts[parameter.ndim])
+C3D = partial(VideoClassifier, architecture="c3d")
+LRCN = partial(VideoClassifier, architecture="lrcn")
+MICT = partial(VideoClassifier, architecture="mict", weights=mict.WEIGHTS)
+CNN_LSTM = partial(VideoClassifier, architecture="cnn-lstm", weights=cnn_lstm.WEIGHTS)

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-import timm
 import torch
 from torch import Tensor, nn
 
-from spiking.errors import SpikingError
+from spiking.errors import SpikingError, import_optional
 
 RANDOM = "random"
 _SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
@@ -22,7 +21,7 @@ def imagenet_weights(source: str, model: nn.Module, usual: str) -> dict[str, Ten
         f"Download model.safetensors from https://huggingface.co/{usual} into a folder, and set "
         "weights to that folder."
     )
-    path = Path(source).expanduser()
+    timm, path = import_optional("timm", "video"), Path(source).expanduser()
     if path.is_dir():
         path = _file_in(path, usual, fix)
     elif not path.exists() and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
@@ -52,8 +51,3 @@ def _file_in(folder: Path, usual: str, fix: str) -> Path:
     if not files:
         raise SpikingError(f"{folder} holds no weights. {fix}")
     return (named or files)[0]
-
-
-def weights_notes(source: str) -> list[str]:
-    is_random = source == RANDOM
-    return ["Its backbone started from random weights, not from ImageNet's."] if is_random else []

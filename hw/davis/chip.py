@@ -9,15 +9,16 @@ from hw.loihi.measurement import class_votes
 from hw.loihi.simulator import Activity
 from spiking.events import Events
 from spiking.models import Classifier
-from spiking.models.streams import SlidingWindow, Stream
+from spiking.streaming import SlidingWindow, Stream
 from spiking.transforms.mapping import Fit
+from spiking.transforms.preprocessing import Preprocessing
 
 
 class _ChipWindow(SlidingWindow):
     """The evidence is each class's output spikes, as on the chip."""
 
-    def __init__(self, chip: ChipModel, step_us: int, reach: int) -> None:
-        super().__init__(self.votes, step_us, reach)
+    def __init__(self, chip: ChipModel, step_us: int, window_steps: int) -> None:
+        super().__init__(self.votes, step_us, window_steps)
         self._chip = chip
         self._activity: list[Activity] = []
 
@@ -40,7 +41,10 @@ class _ChipWindow(SlidingWindow):
 def chip_stream(model: Classifier, *, fit: Fit | None = None, spikes: bool = False) -> Stream:
     """As `model.stream`, but quantised, and run on the integer simulator in a sliding window."""
     unfiltered = copy(model)
-    unfiltered.filters_ = None  # the stream applies them
+    # The stream applies the filters.
+    retimes = model.preprocessing_.remove_refresh
+    unfiltered.preprocessing_ = Preprocessing(model.sensor_, remove_refresh=retimes)
     chip, floating = convert(unfiltered), model.stream()
     window = _ChipWindow(chip, floating.step_us, floating.window_us // floating.step_us)
-    return Stream(model, window, window.votes, fit, spikes)
+    inputs = model.preprocessing_, model.clip_stats_
+    return Stream(window, window.votes, floating.classes, *inputs, fit, spikes)

@@ -10,7 +10,7 @@ from hw.davis.options import Fast, Patience, Port, SourceName, opened
 from spiking.cli.options import reads_files
 
 if TYPE_CHECKING:
-    from spiking.models.streams import Stream
+    from spiking.streaming import Stream
 
 
 @reads_files

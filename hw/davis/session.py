@@ -10,7 +10,7 @@ import numpy as np
 
 from hw.davis.sources import Packet, Source
 from spiking.events import Events
-from spiking.models.streams import Prediction, Stream
+from spiking.streaming import Prediction, Stream
 
 PICTURE_US = 40_000
 

@@ -1,7 +1,7 @@
 """Dividing a model between the host, which prepares input, and the chip."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from hw.loihi.tempotron import THRESHOLD, SteppedTempotrons
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models import Classifier
-from spiking.models.filtering import FILTER_PARAMETERS
 from spiking.models.sfnn import SFNN
 from spiking.nn import Network
 from spiking.training import Augmentation
@@ -36,11 +35,8 @@ class Split:
 
 def split_model(model: Classifier) -> Split:
     split = _split_sfnn(model) if isinstance(model, SFNN) else _split_network(model)
-    filters = [
-        f"the filter {name}={value}"
-        for name in FILTER_PARAMETERS
-        if not np.array_equal(value := getattr(model, name), getattr(Classifier, name))
-    ]
+    settings = model.preprocessing_.settings()
+    filters = [f"the filter {name}={value}" for name, value in settings.items()]
     return replace(split, host_stages=filters + split.host_stages)
 
 
@@ -52,17 +48,16 @@ def _split_network(model: Classifier) -> Split:
         )
     spiking: Any = model
     network = spiking.network()
-    peaks = spiking.peak_drives() if hasattr(spiking, "peak_drives") else {}
-    side, ceiling = spiking.adapted_["downsample"], spiking.adapted_["ceiling"]
+    side, ceiling = network.encoder.downsample, network.encoder.ceiling
     stages = [
         f"counting OFF and ON events in {network.steps} steps of {network.step_us:,} µs, in blocks "
         f"of {side}×{side} pixels, up to {ceiling:,} each",
         _VOTE,
     ]
-    if getattr(model, "lif_encoder", None) == "per-event":
+    if network.encoder.lif:
         stages.insert(0, "the per-event LIF encoder, whose linear leak the chip's LIF lacks")
-    calibration = {name: Calibration(peak) for name, peak in peaks.items()}
-    augmentation = Augmentation(*(getattr(model, one.name) for one in fields(Augmentation)))
+    calibration = {name: Calibration(peak) for name, peak in spiking.peak_drives_.items()}
+    augmentation = spiking.make_recipe(1).augmentation
     return Split(network, spiking.inputs, stages, calibration, augmentation)
 
 

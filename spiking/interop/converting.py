@@ -36,6 +36,12 @@ def checked(network: Any) -> Network:
     return network
 
 
+def with_encoder(module: Any, network: Network) -> Any:
+    """An exported module carries the network's encoder, which the importers take up again."""
+    module.count_encoder = network.encoder
+    return module
+
+
 def over_pixels(constant: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """One value or one per channel, shaped to broadcast over a step of `shape`."""
     return np.reshape(constant, () if np.size(constant) == 1 else (-1, *[1] * (len(shape) - 1)))
@@ -46,7 +52,7 @@ def tensor_over_pixels(constant: np.ndarray, shape: tuple[int, ...]) -> torch.Te
 
 
 def leak_of(decay: np.ndarray) -> np.ndarray:
-    """The share lost each step, which is the time step over the time constant. It is never 0."""
+    """The fraction lost each step, which is the time step over the time constant. It is never 0."""
     return np.maximum(1 - np.asarray(decay, float), VANISHING)
 
 
@@ -121,4 +127,4 @@ def for_gains(network: Network, gain_of: Callable[[Population], Any]) -> Network
             converter.add_neurons(name, **vars(part), gain=1 / gain_of(part))
         else:
             converter.add(name, part)
-    return converter.network(network.step_us, network.steps)
+    return converter.network(network.step_us, network.steps, network.encoder)

@@ -1,4 +1,4 @@
-"""Running somebody else's torch module: what its layers are, and how to keep it at rest."""
+"""Running a torch module from another library: recognising its layers and resetting its state."""
 
 from copy import deepcopy
 from typing import Any, Literal
@@ -27,14 +27,16 @@ _RESETS = {"snntorch.SpikingNeuron": "reset_mem", "spikingjelly.MemoryModule": "
 _TORCH_BOOKKEEPING = frozenset(vars(nn.Module()))
 
 
-def lineage(layer: nn.Module) -> set[str]:
+def class_names(layer: nn.Module) -> set[str]:
     """`package.Class` for each class that the layer is an instance of."""
     return {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(layer).__mro__}
 
 
 def voltage_readout(module: nn.Module) -> nn.Module | None:
     """The last snnTorch neurons, if they never reset: they are there for their voltage."""
-    neurons = [layer for layer in module.modules() if "snntorch.SpikingNeuron" in lineage(layer)]
+    neurons = [
+        layer for layer in module.modules() if "snntorch.SpikingNeuron" in class_names(layer)
+    ]
     *_, last = module.modules()
     is_readout = neurons and neurons[-1] is last and last.reset_mechanism == "none"
     return last if is_readout else None
@@ -44,7 +46,7 @@ def firing_layers(module: nn.Module) -> list[nn.Module]:
     """The layers of snnTorch, Norse and SpikingJelly that give out spikes."""
 
     def fires(layer: nn.Module) -> bool:
-        names = lineage(layer)
+        names = class_names(layer)
         if "snntorch.StateLeaky" in names:
             return bool(layer.output)
         return bool(names & _FIRING and not names & _NOT_FIRING)
@@ -53,12 +55,12 @@ def firing_layers(module: nn.Module) -> list[nn.Module]:
     return [layer for layer in module.modules() if fires(layer) and layer is not readout]
 
 
-def usual_layout(module: nn.Module) -> Layout:
+def default_layout(module: nn.Module) -> Layout:
     """How a module with these layers takes its input, unless it loops over time by itself."""
     for layer in module.modules():
         if isinstance(layer, Layer):
             return "batch_first"
-        if lineage(layer) & _TIME_FIRST or getattr(layer, "step_mode", None) == "m":
+        if class_names(layer) & _TIME_FIRST or getattr(layer, "step_mode", None) == "m":
             return "time_first"
     return "step"
 
@@ -80,8 +82,8 @@ def copy_of(module: nn.Module) -> nn.Module:
     return copy
 
 
-class Rest:
-    """Puts a module back at rest.
+class StateReset:
+    """Resets a stateful module.
 
     Its state is whatever changes between making this and `find_state`, while it is evaluating.
     """
@@ -91,23 +93,29 @@ class Rest:
             getattr(layer, method)
             for layer in module.modules()
             for kind, method in _RESETS.items()
-            if kind in lineage(layer) and hasattr(layer, method)
+            if kind in class_names(layer) and hasattr(layer, method)
         ]
         self._values: list[tuple[nn.Module, str, Any]] = []
         self._created: list[tuple[nn.Module, str]] = []
         self.restore("cpu")
         self._before = [
-            (layer, {key: (_stamp(value), _fresh(value)) for key, value in _held(layer).items()})
+            (
+                layer,
+                {
+                    key: (_versions(value), _fresh(value))
+                    for key, value in _attributes(layer).items()
+                },
+            )
             for layer in module.modules()
             if not isinstance(layer, LazyModuleMixin)
         ]
 
     def find_state(self) -> None:
         for layer, before in self._before:
-            for key, value in _held(layer).items():
+            for key, value in _attributes(layer).items():
                 if key not in before:
                     self._created.append((layer, key))
-                elif not _is_same(before[key][0], _stamp(value)):
+                elif not _is_same(before[key][0], _versions(value)):
                     self._values.append((layer, key, before[key][1]))
                 else:
                     continue
@@ -125,12 +133,12 @@ class Rest:
             reset()
 
 
-def _held(layer: nn.Module) -> dict[str, Any]:
+def _attributes(layer: nn.Module) -> dict[str, Any]:
     attributes = {key: value for key, value in vars(layer).items() if key not in _TORCH_BOOKKEEPING}
     return attributes | layer._buffers
 
 
-def _stamp(value: Any) -> list[tuple[Any, int]]:
+def _versions(value: Any) -> list[tuple[Any, int]]:
     """The objects in `value`, with the count that torch keeps of a tensor's changes in place."""
     return [(leaf, leaf._version if isinstance(leaf, Tensor) else 0) for leaf in tree_leaves(value)]
 

@@ -2,78 +2,156 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, replace
 from typing import Annotated, Any, get_args
 
 import numpy as np
-import torch
+from msgspec import Meta
 from numpy.typing import ArrayLike
 
+from spiking.analysis.motion import ClipStats
+from spiking.analysis.profile import DataProfile
+from spiking.encoders.counts import MAX_COUNT, CountEncoder
 from spiking.errors import SpikingError
-from spiking.events import Clip, Events, Sensor
+from spiking.events import Clip, Sensor
 from spiking.interop.converting import checked
-from spiking.models import model
-from spiking.models.base import Labelled
-from spiking.models.parameters import Range
-from spiking.models.spiking_classifier import SpikingClassifier, Voting
+from spiking.models import LabelledClips, model
+from spiking.models.base import History
+from spiking.models.file import State
+from spiking.models.parameters import Fraction, NonNegative, Positive
+from spiking.models.readouts import Readout
+from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Layer, Network, Surrogate
 from spiking.nn.network import Dense, Flatten, NetworkBuilder, Part, Population
+from spiking.transforms.preprocessing import Preprocessing
 
-_LARGEST_COUNT = np.iinfo(np.int16).max
 _PARTS = {kind.__name__: kind for kind in get_args(Part)}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class ImportedNetwork(SpikingClassifier):
-    """The `source` network on OFF and ON counts, trained from its own weights on our kernels.
+class ImportedNetwork(TorchClassifier):
+    """A `Network` on OFF and ON counts, trained further from its own weights on our kernels.
 
-    With `epochs=0`, `fit` only takes the class names and the sensor. The network's outputs fall
-    into equal, consecutive groups, one for each of `classes`: by default the labels in order, as
-    numbers if they all are. Counts stop at `ceiling`.
+    The network's own encoder is used if it has one. It also takes the parameters of
+    `TorchClassifier`, and with `epochs=0` it is left as it is.
+
+    Parameters
+    ----------
+    source : Network
+    classes : tuple, optional
+        The classes in the order of the outputs, which fall into equal, consecutive groups. By
+        default they are the sorted labels, in numeric order if all are numbers.
+    ceiling : int, optional
+        The largest count. By default it is the encoder's, or else there is none.
+    logit_scale, tet, rate_penalty : float
+        See `spiking.models.readouts.SpikeReadout`.
     """
 
     source: Network | None = None
     classes: tuple[Any, ...] | None = None
-    ceiling: Annotated[int, Range(1, _LARGEST_COUNT)] = _LARGEST_COUNT
-    epochs: Annotated[int, Range(0)] | None = None
-    # The network fixes these, so they are not parameters.
-    steps: int = field(init=False, default=1)
-    step_us: None = field(init=False, default=None)
-    side: int = field(init=False, default=0)
+    ceiling: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
+    epochs: Annotated[int, Meta(ge=0)] | None = None
+    logit_scale: Positive = 10.0
+    tet: Fraction = 0.0
+    rate_penalty: NonNegative = 0.0
+
+    is_spiking = True
 
     def notes(self) -> list[str]:
         return ["It began as an imported network, whose earlier training data is not known here."]
 
-    def peak_drives(self) -> dict[str, float]:
-        """A network that was not trained here has seen no clip, and so has none."""
-        return super().peak_drives() if self.history_ else {}
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        return self.adopt_source() if self.epochs == 0 else super().learn(training, validation)
 
-    def _fit(self, training: Labelled, validation: Labelled | None) -> None:
-        if self.epochs != 0:
-            super()._fit(training, validation)
-            return
-        self.adapted_ = self._adapt(training.clips)
-        self.network_ = self._build().to(self._device).eval()
+    def adopt_source(self) -> History:
+        """Take the source's weights with no training, given `classes_` and `preprocessing_`."""
+        self.encoder_, self.peak_drives_ = self.make_encoder(None), {}
+        self.network_ = self.build_network().to(self.torch_device).eval()
+        return []
 
-    def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
+    def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
+        return self.for_source(super().make_preprocessing(clips))
+
+    def for_source(self, own: Preprocessing) -> Preprocessing:
+        """This model's filters on top of those that the source was trained with."""
+        source, sensor = self._checked_source(), own.input_sensor
+        if source.encoder is not None:
+            return source.encoder.preprocessing.updated(**own.settings())
+        if len(source.input_shape) == 3 and not sensor.declared and not own.settings():
+            _, height, width = source.input_shape
+            sensor = Sensor(max(sensor.width, width), max(sensor.height, height), False)
+        return replace(own, input_sensor=sensor)
+
+    def make_encoder(self, profile: DataProfile | None) -> CountEncoder:
+        source = self._checked_source()
+        timing: Any = {"step_us": source.step_us, "steps": source.steps}
+        encoder = source.encoder or CountEncoder(self.preprocessing_, **timing)
+        ceiling = self.ceiling or encoder.ceiling
+        encoder = replace(encoder, preprocessing=self.preprocessing_, ceiling=ceiling, **timing)
+        for downsample in (encoder.downsample, *range(1, max(self.sensor_[:2]) + 1)):
+            pooled = replace(encoder, downsample=downsample)
+            if source.input_shape in (pooled.shape, (math.prod(pooled.shape),)):
+                return pooled
+        raise SpikingError(
+            f"The network takes steps of shape {source.input_shape}, which no pooling makes from "
+            f"the OFF and ON counts of a {self.sensor_} sensor. Use recordings of the size that it "
+            "was built for."
+        )
+
+    def build_network(self) -> Layer:
+        network = _with_outputs_in_order(self._checked_source(), self._output_groups())
+        builder = NetworkBuilder(self.encoder_.shape)
+        if len(network.input_shape) == 1:
+            builder.add("pixels", Flatten())
+        for name, part in network.layers.items():
+            builder.add(name, part)
+        return builder.network(network.step_us, network.steps).to_module()
+
+    def make_readout(self) -> Readout:
+        *_, last = self._checked_source().layers.values()
+        readout: Any = super().make_readout()
+        fires = isinstance(last, Population) and last.threshold is not None
+        # Other outputs are logits already, and must not be scaled as firing rates are.
+        return readout if fires else replace(readout, logit_scale=1.0)
+
+    def get_state(self) -> State:
+        """The file holds the whole network, and not only its weights."""
+        arrays, layers = {}, []
+        for index, (name, part) in enumerate(self.network().layers.items()):
+            settings = {}
+            for key, value in vars(part).items():
+                if isinstance(value, np.ndarray):
+                    arrays[f"{index}.{key}"] = value
+                else:
+                    settings[key] = astuple(value) if isinstance(value, Surrogate) else value
+            layers.append({"name": name, "kind": type(part).__name__, "settings": settings})
+        return State(arrays, super().get_state().metadata | {"layers": layers})
+
+    def set_state(self, state: State) -> None:
+        encoder = CountEncoder(self.preprocessing_, **state.metadata["encoder"])
+        builder = NetworkBuilder(encoder.shape)
+        for index, layer in enumerate(state.metadata["layers"]):
+            values = {k: tuple(v) if type(v) is list else v for k, v in layer["settings"].items()}
+            if "surrogate" in values:
+                values["surrogate"] = Surrogate(*values["surrogate"])
+            for name, array in state.arrays.items():
+                if name.startswith(f"{index}."):
+                    values[name.removeprefix(f"{index}.")] = array
+            builder.add(layer["name"], _PARTS[layer["kind"]](**values))
+        self.source = builder.network(encoder.step_us, encoder.steps, encoder)
+        self.classes = tuple(self.classes_.tolist())
+        self.adopt_source()
+        self.peak_drives_ = state.metadata["peak_drives"]
+
+    def _checked_source(self) -> Network:
         if self.source is None:
             raise SpikingError(
                 "The 'network' model needs a network. In Python, give it one that from_snntorch, "
                 "from_norse or from_nir made: spiking.model('network', source=network)."
             )
-        self.sensor_, downsample = _pooling_for(self.source.input_shape, self.sensor_)
-        self.steps = self.source.steps
-        network = _with_outputs_in_order(self.source, self._output_places())
-        if len(network.input_shape) == 1:
-            builder = NetworkBuilder((2, *_pooled(self.sensor_, downsample)))
-            for name, part in [("pixels", Flatten()), *network.layers.items()]:
-                builder.add(name, part)
-            network = builder.network(network.step_us, network.steps)
-        self._start = network
-        return {"step_us": network.step_us, "downsample": downsample, "ceiling": self.ceiling}
+        return checked(self.source)
 
-    def _output_places(self) -> list[int]:
-        """For each of `classes_`, the place of its group among the source's outputs."""
+    def _output_groups(self) -> list[int]:
+        """For each of `classes_`, the index of its group among the source's outputs."""
         labels = [str(label) for label in self.classes_]
         if self.classes is None:
             given = sorted(labels, key=int) if all(map(str.isdecimal, labels)) else labels
@@ -83,88 +161,48 @@ class ImportedNetwork(SpikingClassifier):
             raise SpikingError(f"The network's classes are {given}, but the labels are {labels}.")
         return [given.index(label) for label in labels]
 
-    def _layers(self) -> Layer:
-        return self._start.to_module()
-
-    def _build(self) -> torch.nn.Module:
-        last = next(reversed(self._start.layers.values()))
-        if isinstance(last, Population) and last.threshold is not None:
-            return super()._build()
-        # These outputs are logits already, and must not be scaled as firing rates are.
-        return Voting(self._layers(), len(self.classes_), 1 / self.logit_scale)
-
-    def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        network, arrays, layers = self.network(), {}, []
-        for place, (name, part) in enumerate(network.layers.items()):
-            settings = {}
-            for key, value in vars(part).items():
-                if isinstance(value, np.ndarray):
-                    arrays[f"{place}.{key}"] = value
-                else:
-                    settings[key] = astuple(value) if isinstance(value, Surrogate) else value
-            layers.append({"name": name, "kind": type(part).__name__, "settings": settings})
-        return arrays, {"input": self.adapted_, "steps": self.steps, "layers": layers}
-
-    def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
-        self.adapted_, self.steps = facts["input"], facts["steps"]
-        builder = NetworkBuilder((2, *self._input_size))
-        for place, layer in enumerate(facts["layers"]):
-            values = {k: tuple(v) if type(v) is list else v for k, v in layer["settings"].items()}
-            if "surrogate" in values:
-                values["surrogate"] = Surrogate(*values["surrogate"])
-            values |= {k.split(".")[1]: v for k, v in arrays.items() if k.startswith(f"{place}.")}
-            builder.add(layer["name"], _PARTS[layer["kind"]](**values))
-        self.source = self._start = builder.network(self.adapted_["step_us"], self.steps)
-        self.classes = tuple(self.classes_.tolist())
-        self.network_ = self._build().to(self._device).eval()
-
 
 def as_model(
     network: Network, classes: ArrayLike, size: tuple[int, int] | None = None, **parameters: Any
 ) -> ImportedNetwork:
-    """The network as a model that is ready to predict, with `classes` in the order of its outputs.
+    """A network as a model that is ready to predict, stream, save or deploy.
 
-    `size` is the sensor's `(width, height)`. It is needed for pooled or flat input.
+    Parameters
+    ----------
+    network : Network
+    classes : array-like
+        The labels, in the order of the network's outputs.
+    size : (width, height), optional
+        The sensor's size. It is needed for pooled or flat input, unless the network has an encoder.
+    **parameters
+        Further parameters of the "network" model, such as `ceiling`.
+
+    Examples
+    --------
+    >>> as_model(from_nir("snn.nir"), classes=list("0123456789")).predict([events])
     """
     shape, labels = checked(network).input_shape, np.ravel(classes).tolist()
-    if size is None and len(shape) == 1:
+    if size is None and len(shape) == 1 and network.encoder is None:
         raise SpikingError("This network takes flat input, so give size=(width, height).")
-    width, height = size or (shape[2], shape[1])
-    imported: Any = model("network", source=network, classes=tuple(labels), epochs=0, **parameters)
-    return imported.fit([Events([], [], [], [], width, height)] * len(labels), labels)
+    ready: Any = model("network", source=network, classes=tuple(labels), epochs=0, **parameters)
+    unfiltered = Preprocessing(Sensor(*(size or shape[:0:-1] or (1, 1))))
+    ready.preprocessing_ = ready.for_source(unfiltered.updated(**ready.filter_settings()))
+    ready.classes_, ready.clip_stats_ = np.unique(labels), ClipStats()
+    ready.history_ = ready.adopt_source()
+    return ready
 
 
-def _pooled(sensor: Sensor, downsample: int) -> tuple[int, int]:
-    return math.ceil(sensor.height / downsample), math.ceil(sensor.width / downsample)
-
-
-def _pooling_for(input_shape: tuple[int, ...], sensor: Sensor) -> tuple[Sensor, int]:
-    """The sensor, and the side of the blocks of its pixels that make steps of `input_shape`."""
-    if len(input_shape) == 3 and not sensor.declared:
-        sensor = Sensor(
-            max(sensor.width, input_shape[2]), max(sensor.height, input_shape[1]), False
-        )
-    for downsample in range(1, max(sensor[:2]) + 1):
-        shape = 2, *_pooled(sensor, downsample)
-        if input_shape in (shape, (math.prod(shape),)):
-            return sensor, downsample
-    raise SpikingError(
-        f"The network takes steps of shape {input_shape}, which no pooling makes from the OFF and "
-        f"ON counts of a {sensor} sensor. Use recordings of the size that it was built for."
-    )
-
-
-def _with_outputs_in_order(network: Network, places: list[int]) -> Network:
-    """The network with its groups of outputs taken from `places`."""
+def _with_outputs_in_order(network: Network, groups: list[int]) -> Network:
+    """The network with its groups of outputs in the order `groups`."""
     *_, shape = network.shapes().values()
-    if len(shape) != 1 or shape[0] % len(places):
+    if len(shape) != 1 or shape[0] % len(groups):
         raise SpikingError(
-            f"The network gives steps of shape {shape}, but {len(places)} classes need a flat "
+            f"The network gives steps of shape {shape}, but {len(groups)} classes need a flat "
             "output with the same number of values for each."
         )
-    if places == sorted(places):
+    if groups == sorted(groups):
         return network
-    order = np.arange(shape[0]).reshape(len(places), -1)[places].ravel()
+    order = np.arange(shape[0]).reshape(len(groups), -1)[groups].ravel()
     layers = dict(network.layers)
     for name, part in reversed(network.layers.items()):
         if not isinstance(part, Dense | Population):

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy.linalg import block_diag
 
+from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError, import_optional
 from spiking.interop.converting import Converter, for_gains, leak_of, over_pixels, refusal
 from spiking.nn.network import (
@@ -21,6 +23,7 @@ from spiking.nn.network import (
     Population,
 )
 from spiking.utils.files import PathLike, replacing
+from spiking.utils.hashing import to_json
 
 # snnTorch's importer knows no other time step, and it is SpikingJelly's default.
 USUAL_DT = 1e-4
@@ -38,8 +41,10 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     }
     first, last = (_unused(name, nodes) for name in ("input", "output"))
     nodes = {first: nir.Input(np.array(shapes[0])), **nodes, last: nir.Output(np.array(shapes[-1]))}
-    timing = {"dt": dt, "step_us": network.step_us, "steps": network.steps}
-    return nir.NIRGraph(nodes, list(pairwise(nodes)), timing)
+    metadata: dict[str, Any] = {"dt": dt, "step_us": network.step_us, "steps": network.steps}
+    if network.encoder is not None:
+        metadata["encoder"] = msgspec.json.encode(network.encoder, enc_hook=to_json).decode()
+    return nir.NIRGraph(nodes, list(pairwise(nodes)), metadata)
 
 
 def write_nir(path: PathLike, network: Network, dt: float = USUAL_DT) -> None:
@@ -76,9 +81,17 @@ def from_nir(
     converter = Converter(shape[has_batch:])
     for name, node in chain:
         _add_node(converter, name, node, timing["dt"])
-    return converter.network(
-        np.asarray(timing["step_us"]).item(), np.asarray(timing["steps"]).item()
-    )
+    step_us, steps = (np.asarray(timing[key]).item() for key in ("step_us", "steps"))
+    return converter.network(step_us, steps, _encoder(graph.metadata, title))
+
+
+def _encoder(metadata: dict[str, Any], title: str) -> CountEncoder | None:
+    if "encoder" not in metadata:
+        return None
+    try:
+        return msgspec.json.decode(metadata["encoder"], type=CountEncoder)
+    except (msgspec.DecodeError, TypeError) as error:
+        raise SpikingError(f"{title} has an encoder that cannot be read: {error}.") from error
 
 
 def _check_dt(dt: float) -> None:

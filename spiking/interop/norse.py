@@ -8,7 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from spiking.errors import import_optional
-from spiking.interop.converting import Converter, for_gains, leak_of, refusal, tensor_over_pixels
+from spiking.interop.converting import (
+    Converter,
+    for_gains,
+    leak_of,
+    refusal,
+    tensor_over_pixels,
+    with_encoder,
+)
 from spiking.nn.network import Dense, Network, Population, as_array, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
 
@@ -41,7 +48,7 @@ def from_norse(
             _add_neurons(converter, name, layer)
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps)
+    return converter.network(step_us, steps, getattr(module, "count_encoder", None))
 
 
 def to_norse(network: Network) -> nn.Module:
@@ -55,7 +62,7 @@ def to_norse(network: Network) -> nn.Module:
     for part, shape in zip(network.layers.values(), network.shapes().values(), strict=True):
         is_neurons = isinstance(part, Population)
         layers += _cells(norse, part, shape, dt) if is_neurons else [build_layer(part, nn)]
-    return norse.SequentialState(*layers)
+    return with_encoder(norse.SequentialState(*layers), network)
 
 
 def _add_neurons(converter: Converter, name: str, layer: Any) -> None:

@@ -11,7 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from spiking.errors import import_optional
-from spiking.interop.converting import VANISHING, Converter, checked, refusal, tensor_over_pixels
+from spiking.interop.converting import (
+    VANISHING,
+    Converter,
+    checked,
+    refusal,
+    tensor_over_pixels,
+    with_encoder,
+)
 from spiking.nn.network import Network, Population, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
 
@@ -44,15 +51,15 @@ def from_snntorch(
     """
     snntorch = import_optional("snntorch", "snntorch")
     converter, layers = Converter(input_shape), list(leaves(module))
-    for place, (name, layer) in enumerate(layers, 1):
+    for number, (name, layer) in enumerate(layers, 1):
         if type(layer).forward in (snntorch.Leaky.forward, snntorch.Synaptic.forward):
-            if layer.init_hidden and any(layer is earlier for _, earlier in layers[: place - 1]):
+            if layer.init_hidden and any(layer is earlier for _, earlier in layers[: number - 1]):
                 cause = "it is used twice, and so shares one voltage. Give each place its own"
                 raise refusal(name, cause)
-            _add_neurons(converter, name, layer, is_last=place == len(layers))
+            _add_neurons(converter, name, layer, is_last=number == len(layers))
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps)
+    return converter.network(step_us, steps, getattr(module, "count_encoder", None))
 
 
 def to_snntorch(network: Network) -> nn.Sequential:
@@ -67,7 +74,7 @@ def to_snntorch(network: Network) -> nn.Sequential:
         else (name, build_layer(part, nn))
         for name, part in network.layers.items()
     )
-    return nn.Sequential(layers)
+    return with_encoder(nn.Sequential(layers), network)
 
 
 def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from spiking.errors import SpikingError
+from spiking.events import Clip
 from spiking.interop import foreign
 from spiking.interop.norse import from_norse
 from spiking.interop.snntorch import from_snntorch
-from spiking.models.clips import SizedClip
-from spiking.models.counts import CountClassifier
-from spiking.models.parameters import Positive
-from spiking.models.spiking_classifier import SpikingClassifier
-from spiking.models.torch_classifier import short_name
+from spiking.models.base import Spikes
+from spiking.models.file import State
+from spiking.models.parameters import Count, Positive, Steps
+from spiking.models.readouts import SoftmaxReadout, SpikeReadout
+from spiking.models.torch_classifier import TorchClassifier, layer_name
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
 
@@ -30,7 +31,7 @@ _AXES = {
 }
 
 
-class Driver(nn.Module):
+class ModuleAdapter(nn.Module):
     """From a batch to logits: the mean over time of each class's outputs from `layers`, scaled."""
 
     logit_scale: Tensor
@@ -44,23 +45,23 @@ class Driver(nn.Module):
         later_parameters = list(inspect.signature(module.forward).parameters)[1:]
         self._takes_state = any("state" in name for name in later_parameters[:1])
         ends_in_readout = isinstance(module, nn.Sequential) and foreign.voltage_readout(module)
-        self._output_place = -1 if ends_in_readout else 0
-        self._rest = foreign.Rest(self.layers)
+        self._output_index = -1 if ends_in_readout else 0
+        self._reset = foreign.StateReset(self.layers)
 
-    def try_on(self, batch: Tensor) -> Tensor:
+    def dry_run(self, batch: Tensor) -> Tensor:
         """Run once, which makes any lazy layers and shows where the module keeps its state."""
         with torch.no_grad():
             outputs = self.eval()._outputs(batch)
-        self._rest.find_state()
-        self._rest.restore(batch.device)
+        self._reset.find_state()
+        self._reset.restore(batch.device)
         return outputs
 
     def forward(self, batch: Tensor) -> Tensor:
-        self._rest.restore(batch.device)
+        self._reset.restore(batch.device)
         try:
             outputs = self._outputs(batch)
         finally:
-            self._rest.restore(batch.device)
+            self._reset.restore(batch.device)
         return self.logit_scale * outputs.float().unflatten(2, (self.classes, -1)).mean((1, 3))
 
     def _outputs(self, batch: Tensor) -> Tensor:
@@ -81,25 +82,40 @@ class Driver(nn.Module):
         return output[:, None] if output.ndim == 2 else output.movedim(time_axis, 1)
 
     def _first(self, result: Any) -> Tensor:
-        output: Tensor = result[self._output_place] if isinstance(result, tuple) else result
+        output: Tensor = result[self._output_index] if isinstance(result, tuple) else result
         return output
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class WrappedModule(CountClassifier):
-    """A copy of `module`, trained from its present weights on OFF and ON counts.
+class WrappedModule(TorchClassifier):
+    """A copy of any torch module, trained from its present weights on OFF and ON counts.
 
-    `layout` is how it takes them: one "step" a call, all steps "time_first" or "batch_first", or
-    steps "stacked" as channels. By default its layers tell. Its outputs fall into equal groups, one
-    for each class in sorted order. Their mean over time, times `logit_scale`, is the class's logit.
-    The scale is by default `SpikingClassifier`'s if the outputs are spikes, and else 1.
+    The module's outputs fall into equal groups, one for each class in sorted order. It also takes
+    the parameters of `TorchClassifier`.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+    layout : {"step", "time_first", "batch_first", "stacked"}, optional
+        How the module takes its input: one step a call, all steps at once, or steps as channels.
+        By default it is inferred from the module's layers.
+    logit_scale : float, optional
+        A class's logit is its mean output times this: by default 10 for spikes, and else 1.
+    steps, step_us, side
+        As for `spiking.models.snn.SNN`.
+
+    Examples
+    --------
+    >>> spiking.model("torch", module=module, epochs=10).fit(data.recordings, data.labels)
     """
 
     module: nn.Module | None = None
     layout: foreign.Layout | None = None
     logit_scale: Positive | None = None
+    steps: Steps = 8
+    step_us: Count | None = None
+    side: Count = 48
 
-    _uses_graphs = False
+    uses_cuda_graphs = False
 
     @property
     def is_spiking(self) -> bool:  # type: ignore[override]
@@ -115,34 +131,36 @@ class WrappedModule(CountClassifier):
 
     def network(self) -> Network:
         """The trained module as plain data, if it is a chain of layers that can be converted."""
-        names = set().union(*map(foreign.lineage, self.module_.modules()))
+        names = set().union(*map(foreign.class_names, self.module_.modules()))
         converters = {"snntorch": from_snntorch, "norse": from_norse}
         package = min({name.split(".")[0] for name in names} & converters.keys(), default="")
         convert = converters.get(package, Network.from_module)
-        return convert(self.module_, (2, *self._input_size), self.adapted_["step_us"], self.steps)
+        encoder = self.encoder_
+        layers = convert(self.module_, encoder.shape, encoder.step_us, encoder.steps)
+        return replace(layers, encoder=encoder)
 
     def __sklearn_clone__(self) -> Self:
         """Clones can share `module`, since `fit` never changes it."""
         return type(self)(**self.get_params(deep=False))
 
-    def _build(self) -> nn.Module:
+    def build_network(self) -> nn.Module:
         if self.module is None:
             raise SpikingError(
                 "The 'torch' model needs its torch module, which a file never holds. In Python, "
                 "use spiking.model('torch', module=...) or spiking.load(path, module=...)."
             )
-        layout, classes = self.layout or foreign.usual_layout(self.module), len(self.classes_)
-        driver = Driver(self.module, layout, classes).to(self._device)
+        layout, classes = self.layout or foreign.default_layout(self.module), len(self.classes_)
+        adapter = ModuleAdapter(self.module, layout, classes).to(self.torch_device)
         # A batch size that no other axis has shows a module that takes the axes in another order.
-        samples = min({3, 5, 7} - {self.steps, classes})
-        trial = torch.randint(0, 2, (samples, *self._input_size, self.steps, 2)).float()
-        height, width = self._input_size
+        (_, height, width), steps = self.encoder_.shape, self.encoder_.steps
+        samples = min({3, 5, 7} - {steps, classes})
+        trial = torch.randint(0, 2, (samples, height, width, steps, 2)).float()
         given = (
-            f"With layout={layout!r} it gets {_AXES[layout]}: {self.steps} steps of 2 channels, "
+            f"With layout={layout!r} it gets {_AXES[layout]}: {steps} steps of 2 channels, "
             f"{height} high and {width} wide. Change the module, or set layout, steps or side."
         )
         try:
-            outputs = driver.try_on(trial.to(self._device))
+            outputs = adapter.dry_run(trial.to(self.torch_device))
         except Exception as error:
             raise SpikingError(f"The module failed on a trial batch: {error}. {given}") from error
         if outputs.ndim != 3 or len(outputs) != samples or outputs.shape[2] % classes:
@@ -150,38 +168,38 @@ class WrappedModule(CountClassifier):
                 f"The module must give {classes} outputs, or a multiple, for each sample. For "
                 f"{samples} samples over time it gave {tuple(outputs.shape)}. {given}"
             )
-        if not any(parameter.requires_grad for parameter in driver.parameters()):
+        if not any(parameter.requires_grad for parameter in adapter.parameters()):
             raise SpikingError("The module has no parameter to train.")
         are_spikes = self.is_spiking and ((outputs == 0) | (outputs == 1)).all()
-        usual_scale = SpikingClassifier.logit_scale if are_spikes else 1
-        driver.logit_scale.fill_(self.logit_scale or usual_scale)
-        return driver
+        usual_scale = SpikeReadout.logit_scale if are_spikes else 1
+        adapter.logit_scale.fill_(self.logit_scale or usual_scale)
+        return adapter
 
-    def _scores(self, batch: Tensor) -> Tensor:
-        """A network whose outputs all stay at zero has no answer."""
-        logits = self.network_(batch)
-        return logits.softmax(1) * logits.any(1, keepdim=True)
+    def make_readout(self) -> SoftmaxReadout:
+        return SoftmaxReadout(abstains=True)
 
-    def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        window_us = self.steps * self.adapted_["step_us"]
+    def record_spikes(self, clip: Clip) -> Spikes:
+        window_us = (window_steps := self.encoder_.steps) * self.encoder_.step_us
         calls: dict[str, list[Tensor]] = defaultdict(list)
         found: dict[str, list[np.ndarray]] = defaultdict(list)
-        for window, sample in enumerate(self._windows(clip).samples):
+        for window, sample in enumerate(self.encode(clip).samples):
             with watching_spikes(self.network_, lambda name, out: calls[name].append(out)):
-                torch.inference_mode()(self.network_)(self._as_batch(sample[None]))
+                torch.inference_mode()(self.network_)(self.as_batch(sample[None]))
             # With one sample, every layout is in order of time.
             for name, outputs in calls.items():
                 is_whole = len(outputs) == 1 and self.network_.layout not in ("step", "stacked")
-                by_step = torch.stack(outputs).reshape(self.steps if is_whole else len(outputs), -1)
+                by_step = torch.stack(outputs).reshape(
+                    window_steps if is_whole else len(outputs), -1
+                )
                 steps, neurons = by_step.nonzero().cpu().numpy().T
                 times_us = window * window_us + steps * window_us // len(by_step)
-                found[short_name(name)].append(np.stack([times_us, neurons]))
+                found[layer_name(name)].append(np.stack([times_us, neurons]))
             calls.clear()
         return {name: tuple(np.concatenate(parts, 1)) for name, parts in found.items()}
 
-    def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         try:
-            super()._restore(arrays, facts)
+            super().set_state(state)
         except RuntimeError as error:
             raise SpikingError(
                 f"This module is not built like the one that was saved. {error}"

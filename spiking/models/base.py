@@ -1,39 +1,45 @@
 """What every model has in common: a scikit-learn classifier over clips."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from spiking.analysis.motion import ClipStats
+from spiking.analysis.profile import DataProfile
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.io import as_clip
-from spiking.models.clips import FilteredClip, RetimedClip, SizedClip
-from spiking.models.file import Stored, write_model
-from spiking.models.filtering import TakesFilters
-from spiking.models.parameters import check_parameters
-from spiking.models.streams import Follower, SlidingWindow, Stream
-from spiking.models.streams.follower import step_for
-from spiking.models.streams.habits import Habits
-from spiking.transforms import Filters
+from spiking.models.file import SavedModel, State, write_model
+from spiking.models.parameters import Count, check_parameters
+from spiking.streaming import SlidingWindow, Stream, StreamState
+from spiking.streaming.state import step_for
+from spiking.transforms import find_hot_pixels
 from spiking.transforms.mapping import Fit
+from spiking.transforms.preprocessing import FILTER_DEFAULTS, Preprocessing
 from spiking.utils.files import PathLike
 
-# The arrays that the base class adds to a model's own in its file.
-_HABITS, _HOT_PIXELS = "input:habits", "input:hot_pixels"
+History = list[dict[str, float]]
+Spikes = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Costs:
     """A model's size and its mean work per clip. None stands for what it cannot count.
 
-    Operations are effective ones: products whose input and weight are both non-zero.
-    `spike_sparsity` is the share of neuron steps without a spike.
+    Attributes
+    ----------
+    parameters : int
+    accumulates, multiply_accumulates : float or None
+        Effective operations: products whose input and weight are both non-zero.
+    spike_sparsity : float or None
+        The fraction of neuron steps without a spike.
+    firing_rates : dict of str to float
+        Spikes per neuron and step, by layer.
     """
 
     parameters: int
@@ -43,35 +49,78 @@ class Costs:
     firing_rates: dict[str, float] = field(default_factory=dict)
 
 
-class Labelled(NamedTuple):
-    """Clips with the index of each one's class and, where clips share a source, its group."""
+class LabelledClips(NamedTuple):
+    """Preprocessed clips, as `Classifier.learn` gets them.
+
+    Attributes
+    ----------
+    clips : sequence of clips
+    targets : ndarray of shape (clip,)
+        Indices into `classes_`.
+    groups : ndarray of shape (clip,) or None
+        Clips of one group share a subject or a recording, and belong on one side of any split.
+    profile : DataProfile
+        Statistics of the clips.
+    """
 
     clips: Sequence[Clip]
     targets: np.ndarray
-    groups: np.ndarray | None = None
+    groups: np.ndarray | None
+    profile: DataProfile
 
 
-class Classifier(ClassifierMixin, TakesFilters, ABC):
-    """A model that takes a sequence of Recordings or Events.
+@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass(kw_only=True, eq=False, repr=False)
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier over a sequence of Recordings or Events.
 
-    A subclass stores its annotated, JSON-like `__init__` parameters unchanged, one of them `seed`
-    if it draws random numbers, and implements the abstract methods. After `fit`, `classes_` holds
-    the class names, `sensor_` the size, and `history_` a row per epoch, if there are epochs, with
-    `epoch`, `loss`, `accuracy` and, given validation clips, `validation_accuracy`.
+    A subclass lists its parameters as annotated attributes, and implements `learn` and `evidence`.
+    It becomes a dataclass with keyword-only fields, whose annotations are checked.
 
-    Every model also has the parameters of `TakesFilters`. A subclass sees only filtered clips, and
-    `sensor_` is their size. `input_sensor_` is the size before the filters.
+    Parameters
+    ----------
+    hot_pixels : bool or list of (x, y)
+        The pixels to drop. True finds them in the training clips.
+    crop : (x, y, width, height), optional
+        The part of the sensor to keep.
+    refractory_us : int, optional
+        Drop an event if its pixel fired less than this long before.
+    background_us : int, optional
+        Keep an event only if one of its 8 neighbours fired less than this long before.
+    binning : int
+        Squares of this many pixels a side become one pixel.
+    remove_refresh : bool
+        Give each clip's events new times, without a screen's refresh rhythm.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    sensor_, input_sensor_ : Sensor
+        The size after the filters, and before them.
+    history_ : list of dict
+        A row per epoch, with `epoch`, `loss`, `accuracy` and perhaps `validation_accuracy`.
+
+    Examples
+    --------
+    >>> model = spiking.model("snn").fit(data.recordings, data.labels)
+    >>> model.predict([events])
     """
 
-    is_spiking: ClassVar[bool] = False
-    # How a model was trained whose file is older than a parameter, where that is not the default.
-    _before_parameters: ClassVar[dict[str, Any]] = {}
+    hot_pixels: bool | Sequence[Sequence[int]] | None = False
+    crop: Sequence[int] | None = None
+    refractory_us: Count | None = None
+    background_us: Count | None = None
+    binning: Count = 1
+    remove_refresh: bool = False
 
-    classes_: np.ndarray
-    sensor_: Sensor
-    history_: list[dict[str, float]]
-    filters_: Filters | None = None
-    habits_ = Habits()
+    is_spiking: ClassVar[bool] = False
+    # False for a model that needs a recording's images, and so cannot run on events alone.
+    takes_events: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
 
     def fit(
         self,
@@ -82,25 +131,41 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
     ) -> Self:
         """Train from scratch.
 
-        Clips of one of the `groups` stay together if the model sets some aside. `validation` is
-        `(clips, labels)` that it may watch and select on; never pass test data.
+        Parameters
+        ----------
+        clips : iterable of Recording or Events
+        labels : array-like of shape (clip,)
+            Text or numbers.
+        groups : array-like of shape (clip,), optional
+            Clips of one group stay together if the model holds some out.
+        validation : (clips, labels), optional
+            Clips whose accuracy is logged after each epoch. Never pass test data.
+
+        Returns
+        -------
+        self
         """
         check_parameters(self)
         clips, labels = _with_labels(clips, labels)
-        if groups is not None:
-            groups = _paired(clips, groups)[1]
+        groups = None if groups is None else _paired(clips, groups)[1]
         classes, targets = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise SpikingError(f"Training needs two classes or more, not {classes.tolist()}.")
-        self._fitted = False
-        self.classes_, self.history_ = classes, []
-        self._take_input(common_sensor(clips), self._filters_for(clips))
-        watched = None if validation is None else self._labelled(*validation)
-        unfiltered = [SizedClip(clip, self.input_sensor_) for clip in clips]
-        self.habits_ = Habits.of(unfiltered, targets, self.filters_ or Filters())
-        self._fit(Labelled(self._sized(clips), targets, groups), watched)
-        self._fitted = True
+        for name in self._fitted_attributes():
+            delattr(self, name)
+        self.classes_: np.ndarray = classes
+        self.preprocessing_: Preprocessing = self.make_preprocessing(clips)
+        training = self._labelled(clips, targets, groups)
+        held_out = None if validation is None else self._validation_set(*validation)
+        self.clip_stats_: ClipStats = training.profile.clip_stats
+        if not self.clip_stats_.median_us and self.takes_events:
+            training.profile.check_has_events()
+        self.history_: History = self.learn(training, held_out) or []
         return self
+
+    def predict(self, clips: Iterable[Clip]) -> np.ndarray:
+        """A label for each clip, or `no_label_` where the model has no answer."""
+        return self.labels_from(self._evidence_for(clips))
 
     def predict_proba(self, clips: Iterable[Clip]) -> np.ndarray:
         """`(clip, class)` probabilities. They are all equal where the model has no answer."""
@@ -108,153 +173,189 @@ class Classifier(ClassifierMixin, TakesFilters, ABC):
         evidence[~evidence.any(axis=1)] = 1
         return evidence / evidence.sum(axis=1, keepdims=True)
 
-    def predict(self, clips: Iterable[Clip]) -> np.ndarray:
-        """A label per clip: `no_label_` where the model has no answer, as when nothing fires."""
-        return self._labels_from(self._evidence_for(clips))
-
     def classify(self, clips: Iterable[Clip]) -> tuple[np.ndarray, np.ndarray]:
         """Each clip's label and its probability, in one pass. No label has probability 0."""
         evidence = self._evidence_for(clips)
         totals = evidence.sum(axis=1)
-        return self._labels_from(evidence), evidence.max(axis=1) / np.where(totals, totals, 1)
+        return self.labels_from(evidence), evidence.max(axis=1) / np.where(totals, totals, 1)
 
     def stream(self, *, fit: Fit | None = None, spikes: bool = False) -> Stream:
-        """A stream at rest: `push` it packets of events, and it gives timed predictions.
+        """Start a stream: `push` it packets of events, and it returns timed predictions.
 
-        `fit` says how to map a sensor of another size, which is otherwise refused: "scale",
-        "stretch" or "crop". With `spikes`, predictions say which neurons fired.
+        Parameters
+        ----------
+        fit : {"scale", "stretch", "crop"}, optional
+            How to map a sensor of another size, which is otherwise refused.
+        spikes : bool
+            Whether predictions say which neurons fired.
         """
         check_is_fitted(self)
-        if not getattr(self, "takes_events", True):
+        if not self.takes_events:
             raise SpikingError(
-                f"This {type(self).__name__} model needs pictures, and a stream has only events. "
+                f"This {type(self).__name__} model needs images, and a stream has only events. "
                 "Train one on events alone."
             )
-        follower = self._follower()
-        if self.remove_refresh:  # which needs a whole window, so that no state can be carried
-            follower = SlidingWindow(self._judge_filtered, follower.step_us, follower.reach)
-        return Stream(self, follower, self._judge_filtered, fit, spikes)
+        state, classify = self.stream_state(), self._classify_filtered
+        if self.preprocessing_.remove_refresh:  # this needs a whole window at once
+            state = SlidingWindow(classify, state.step_us, state.window_steps)
+        classes = self.classes_.tolist()
+        return Stream(state, classify, classes, self.preprocessing_, self.clip_stats_, fit, spikes)
+
+    def costs(self, clips: Iterable[Clip]) -> Costs:
+        """The model's size, and its mean work per clip on `clips`."""
+        if not (prepared := self.preprocess(clips)):
+            raise SpikingError("Costs are means over clips, so give at least one.")
+        return self.count_costs(prepared)
+
+    def spikes(self, clip: Clip) -> Spikes:
+        """Each spiking layer's spikes on `clip`: microseconds since its start, and neurons."""
+        return self.record_spikes(self.preprocess([clip])[0])
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file, from which `spiking.load` restores the whole model."""
+        write_model(path, self.to_saved())
+
+    @property
+    def sensor_(self) -> Sensor:
+        return self.preprocessing_.sensor
 
     @property
     def input_sensor_(self) -> Sensor:
-        return self._unfiltered_sensor if self.filters_ else self.sensor_
+        return self.preprocessing_.input_sensor
 
     @property
     def no_label_(self) -> Any:
         """What stands for no answer: an empty string, or a negative number for numeric classes."""
         return "" if self.classes_.dtype.kind == "U" else min(int(self.classes_.min()), 0) - 1
 
-    def costs(self, clips: Iterable[Clip]) -> Costs:
-        """The model's size, and its mean work on `clips`."""
-        if not (ready := self._ready(clips)):
-            raise SpikingError("Costs are means over clips, so give at least one.")
-        return self._costs(ready)
+    # What a subclass implements. The clips that these methods get have been preprocessed.
 
-    def spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Each spiking layer's spikes on `clip`: microseconds since its start, and neurons."""
-        return self._spikes(self._ready([clip])[0])
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History | None:
+        """Set the fitted attributes, whose names end in `_`. It may return a row per epoch."""
+        raise NotImplementedError(f"{type(self).__name__} has to implement learn.")
+
+    def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
+        """`(clip, class)` weights, none negative. A row of zeros means no answer."""
+        raise NotImplementedError(f"{type(self).__name__} has to implement evidence.")
+
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
+        """The result of `costs`. By default it is only the size of the stored arrays."""
+        return Costs(sum(array.size for array in self.get_state().arrays.values()))
+
+    def record_spikes(self, clip: Clip) -> Spikes:
+        """The result of `spikes`."""
+        return {}
 
     def notes(self) -> list[str]:
         """What a reader of the fitted model's scores should know, for the report."""
         return []
 
-    def save(self, path: PathLike) -> None:
-        """Write one safetensors file, from which `spiking.load` restores the whole model."""
+    def stream_state(self) -> StreamState:
+        """A state at rest, with which to step along a stream. By default, a sliding window."""
+        return SlidingWindow(self._classify_filtered, step_for(self.clip_stats_.median_us))
+
+    def get_state(self) -> State:
+        """All that `learn` set, as arrays and JSON values. By default, the fitted attributes."""
+        names = [name for name in self._fitted_attributes() if name not in _SET_BY_FIT]
+        values = {name.removesuffix("_"): getattr(self, name) for name in names}
+        arrays = {
+            name: values.pop(name) for name in list(values) if type(values[name]) is np.ndarray
+        }
+        return State(arrays, values)
+
+    def set_state(self, state: State) -> None:
+        """The inverse of `get_state`."""
+        for name, value in (state.arrays | state.metadata).items():
+            setattr(self, f"{name}_", value)
+
+    def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
+        """The sensor and the filters for these unfiltered training clips."""
+        unfiltered, settings = Preprocessing(common_sensor(clips)), self.filter_settings()
+        if self.hot_pixels is True:
+            sample = DataProfile(clips, np.zeros(len(clips), int), unfiltered).sample()
+            settings["hot_pixels"] = find_hot_pixels(sample)
+        return unfiltered.updated(**settings)
+
+    # Building blocks for subclasses and for models that contain other models.
+
+    def filter_settings(self) -> dict[str, Any]:
+        """The filter parameters that are set to something other than their defaults."""
+        return _filter_settings({name: getattr(self, name) for name in FILTER_DEFAULTS})
+
+    def preprocess(self, clips: Iterable[Clip]) -> list[Clip]:
+        """The clips as the fitted model sees them: on its sensor and through its filters."""
         check_is_fitted(self)
-        arrays, facts = self._state()
-        arrays = arrays | {_HABITS: np.array(self.habits_)}
-        if self.filters_ and self.hot_pixels is True:
-            arrays[_HOT_PIXELS] = np.array(self.filters_.hot_pixels, np.int32)
-        stored = Stored(
-            model_class=f"{type(self).__module__}:{type(self).__qualname__}",
-            parameters=self.get_params(deep=False),
-            classes=self.classes_.tolist(),
-            sensor=self.input_sensor_,
-            history=self.history_,
-            facts=facts,
-            arrays=arrays,
-        )
-        write_model(path, stored)
+        return [self.preprocessing_(clip) for clip in _clip_list(clips)]
 
-    @classmethod
-    def restore(cls, stored: Stored, **supplied: Any) -> Self:
-        """The fitted model that a file holds."""
-        restored = cls(**cls._before_parameters | stored.parameters | supplied)
-        restored.classes_ = np.array(stored.classes)
-        arrays = dict(stored.arrays)
-        filters = restored._filters_with(arrays.pop(_HOT_PIXELS, ()))
-        restored._take_input(Sensor(*stored.sensor), filters)
-        restored.habits_ = Habits(*map(int, arrays.pop(_HABITS, ())))
-        restored.history_ = stored.history
-        restored._restore(arrays, stored.facts)
-        restored._fitted = True
-        return restored
-
-    @abstractmethod
-    def _fit(self, training: Labelled, validation: Labelled | None) -> None:
-        """Learn from clips that all have `sensor_`, fixing whatever adapts to the data."""
-
-    @abstractmethod
-    def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
-        """`(clip, class)` weights, none negative. A row of zeros is no answer."""
-
-    @abstractmethod
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs: ...
-
-    @abstractmethod
-    def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        """All that `_fit` learned, as plain arrays and JSON values."""
-
-    @abstractmethod
-    def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
-        """The inverse of `_state`."""
-
-    def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        return {}
-
-    def _follower(self) -> Follower:
-        """A model that can carry its state along a stream overrides this."""
-        return SlidingWindow(self._judge_filtered, step_for(self.habits_.clip_us))
-
-    def _judge_filtered(self, events: Events) -> np.ndarray:
-        return self._evidence(self._retimed([SizedClip(events, self.sensor_)]))[0]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return getattr(self, "_fitted", False)
-
-    def _take_input(self, sensor: Sensor, filters: Filters | None) -> None:
-        self._unfiltered_sensor, self.filters_ = sensor, filters
-        self.sensor_ = filters.sensor_after(sensor) if filters else sensor
-
-    def _sized(self, clips: Iterable[Clip]) -> list[SizedClip]:
-        sized = [SizedClip(clip, self.input_sensor_) for clip in _clip_list(clips)]
-        if self.filters_:
-            sized = [FilteredClip(clip, self.sensor_, self.filters_) for clip in sized]
-        return self._retimed(sized)
-
-    def _retimed(self, clips: list[SizedClip]) -> list[SizedClip]:
-        return [RetimedClip(clip, self.sensor_) for clip in clips] if self.remove_refresh else clips
-
-    def _ready(self, clips: Iterable[Clip]) -> list[SizedClip]:
-        check_is_fitted(self)
-        return self._sized(clips)
-
-    def _labelled(self, clips: Iterable[Clip], labels: ArrayLike) -> Labelled:
-        clips, labels = _with_labels(clips, labels)
-        if unseen := np.setdiff1d(labels, self.classes_).tolist():
-            raise SpikingError(f"The validation classes {unseen} have no training clips.")
-        return Labelled(self._sized(clips), self.classes_.searchsorted(labels))
-
-    def _evidence_for(self, clips: Iterable[Clip]) -> np.ndarray:
-        ready = self._ready(clips)
-        return np.array(
-            self._evidence(ready) if ready else np.zeros((0, len(self.classes_))), float
-        )
-
-    def _labels_from(self, evidence: np.ndarray) -> np.ndarray:
+    def labels_from(self, evidence: np.ndarray) -> np.ndarray:
+        """The label for each row of `(clip, class)` evidence. The first of tied classes wins."""
         labels = self.classes_[evidence.argmax(axis=-1)]
         answered = evidence.any(axis=-1)
         return labels if answered.all() else np.where(answered, labels, np.array(self.no_label_))
+
+    def to_saved(self) -> SavedModel:
+        """The fitted model as the plain data that its file holds."""
+        check_is_fitted(self)
+        return SavedModel(
+            model_class=f"{type(self).__module__}:{type(self).__qualname__}",
+            parameters=self.get_params(deep=False),
+            classes=self.classes_.tolist(),
+            preprocessing=self.preprocessing_,
+            clip_stats=self.clip_stats_,
+            history=self.history_,
+            state=self.get_state(),
+        )
+
+    @classmethod
+    def from_saved(cls, saved: SavedModel, **overrides: Any) -> Self:
+        """The inverse of `to_saved`, with some parameters replaced."""
+        model = cls(**saved.parameters | overrides)
+        check_parameters(model)
+        filters = {name: FILTER_DEFAULTS[name] for name in overrides if name in FILTER_DEFAULTS}
+        model.preprocessing_ = saved.preprocessing.updated(**filters | _filter_settings(overrides))
+        model.classes_, model.clip_stats_ = np.array(saved.classes), saved.clip_stats
+        model.set_state(saved.state)
+        model.history_ = saved.history
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "history_")
+
+    def _fitted_attributes(self) -> list[str]:
+        return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+
+    def _labelled(self, clips: list[Clip], targets: np.ndarray, groups: Any) -> LabelledClips:
+        profile = DataProfile(clips, targets, self.preprocessing_)
+        return LabelledClips(list(map(self.preprocessing_, clips)), targets, groups, profile)
+
+    def _validation_set(self, clips: Iterable[Clip], labels: ArrayLike) -> LabelledClips:
+        clips, labels = _with_labels(clips, labels)
+        if unseen := np.setdiff1d(labels, self.classes_).tolist():
+            raise SpikingError(f"The validation classes {unseen} have no training clips.")
+        return self._labelled(clips, self.classes_.searchsorted(labels), None)
+
+    def _classify_filtered(self, events: Events) -> np.ndarray:
+        retiming = Preprocessing(self.sensor_, remove_refresh=self.preprocessing_.remove_refresh)
+        return self.evidence([retiming(events)])[0]
+
+    def _evidence_for(self, clips: Iterable[Clip]) -> np.ndarray:
+        prepared = self.preprocess(clips)
+        empty = np.zeros((0, len(self.classes_)))
+        return np.array(self.evidence(prepared), float) if prepared else empty
+
+
+_SET_BY_FIT = "classes_", "preprocessing_", "clip_stats_", "history_"
+
+
+def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:
+    """`hot_pixels` counts only if it lists the pixels."""
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name in FILTER_DEFAULTS
+        and not (name == "hot_pixels" and np.ndim(value) == 0)
+        and not np.array_equal(value, FILTER_DEFAULTS[name])
+    }
 
 
 def _clip_list(clips: Iterable[Clip]) -> list[Clip]:

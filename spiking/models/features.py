@@ -2,30 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spiking.analysis.profile import DataProfile
+from spiking.data import cached
 from spiking.errors import SpikingError
-from spiking.events import Clip, Events, Sensor, common_sensor
-from spiking.models.base import Classifier, Labelled
-from spiking.models.clips import SizedClip
+from spiking.events import Clip, Events, Sensor
+from spiking.models.base import Classifier, History, LabelledClips
+from spiking.models.file import State
 from spiking.utils.parallel import parallel_map
-from spiking.utils.progress import track
 
 Features = dict[str, np.ndarray]
-State = TypeVar("State")
+ExtractorState = TypeVar("ExtractorState")
 
-_SURVEYED_CLIPS = 10_000
 _CLIPS_PER_BATCH = 256
+_CLIPS_FOR_SIZE_ESTIMATE = 8
 MAX_FEATURE_BYTES = 16 * 2**30
 MAX_WEIGHTS = 2**29
 
 
 @dataclass(frozen=True)
-class Extractor(ABC, Generic[State]):
+class Extractor(ABC, Generic[ExtractorState]):
     """Turns a clip into named arrays, chunk by chunk, with the same result however it is cut.
 
     Its fields are numbers, and extractors with equal fields give equal features.
@@ -41,79 +42,22 @@ class Extractor(ABC, Generic[State]):
                 )
 
     @abstractmethod
-    def start(self) -> State:
+    def start(self) -> ExtractorState:
         """The state before any event."""
 
     @abstractmethod
-    def push(self, events: Events, state: State) -> State:
-        """The state after the next chunk. The one that was passed in is used up."""
+    def push(self, events: Events, state: ExtractorState) -> ExtractorState:
+        """The state after the next chunk. The given state must not be used again."""
 
     @abstractmethod
-    def finish(self, state: State) -> Features:
-        """The features of all that was pushed. The state is used up."""
+    def finish(self, state: ExtractorState) -> Features:
+        """The features of all that was pushed. The state must not be used again."""
 
     def __call__(self, clip: Clip) -> Features:
-        known = _known_features(clip)
-        if self not in known:
-            state = self.start()
-            for chunk in clip.chunks():
-                state = self.push(chunk, state)
-            known[self] = self.finish(state)
-        return known[self]
-
-    def each(self, clips: Sequence[Clip]) -> Iterator[Features]:
-        """The features of each clip, on all cores."""
-        all_known = all(self in _known_features(clip) for clip in clips)
-        return map(self, clips) if all_known else parallel_map(self, clips)
-
-
-@dataclass(frozen=True, eq=False)
-class Remembered:
-    """A clip that keeps its features, so that the folds of a cross-validation share that work."""
-
-    clip: Clip
-    features: dict[Extractor[Any], Features] = field(default_factory=dict)
-
-    @property
-    def sensor(self) -> Sensor:
-        return self.clip.sensor
-
-    def events(self) -> Events:
-        return self.clip.events()
-
-    def chunks(self) -> Iterator[Events]:
-        return self.clip.chunks()
-
-    def __str__(self) -> str:
-        return str(self.clip)
-
-
-def _known_features(clip: Clip) -> dict[Extractor[Any], Features]:
-    original = clip.original if isinstance(clip, SizedClip) else clip
-    return original.features if isinstance(original, Remembered) else {}
-
-
-@dataclass(frozen=True)
-class Extent(Extractor[np.ndarray]):
-    """A clip's number of events and its duration in microseconds."""
-
-    def start(self) -> np.ndarray:
-        return np.zeros(2, np.int64)
-
-    def push(self, events: Events, state: np.ndarray) -> np.ndarray:
-        return state + np.array((len(events), events.duration_us))
-
-    def finish(self, state: np.ndarray) -> Features:
-        return {"extent": state}
-
-
-class Survey(NamedTuple):
-    """Evenly spaced training clips that hold events, and their median extent."""
-
-    clips: Sequence[Clip]
-    sensor: Sensor
-    events: float
-    duration_us: float
+        state = self.start()
+        for chunk in clip.chunks():
+            state = self.push(chunk, state)
+        return self.finish(state)
 
 
 def power_of_two(value: float) -> int:
@@ -136,20 +80,6 @@ def check_fits(events: Events, width: int, height: int) -> None:
         raise SpikingError(f"These events are from a {events.sensor} sensor, not {width}x{height}.")
 
 
-def check_feature_bytes(held: int, done: int, total: int) -> None:
-    """Refuse early, if the bytes `held` for `done` of `total` clips lead past the limit."""
-    expected = held * total / max(done, min(total, 10))
-    if expected > MAX_FEATURE_BYTES:
-        raise SpikingError(
-            f"The features of {total:,} clips would take about {expected / 2**30:,.0f} GiB, and "
-            f"the limit is {MAX_FEATURE_BYTES >> 30}. Raise downsample, or use fewer clips."
-        )
-
-
-def feature_bytes(features: Features) -> int:
-    return sum(array.nbytes for array in features.values())
-
-
 def random_weights(
     random: np.random.Generator, shape: tuple[int, ...], deviation: float
 ) -> np.ndarray:
@@ -163,104 +93,97 @@ def random_weights(
     return weights
 
 
-Kind = TypeVar("Kind", bound=Extractor[Any])
+class FeatureClassifier(Classifier):
+    """A model with an `extractor_`, which adapts to the training clips, and a rule that learns.
 
-
-class FeatureClassifier(Classifier, Generic[Kind]):
-    """A model whose `extractor_` is set from a survey of the training clips, without labels."""
+    Features that are slow to extract are cached, so the folds of a cross-validation share them.
+    """
 
     extractor_type: ClassVar[type[Extractor[Any]]]
-    extractor_: Kind
 
-    def extractor_for(self, clips: Sequence[Clip]) -> Kind:
-        """The extractor that `fit` on `clips` would use."""
-        sensor = common_sensor(clips)
-        sample = clips[:: -(-len(clips) // _SURVEYED_CLIPS)]
-        extents = np.array([features["extent"] for features in Extent().each(sample)])
-        filled = np.flatnonzero(extents[:, 0]).tolist()
-        if not filled:
-            raise SpikingError("The training clips hold no events. Check the recordings.")
-        events, duration_us = np.median(extents[filled], axis=0).tolist()
-        return self._adapt(Survey([sample[index] for index in filled], sensor, events, duration_us))
+    def make_extractor(self, profile: DataProfile) -> Extractor[Any]:
+        """An `extractor_type` for this data, chosen without its labels."""
+        raise NotImplementedError
+
+    def learn_features(
+        self, features: list[Features], training: LabelledClips
+    ) -> Iterable[dict[str, float]]:
+        """Fit the rule. One with epochs yields each one's row of the history, ready to predict."""
+        raise NotImplementedError
+
+    def classify_features(self, features: list[Features]) -> np.ndarray:
+        """`(clip, class)` evidence."""
+        raise NotImplementedError
+
+    def get_arrays(self) -> dict[str, np.ndarray]:
+        """All that `learn_features` set."""
+        raise NotImplementedError
+
+    def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
+        """The inverse of `get_arrays`."""
+        raise NotImplementedError
+
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        self.extractor_: Any = self.make_extractor(training.profile)
+        self._check_size(training.profile.sample(_CLIPS_FOR_SIZE_ESTIMATE), len(training.clips))
+        history: History = []
+        held_out = None
+        for row in self.learn_features(self._cached(training.clips), training):
+            if validation is not None:
+                held_out = held_out or self._cached(validation.clips)
+                labels = self.labels_from(self.classify_features(held_out))
+                hits = labels == self.classes_[validation.targets]
+                row["validation_accuracy"] = float(hits.mean())
+            history.append({"epoch": len(history) + 1} | row)
+        return history
+
+    def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
+        return np.concatenate(list(map(self.classify_features, self.feature_batches(clips))))
 
     def notes(self) -> list[str]:
         side = getattr(self.extractor_, "downsample", 1)
         return [f"It pools {side}x{side} pixels into one."] if side > 1 else []
 
-    @abstractmethod
-    def _adapt(self, survey: Survey) -> Kind: ...
+    def get_state(self) -> State:
+        return State(self.get_arrays(), {"extractor": asdict(self.extractor_)})
 
-    @abstractmethod
-    def _learn(self, features: list[Features], training: Labelled) -> Iterable[dict[str, float]]:
-        """Fit the rule. A rule with epochs yields each one's row of the history, ready to judge."""
+    def set_state(self, state: State) -> None:
+        self.extractor_ = self.extractor_type(**state.metadata["extractor"])
+        self.set_arrays(state.arrays)
 
-    @abstractmethod
-    def _judge(self, features: list[Features]) -> np.ndarray:
-        """`(clip, class)` evidence."""
-
-    @abstractmethod
-    def _arrays(self) -> dict[str, np.ndarray]:
-        """All that `_learn` found."""
-
-    @abstractmethod
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
-        """The inverse of `_arrays`."""
-
-    def _fit(self, training: Labelled, validation: Labelled | None) -> None:
-        self.extractor_ = self.extractor_for(training.clips)
-        watched = None
-        for row in self._learn(self._extract(training.clips), training):
-            if validation is not None:
-                watched = watched or self._extract(validation.clips)
-                labels = self._labels_from(self._judge(watched))
-                right = labels == self.classes_[validation.targets]
-                row["validation_accuracy"] = float(right.mean())
-            self.history_.append({"epoch": len(self.history_) + 1} | row)
-
-    def _extract(self, clips: Sequence[Clip]) -> list[Features]:
-        features, held = [], 0
-        for found in track(self.extractor_.each(clips), "Features", len(clips)):
-            features.append(found)
-            held += feature_bytes(found)
-            check_feature_bytes(held, len(features), len(clips))
-        return features
-
-    def _batches(self, clips: Sequence[Clip]) -> Iterator[list[Features]]:
+    def feature_batches(self, clips: Sequence[Clip]) -> Iterator[list[Features]]:
+        """The features of preprocessed clips, a few hundred at a time."""
         for start in range(0, len(clips), _CLIPS_PER_BATCH):
-            yield list(self.extractor_.each(clips[start : start + _CLIPS_PER_BATCH]))
+            yield list(parallel_map(self.extractor_, clips[start : start + _CLIPS_PER_BATCH]))
 
-    def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
-        return np.concatenate([self._judge(batch) for batch in self._batches(clips)])
+    def _cached(self, clips: Sequence[Clip]) -> list[Features]:
+        return cached(clips, repr(self.extractor_), self.extractor_)
 
-    def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        return self._arrays(), {"extractor": asdict(self.extractor_)}
+    def _check_size(self, sample: Sequence[Clip], total: int) -> None:
+        features = next(self.feature_batches(sample))
+        sizes = [sum(array.nbytes for array in one.values()) for one in features]
+        if (expected := np.mean(sizes) * total) > MAX_FEATURE_BYTES:
+            raise SpikingError(
+                f"The features of {total:,} clips would take about {expected / 2**30:,.0f} GiB, "
+                f"and the limit is {MAX_FEATURE_BYTES >> 30}. Raise downsample, or use fewer clips."
+            )
 
-    def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
-        self.extractor_ = self.extractor_type(**facts["extractor"])  # type: ignore[assignment]
-        self._adopt(arrays)
+
+def sum_by_clip(evidence: np.ndarray, clip_indices: np.ndarray, clips: int) -> np.ndarray:
+    """`(clip, class)` evidence from that of the clips' parts, such as slices or bags."""
+    totals = np.zeros((clips, evidence.shape[1]))
+    np.add.at(totals, clip_indices, evidence)
+    return totals
 
 
-class VotingClassifier(FeatureClassifier[Kind]):
-    """A model that classifies parts of a clip, such as slices, and adds up their evidence."""
-
-    def score_parts(self, clips: Iterable[Clip], labels: ArrayLike) -> float:
-        """The accuracy per part instead of per clip, which is how some papers score."""
-        ready, truth = self._ready(clips), np.asarray(labels)
-        if truth.shape != (len(ready),):
-            raise SpikingError(f"{len(ready)} clips need as many labels, not shape {truth.shape}.")
-        right: list[np.ndarray] = []
-        for number, batch in enumerate(self._batches(ready)):
-            evidence, owners = self._judge_parts(batch)
-            right.append(self._labels_from(evidence) == truth[number * _CLIPS_PER_BATCH + owners])
-        parts = sum(map(len, right))
-        return sum(map(np.count_nonzero, right)) / parts if parts else 0.0
-
-    @abstractmethod
-    def _judge_parts(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray]:
-        """`(part, class)` evidence, and the index of each part's clip."""
-
-    def _judge(self, features: list[Features]) -> np.ndarray:
-        evidence, owners = self._judge_parts(features)
-        totals = np.zeros((len(features), len(self.classes_)))
-        np.add.at(totals, owners, evidence)
-        return totals
+def score_parts(model: Any, clips: Iterable[Clip], labels: ArrayLike) -> float:
+    """The accuracy per slice or bag instead of per clip, which is how some papers score."""
+    prepared, truth = model.preprocess(clips), np.asarray(labels)
+    if truth.shape != (len(prepared),):
+        raise SpikingError(f"{len(prepared)} clips need as many labels, not shape {truth.shape}.")
+    hits: list[np.ndarray] = []
+    for number, batch in enumerate(model.feature_batches(prepared)):
+        evidence, clip_indices = model.classify_parts(batch)
+        hits.append(model.labels_from(evidence) == truth[number * _CLIPS_PER_BATCH + clip_indices])
+    parts = sum(map(len, hits))
+    return sum(map(np.count_nonzero, hits)) / parts if parts else 0.0

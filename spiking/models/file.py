@@ -1,70 +1,96 @@
 """The model file: arrays in safetensors, with one JSON document in its metadata."""
 
 import json
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from spiking.analysis.motion import ClipStats
 from spiking.errors import SpikingError
+from spiking.models.migration import from_version_1
+from spiking.transforms.preprocessing import Preprocessing
 from spiking.utils.files import PathLike, replacing
+from spiking.utils.hashing import to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA_KEY = "spiking"
 
 
-class Stored(NamedTuple):
+class State(NamedTuple):
+    """What a model has learned: named arrays, and JSON values."""
+
+    arrays: dict[str, np.ndarray]
+    metadata: dict[str, Any]
+
+
+class SavedModel(NamedTuple):
     """What a model file holds."""
 
     model_class: str
     parameters: dict[str, Any]
     classes: list[Any]
-    sensor: Sequence[Any]
+    preprocessing: Preprocessing
+    clip_stats: ClipStats
     history: list[dict[str, float]]
-    facts: dict[str, Any]
-    arrays: dict[str, np.ndarray]
+    state: State
+
+    def document(self) -> dict[str, Any]:
+        """All but the arrays, as JSON values. Code, such as a user's torch module, is left out."""
+        parameters = json.dumps(self.parameters, default=_json_or_null)
+        fields = self._asdict() | {"parameters": json.loads(parameters)}
+        fields["metadata"] = fields.pop("state").metadata
+        try:
+            document: dict[str, Any] = msgspec.to_builtins(fields, enc_hook=to_json)
+        except TypeError as error:
+            raise SpikingError(
+                f"A model file holds only arrays and JSON values, and {error}. Convert it in the "
+                "model's get_state."
+            ) from error
+        return document
+
+    @classmethod
+    def of(cls, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> "SavedModel":
+        """The inverse of `document`."""
+        fields = document | {
+            "preprocessing": msgspec.convert(document["preprocessing"], Preprocessing),
+            "clip_stats": ClipStats(*document["clip_stats"]),
+        }
+        state = State(arrays, fields.pop("metadata"))
+        return cls(**fields, state=state)
 
 
-def write_model(path: PathLike, stored: Stored) -> None:
-    document: dict[str, Any] = stored._asdict()
-    document["format_version"] = FORMAT_VERSION
-    # Code among the parameters, such as a user's torch module, is left out.
-    parameters = json.dumps(stored.parameters, default=lambda value: _plain(value, lenient=True))
-    document["parameters"] = json.loads(parameters)
-    arrays = {name: np.asarray(array, order="C") for name, array in document.pop("arrays").items()}
-    content = save(arrays, {_METADATA_KEY: json.dumps(document, default=_plain)})
+def write_model(path: PathLike, saved: SavedModel) -> None:
+    document = saved.document() | {"format_version": FORMAT_VERSION}
+    arrays = {name: np.asarray(array, order="C") for name, array in saved.state.arrays.items()}
+    content = save(arrays, {_METADATA_KEY: json.dumps(document)})
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
-def read_model(path: PathLike) -> Stored:
+def read_model(path: PathLike) -> SavedModel:
     try:
         with safe_open(path, framework="numpy") as file:
             document = json.loads((file.metadata() or {})[_METADATA_KEY])
-            if (version := document.pop("format_version")) > FORMAT_VERSION:
-                raise SpikingError(
-                    f"{path} has format version {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade spiking-vision."
-                )
-            names = file.keys()
-            return Stored(**document, arrays={name: file.get_tensor(name) for name in names})
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if (version := document.pop("format_version")) == 1:
+            return SavedModel.of(*from_version_1(document, arrays))
+        if version == FORMAT_VERSION:
+            return SavedModel.of(document, arrays)
     except FileNotFoundError as error:
         raise SpikingError(f"{path} does not exist. Check the model's path.") from error
-    except (OSError, SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
         raise SpikingError(
             f"{path} is not a whole model file. Give a .safetensors file that `spiking train`, "
             "`spiking compare` or `model.save` wrote."
         ) from error
-
-
-def _plain(value: Any, lenient: bool = False) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if lenient:
-        return None
     raise SpikingError(
-        f"A model file cannot hold a {type(value).__name__}. Have the model's _state give arrays "
-        "and JSON values."
+        f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+        "Upgrade spiking-vision."
     )
+
+
+def _json_or_null(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else None

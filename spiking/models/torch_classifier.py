@@ -1,232 +1,295 @@
-"""What every model with a torch network shares: batches, training, prediction and storage."""
+"""A model that is composed of an encoder, a torch module and a readout."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields
-from hashlib import sha256
+from dataclasses import fields, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
+from zlib import crc32
 
+import msgspec
 import numpy as np
 import torch
-from torch import Tensor, nn
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
+from spiking import nn
+from spiking.analysis.profile import DataProfile
 from spiking.data import cached
+from spiking.encoders.counts import CountEncoder, Windows
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Classifier, Costs, Labelled
-from spiking.models.clips import SizedClip
-from spiking.models.parameters import Count, Degrees, NonNegative, Positive, Seed, Share
-from spiking.nn.operations import counting
+from spiking.models.base import Classifier, Costs, History, LabelledClips, Spikes
+from spiking.models.file import State
+from spiking.models.parameters import Count, Degrees, Fraction, NonNegative, Positive, Seed
+from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
+from spiking.nn.normalise import peak_drives
+from spiking.nn.operations import counting, watching_spikes
+from spiking.nn.steppers import stepper_for
+from spiking.planning import plan_counts
 from spiking.ranks import current_ranks
+from spiking.streaming import StreamState
+from spiking.streaming.counts import SlidingCounts, SteppedNeurons
 from spiking.training import Augmentation, Recipe, train
-from spiking.training.loop import mixed_precision
+from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
-_FEWEST_EPOCHS, _MOST_EPOCHS = 15, 100
+_MIN_EPOCHS, _MAX_EPOCHS = 15, 100
 
 
-class Windows(NamedTuple):
-    """A clip as one or more samples of a fixed shape, with the share of each that the clip fills.
-
-    Pictures are `(height, width, time, channel)`, the order in which they are augmented.
-    """
-
-    samples: np.ndarray
-    shares: Sequence[float] = (1.0,)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
 class TorchClassifier(Classifier):
-    """A model whose `network_` maps a float batch of samples to class logits.
+    """An encoder, a torch module and the training loop. A subclass implements `build_network`.
 
-    A subclass is a dataclass of its further parameters, and implements `_windows` and `_build`.
-    The parameters from `shift` to `mixing` are those of `Augmentation`. With a `checkpoint`
-    folder, an interrupted `fit` on the same data resumes after its last whole epoch.
+    By default the module gets event counts. If the subclass has the parameters `steps`, `step_us`
+    or `side`, they set the encoder, and `logit_scale`, `tet` or `rate_penalty` set the readout.
+
+    Parameters
+    ----------
+    epochs : int, optional
+        By default, enough to see a fixed number of samples, from 15 to 100.
+    batch_size : int
+    learning_rate, weight_decay : float
+        AdamW's peak rate, and its decay of weights.
+    label_smoothing : float
+    shift, zoom, rotation, warp, gain, blanking, flip, mixing
+        See `spiking.training.Augmentation`.
+    device : {"auto", "cpu", "cuda"}
+    checkpoint : str, optional
+        A folder. An interrupted `fit` on the same data resumes after its last whole epoch.
+    seed : int
+
+    Attributes
+    ----------
+    encoder_ : CountEncoder
+        From events to the module's input.
+    network_ : torch.nn.Module
+        The trained module.
     """
 
     epochs: Count | None = None
     batch_size: Count = 32
     learning_rate: Positive = 5e-3
     weight_decay: NonNegative = 0.05
-    label_smoothing: Share = 0.1
-    shift: Share = 0.08
-    zoom: Share = 0.15
+    label_smoothing: Fraction = 0.1
+    shift: Fraction = 0.08
+    zoom: Fraction = 0.15
     rotation: Degrees = 15.0
-    warp: Share = 0.0
-    gain: Share = 0.0
-    blanking: Share = 0.0
+    warp: Fraction = 0.0
+    gain: Fraction = 0.0
+    blanking: Fraction = 0.0
     flip: bool = False
-    mixing: Share = 0.0
+    mixing: Fraction = 0.0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint: str | None = None
     seed: Seed = 0
 
+    # The dataclass that `make_encoder` returns.
+    encoder_type: ClassVar[type] = CountEncoder
     # With no `epochs`, training lasts until the network has seen about this many samples.
-    _samples_seen: ClassVar[int] = 36_000
-    _uses_graphs: ClassVar[bool] = False
+    default_samples: ClassVar[int] = 36_000
+    # A CUDA graph needs a training step that never waits for a result on the GPU.
+    uses_cuda_graphs: ClassVar[bool] = True
 
-    def _adapt(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        """JSON values to fix from the training clips. They are kept as `adapted_`."""
-        return {}
+    def inputs(self, clip: Clip) -> np.ndarray:
+        """What the network gets for `clip`: `(window, time, channel, height, width)` integers."""
+        return self.encoder_.windows(self.preprocess([clip])[0]).samples.transpose(0, 3, 4, 1, 2)
 
-    @abstractmethod
-    def _windows(self, clip: Clip) -> Windows: ...
+    def network(self) -> nn.Network:
+        """The fitted spiking network and its encoder as plain data, for export."""
+        check_is_fitted(self)
+        encoder = self.encoder_
+        layers = nn.Network.from_module(
+            self.network_, encoder.shape, encoder.step_us, encoder.steps
+        )
+        return replace(layers, encoder=encoder)
 
-    @abstractmethod
-    def _build(self) -> nn.Module:
-        """An untrained network for `classes_` and `adapted_`."""
+    # What a subclass implements or overrides.
 
-    def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
-        """What the training runs within, given a typical batch."""
+    def build_network(self) -> torch.nn.Module:
+        """An untrained network for `encoder_` and `classes_`.
+
+        `spiking.nn` layers get `(batch, time, channel, height, width)`, and give the same number of
+        outputs for each class. Any other module gets `(batch, height, width, time, channel)`, and
+        gives logits.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has to implement build_network.")
+
+    def make_encoder(self, profile: DataProfile) -> Any:
+        """A frozen dataclass of JSON values, whose `windows(clip)` gives `Windows`."""
+        return plan_counts(profile, **self._given("steps", "step_us", "side"))
+
+    def make_readout(self) -> Readout:
+        """How the outputs of `network_` become a loss and evidence."""
+        if not isinstance(self.network_, nn.Layer):
+            return SoftmaxReadout()
+        return SpikeReadout(len(self.classes_), **self._given("logit_scale", "tet", "rate_penalty"))
+
+    def make_recipe(self, sample_count: int) -> Recipe:
+        """How to train on this many samples."""
+        passes = round(self.default_samples / sample_count)
+        settings = self._given("batch_size", "learning_rate", "weight_decay", "muon_rate", "seed")
+        return Recipe(
+            epochs=self.epochs or min(max(passes, _MIN_EPOCHS), _MAX_EPOCHS),
+            augmentation=Augmentation(**self._given(*(one.name for one in fields(Augmentation)))),
+            graphs=self.uses_cuda_graphs,
+            **settings,
+        )
+
+    def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
+        """The context in which `network_` trains. It may initialise it on this typical batch."""
         return nullcontext()
 
-    def _after_training(self, batch: Tensor) -> None:
-        """Add to `adapted_` what can only be measured on the trained network."""
+    def encode(self, clip: Clip) -> Windows:
+        """The network's samples for a preprocessed clip."""
+        windows: Windows = self.encoder_.windows(clip)
+        return windows
 
-    def _objective(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.network_(batch)
-        return self._cross_entropy(logits, targets), logits
+    def cache_key(self) -> str:
+        """Everything besides the clip and the code that `encode` depends on."""
+        return repr(self.encoder_)
 
-    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
+    # The methods of `Classifier`.
 
-    def _scores(self, batch: Tensor) -> Tensor:
-        """`(sample, class)` scores, which add up over a clip's windows."""
-        with mixed_precision(batch.device):
-            return self.network_(batch).float().softmax(1)
-
-    def _evidence_from(self, scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """One clip's evidence, from its windows' scores."""
-        return shares @ scores
-
-    def _fit(self, training: Labelled, validation: Labelled | None) -> None:
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         if self.device == "cuda" and not torch.cuda.is_available():
             raise SpikingError("torch finds no CUDA GPU. Set device to 'cpu' or 'auto'.")
-        self.adapted_ = self._adapt(training.clips)
+        self.encoder_: Any = self.make_encoder(training.profile)
         samples, targets = [], []
-        for windows, target in zip(
-            self._kept_windows(training.clips), training.targets, strict=True
-        ):
-            # A clip's last sliver is mostly padding, and would only teach noise.
-            kept = max(sum(share >= 0.5 for share in windows.shares), 1)
+        for windows, target in zip(self._cached(training.clips), training.targets, strict=True):
+            # A clip's last, short window is mostly padding, and would only teach noise.
+            kept = max(sum(fraction >= 0.5 for fraction in windows.coverage), 1)
             samples += list(windows.samples[:kept])
             targets += [target] * kept
-        watched = [] if validation is None else self._kept_windows(validation.clips)
-
-        def hits(part: slice) -> int:
-            assert validation is not None
-            labels = self._labels_from(self._evidence_of(watched[part]))
-            return int(np.sum(labels == self.classes_[validation.targets[part]]))
-
-        def validate() -> float:
-            return current_ranks().accuracy(len(watched), hits)
-
         typical = np.stack(samples[:: math.ceil(len(samples) / self.batch_size)])
-        recipe = self._recipe(len(samples), typical.tobytes() + np.array(targets).tobytes())
-        with torch.random.fork_rng(range(torch.cuda.device_count() * self._on_gpu)):
+        recipe = self.make_recipe(len(samples))
+        if self.checkpoint is not None:
+            settings = f"{type(self)} {self.get_params(deep=False)} {self.cache_key()}"
+            name = digest(settings, crc32(typical.tobytes()), targets)
+            recipe = replace(recipe, checkpoint=Path(self.checkpoint, f"{name}.checkpoint"))
+        validate = None
+        if validation is not None and len(validation.clips):
+            validate = partial(self._accuracy, self._cached(validation.clips), validation.targets)
+
+        device = self.torch_device
+        with torch.random.fork_rng(range(torch.cuda.device_count() * (device.type == "cuda"))):
             torch.manual_seed(self.seed)
-            self.network_ = self._build().to(self._device)
-            with self._while_training(self._as_batch(typical)):
-                self.history_ = train(
-                    self.network_,
-                    self._objective,
-                    samples,
-                    np.array(targets),
-                    len(self.classes_),
-                    recipe,
-                    validate if watched else None,
-                )
-            self._after_training(self._as_batch(typical))
+            self.network_: torch.nn.Module = self.build_network().to(device)
+            batch = self.as_batch(typical)
+            with self.training_context(batch):
+                data = samples, np.array(targets), len(self.classes_)
+                history = train(self.network_, self.objective(), *data, recipe, validate)
+        is_spiking = isinstance(self.network_, nn.Layer)
+        self.peak_drives_ = peak_drives(self.network_, as_sequence(batch)) if is_spiking else {}
+        return history
 
-    def _recipe(self, sample_count: int, data_mark: bytes) -> Recipe:
-        passes = round(self._samples_seen / sample_count)
-        settings = f"{type(self).__name__} {self.get_params(deep=False)} {self.adapted_}"
-        name = sha256(settings.encode() + data_mark).hexdigest()[:16]
-        return Recipe(
-            self.epochs or min(max(passes, _FEWEST_EPOCHS), _MOST_EPOCHS),
-            self.batch_size,
-            self.learning_rate,
-            self.weight_decay,
-            Augmentation(
-                **{field.name: getattr(self, field.name) for field in fields(Augmentation)}
-            ),
-            self.seed,
-            self._uses_graphs,
-            None if self.checkpoint is None else Path(self.checkpoint, f"{name}.checkpoint"),
-        )
+    def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
+        encoded = parallel_map(self.encode, clips)
+        is_long = len(clips) > self.batch_size
+        return self.evidence_from(track(encoded, "Encoding", len(clips)) if is_long else encoded)
 
-    @property
-    def _on_gpu(self) -> bool:
-        return self.device != "cpu" and torch.cuda.is_available()
-
-    @property
-    def _device(self) -> torch.device:
-        return torch.device("cuda" if self._on_gpu else "cpu")
-
-    def _as_batch(self, samples: np.ndarray) -> Tensor:
-        return torch.from_numpy(samples).to(next(self.network_.parameters()).device).float()
-
-    def _all_windows(self, clips: Sequence[Clip]) -> Iterable[Windows]:
-        encoded = parallel_map(self._windows, clips)
-        return track(encoded, "Encoding", len(clips)) if len(clips) > self.batch_size else encoded
-
-    def _kept_windows(self, clips: Sequence[Clip]) -> list[Windows]:
-        """Windows for many passes, cached on disk if they are large or slow to make."""
-        of_training = {field.name for field in fields(TorchClassifier)}
-        own = {k: v for k, v in self.get_params(deep=False).items() if k not in of_training}
-        settings = f"{type(self).__qualname__} {own} {self.adapted_}"
-        with current_ranks().first_goes_first():
-            return [Windows(*item) for item in cached(clips, settings, self._windows)]
-
-    def _evidence(self, clips: Sequence[SizedClip]) -> np.ndarray:
-        return self._evidence_of(self._all_windows(clips))
-
-    def _evidence_of(self, clips: Iterable[Windows]) -> np.ndarray:
-        shares = []
-
-        def samples() -> Iterator[np.ndarray]:
-            for windows in clips:
-                shares.append(np.asarray(windows.shares))
-                yield from windows.samples
-
-        remaining, parts = samples(), []
-        with torch.inference_mode():
-            while batch := list(islice(remaining, self.batch_size)):
-                parts.append(self._scores(self._as_batch(np.stack(batch))).cpu().numpy())
-        by_clip = np.split(
-            np.concatenate(parts), np.cumsum([len(part) for part in shares[:-1]], dtype=int)
-        )
-        return np.array([self._evidence_from(*clip) for clip in zip(by_clip, shares, strict=True)])
-
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
-        with counting(self.network_) as tally:
-            self._evidence(clips)
-        spikes, steps = tally.spikes, tally.neuron_steps
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
+        with counting(self.network_) as counts:
+            self.evidence(clips)
+        spikes, steps = counts.spikes, counts.neuron_steps
         return Costs(
             parameters=sum(parameter.numel() for parameter in self.network_.parameters()),
-            accumulates=tally.accumulates / len(clips),
-            multiply_accumulates=tally.multiply_accumulates / len(clips),
+            accumulates=counts.accumulates / len(clips),
+            multiply_accumulates=counts.multiply_accumulates / len(clips),
             spike_sparsity=1 - spikes.total() / steps.total() if steps else None,
-            firing_rates={short_name(name): spikes[name] / steps[name] for name in steps},
+            firing_rates={layer_name(name): spikes[name] / steps[name] for name in steps},
         )
 
-    def _state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        weights = self.network_.state_dict()
-        return {name: tensor.cpu().numpy() for name, tensor in weights.items()}, self.adapted_
+    def record_spikes(self, clip: Clip) -> Spikes:
+        found = {}
 
-    def _restore(self, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> None:
-        self.adapted_ = facts
+        def record(name: str, spikes: Tensor) -> None:
+            steps, neurons = spikes.flatten(0, 1).flatten(1).nonzero().cpu().numpy().T
+            found[name] = steps * self.encoder_.step_us, neurons
+
+        with watching_spikes(self.network_, record):
+            self.evidence_from([self.encode(clip)])
+        return found
+
+    def stream_state(self) -> StreamState:
+        encoder, readout = self.encoder_, self.make_readout()
+        if not isinstance(encoder, CountEncoder):
+            return super().stream_state()
+        windows = round(self.clip_stats_.median_us / (encoder.steps * encoder.step_us))
+        steps = encoder.steps * max(windows, 1)
+        if isinstance(readout, SpikeReadout):
+            stepper = stepper_for(self.network_, encoder.shape)
+            return SteppedNeurons(encoder, steps, stepper, readout.vote)
+        return SlidingCounts(encoder, steps, lambda latest: self.evidence_from([latest])[0])
+
+    def get_state(self) -> State:
+        weights = {
+            name: tensor.cpu().numpy() for name, tensor in self.network_.state_dict().items()
+        }
+        encoder = {k: v for k, v in vars(self.encoder_).items() if k != "preprocessing"}
+        return State(weights, {"encoder": encoder, "peak_drives": self.peak_drives_})
+
+    def set_state(self, state: State) -> None:
+        encoder = state.metadata["encoder"] | {"preprocessing": self.preprocessing_}
+        self.encoder_ = msgspec.convert(encoder, self.encoder_type)
+        self.peak_drives_ = state.metadata.get("peak_drives", {})
         with torch.random.fork_rng([]):
-            self.network_ = self._build()
-        self.network_.load_state_dict({name: torch.tensor(arrays[name]) for name in arrays})
-        self.network_.to(self._device).eval()
+            self.network_ = self.build_network()
+        self.network_.load_state_dict({k: torch.tensor(v) for k, v in state.arrays.items()})
+        self.network_.to(self.torch_device).eval()
+
+    # Building blocks.
+
+    @property
+    def torch_device(self) -> torch.device:
+        return torch.device("cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu")
+
+    def as_batch(self, samples: np.ndarray) -> Tensor:
+        """Samples as a float tensor on the network's device."""
+        return torch.from_numpy(samples).to(next(self.network_.parameters()).device).float()
+
+    def objective(self) -> Any:
+        """A function from a batch and its `(batch, class)` targets to the loss and the logits."""
+        criterion = partial(torch.nn.functional.cross_entropy, label_smoothing=self.label_smoothing)
+        return partial(self.make_readout().loss, self.network_, criterion=criterion)
+
+    def evidence_from(self, encoded: Iterable[Windows]) -> np.ndarray:
+        """`(clip, class)` evidence for clips that are already encoded."""
+        readout, coverages, scores = self.make_readout(), [], []
+
+        def samples() -> Iterator[np.ndarray]:
+            for windows in encoded:
+                coverages.append(np.asarray(windows.coverage))
+                yield from windows.samples
+
+        remaining = samples()
+        with torch.inference_mode():
+            while batch := list(islice(remaining, self.batch_size)):
+                scored = readout.scores(self.network_, self.as_batch(np.stack(batch)))
+                scores.append(scored.cpu().numpy())
+        by_clip = np.split(np.concatenate(scores), np.cumsum(list(map(len, coverages)))[:-1])
+        return np.array(list(map(readout.evidence, by_clip, coverages)))
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        """Those of the named parameters that this model has, and that are not None."""
+        return {name: value for name in names if (value := getattr(self, name, None)) is not None}
+
+    def _cached(self, clips: Sequence[Clip]) -> list[Windows]:
+        """Windows for many passes, kept on disk if they are large or slow to make."""
+        with current_ranks().first_goes_first():
+            return [Windows(*item) for item in cached(clips, self.cache_key(), self.encode)]
+
+    def _accuracy(self, encoded: list[Windows], targets: np.ndarray) -> float:
+        def hits(part: slice) -> int:
+            labels = self.labels_from(self.evidence_from(encoded[part]))
+            return int(np.sum(labels == self.classes_[targets[part]]))
+
+        return current_ranks().accuracy(len(encoded), hits)
 
 
-def short_name(module_path: str) -> str:
+def layer_name(module_path: str) -> str:
     """A layer's name as the report shows it."""
     return module_path.removeprefix("layers.")

@@ -21,13 +21,13 @@ from spiking.nn.neurons import LIF
 
 # With this time constant, as with the paper's linear leak, two events fire if under 40 ms apart.
 TAU_US = round(1000 * (2 - THRESHOLD) / LEAK_PER_MS / -math.log(THRESHOLD - 1))
-# Spike counts are flat between jumps, so their slope is taken over this step in a logarithm.
-_SLOPE_STEP = 0.25
+# Spike counts are piecewise constant, so their gradient is a finite difference of this log step.
+_DIFFERENCE_STEP = 0.25
 
 
 @dataclass
-class Fired:
-    """A clip of the paper's neurons' spikes on `clip`. A whole reading leaves its `end_state`."""
+class LIFSpikes:
+    """The spikes of the paper's neurons on `clip`, as a clip. Reading it all sets `end_state`."""
 
     clip: Clip
     threshold: float = THRESHOLD
@@ -86,26 +86,26 @@ class LIFEncoder(nn.Module):
                 f"This clip starts within a step of {self.step_us} us. Cut chunks at whole steps, "
                 "as spiking.encoders.sliding does."
             )
-        fired = Fired(clip, *self.constants, state)
-        counts = _WithSlopes.apply(self.log_factors, self, fired)
-        assert fired.end_state is not None
-        return counts, fired.end_state
+        source = LIFSpikes(clip, *self.constants, state)
+        counts = _FiniteDifference.apply(self.log_factors, self, source)
+        assert source.end_state is not None
+        return counts, source.end_state
 
     def _constants(self, log_factors: Tensor) -> tuple[float, float]:
         threshold, leak = log_factors.exp().tolist()
         return self._given[0] * threshold, self._given[1] * leak
 
-    def _counts(self, fired: Fired) -> Tensor:
-        counts = encode(fired, "count", window_us=self.step_us, downsample=self.downsample)
+    def _counts(self, source: LIFSpikes) -> Tensor:
+        counts = encode(source, "count", window_us=self.step_us, downsample=self.downsample)
         return torch.from_numpy(counts[None, :, 1:]).to(self.log_factors)
 
 
-class _WithSlopes(torch.autograd.Function):
+class _FiniteDifference(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, log_factors: Tensor, encoder: LIFEncoder, fired: Fired) -> Tensor:
+    def forward(ctx: Any, log_factors: Tensor, encoder: LIFEncoder, source: LIFSpikes) -> Tensor:
         ctx.save_for_backward(log_factors)
-        ctx.encoder, ctx.clip, ctx.state = encoder, fired.clip, fired.state
-        return encoder._counts(fired)
+        ctx.encoder, ctx.clip, ctx.state = encoder, source.clip, source.state
+        return encoder._counts(source)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
@@ -113,11 +113,11 @@ class _WithSlopes(torch.autograd.Function):
 
         def counts(step: Tensor) -> Tensor:
             constants = ctx.encoder._constants(log_factors + step)
-            return ctx.encoder._counts(Fired(ctx.clip, constants[0], constants[1], ctx.state))
+            return ctx.encoder._counts(LIFSpikes(ctx.clip, constants[0], constants[1], ctx.state))
 
-        steps = _SLOPE_STEP * torch.eye(2).to(log_factors)
-        rises = [(gradient * (counts(step) - counts(-step))).sum() for step in steps]
-        return torch.stack(rises) / (2 * _SLOPE_STEP), None, None
+        steps = _DIFFERENCE_STEP * torch.eye(2).to(log_factors)
+        differences = [(gradient * (counts(step) - counts(-step))).sum() for step in steps]
+        return torch.stack(differences) / (2 * _DIFFERENCE_STEP), None, None
 
 
 class _PixelNeurons(LIF):

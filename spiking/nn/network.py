@@ -11,12 +11,15 @@ import numpy as np
 import torch
 from torch import nn
 
+from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.nn import layers, neurons
 from spiking.nn.containers import Sequential
 from spiking.nn.fusion import block_pooling, flattens_whole_step, has_known_forward
 from spiking.nn.stage import Stage
 from spiking.nn.surrogates import Surrogate
+
+INACTIVE_IN_EVALUATION = nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Identity
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +81,32 @@ Part = Convolution | Dense | Pooling | MaxPooling | Flatten | Population
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Named layers in order, with no delay between them.
+    """A chain of spiking layers as plain data, for export and import.
 
-    They take steps of `input_shape`, each `step_us` long, and start from rest every `steps` steps.
+    Parameters
+    ----------
+    layers : dict of str to layer description
+        The layers in order, with no delay between them.
+    input_shape : tuple of int
+        One step of one sample: `(channel, height, width)` or `(feature,)`.
+    step_us : int
+        The length of a step in microseconds.
+    steps : int
+        The neurons return to rest after this many steps.
+    encoder : CountEncoder, optional
+        How events become the input. A trained model's network has one, and exports keep it.
+
+    Examples
+    --------
+    >>> network = model.network()
+    >>> spikes, state = network.to_module()(torch.tensor(network.encoder(clip)))
     """
 
     layers: dict[str, Part]
     input_shape: tuple[int, ...]
     step_us: int
     steps: int
+    encoder: CountEncoder | None = None
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -142,11 +162,11 @@ class NetworkBuilder:
         if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
             before = next(reversed(self.parts), "")
             self.parts[before] = _with_norm(name, self.parts.get(before), layer)
-        elif not isinstance(layer, nn.Dropout | nn.Dropout1d | nn.Dropout2d | nn.Identity):
+        elif not isinstance(layer, INACTIVE_IN_EVALUATION):
             self.add(name, describe_layer(name, layer))
 
-    def network(self, step_us: int, steps: int) -> Network:
-        return Network(self.parts, self.input_shape, step_us, steps)
+    def network(self, step_us: int, steps: int, encoder: CountEncoder | None = None) -> Network:
+        return Network(self.parts, self.input_shape, step_us, steps, encoder)
 
 
 def _output_shape(name: str, part: Part, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -157,9 +177,9 @@ def _output_shape(name: str, part: Part, shape: tuple[int, ...]) -> tuple[int, .
         case Dense(weight), (features,) if weight.shape[1:] == (features,):
             result = (len(weight),)
         case Convolution(weight), (channels, _, _) if channels == weight.shape[1] * part.groups:
-            reach = np.multiply(part.dilation, np.subtract(weight.shape[2:], 1)) + 1
-            places = (np.multiply(part.padding, 2) + shape[1:] - reach) // part.stride + 1
-            result = (len(weight), *places.tolist())
+            extent = np.multiply(part.dilation, np.subtract(weight.shape[2:], 1)) + 1
+            positions = (np.multiply(part.padding, 2) + shape[1:] - extent) // part.stride + 1
+            result = (len(weight), *positions.tolist())
         case Pooling(side) | MaxPooling(side), (channels, height, width):
             result = (channels, height // side, width // side)
         case Population(), (channels, *_):

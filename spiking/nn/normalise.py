@@ -7,6 +7,7 @@ the data. Afterwards both are folded back into plain weights.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,9 +15,10 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from spiking.nn.cpu.packing import kernel_order
+from spiking.nn.neurons import Neurons
 
-# The deviation of each layer's drive when training starts, in thresholds. About 5% then fire.
-_FIRST_DRIVE = 0.7
+# The standard deviation of a layer's initial input, in thresholds. About 5% of neurons then fire.
+_INITIAL_DRIVE = 0.7
 
 
 class _DirectionAndGain(nn.Module):
@@ -36,7 +38,22 @@ class _DirectionAndGain(nn.Module):
 def _calibrate(layer: Any, inputs: tuple[Any, ...]) -> None:
     deviation = layer.forward(inputs[0])[0].std()
     if deviation > 0:
-        layer.parametrizations.weight[0].log_gain += torch.log(_FIRST_DRIVE / deviation)
+        layer.parametrizations.weight[0].log_gain += torch.log(_INITIAL_DRIVE / deviation)
+
+
+def peak_drives(network: nn.Module, x: Tensor) -> dict[str, float]:
+    """The largest input that each layer of neurons gets in one step of the batch `x`."""
+    peaks = {}
+
+    def record(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        peaks[name.replace(".", "_")] = inputs[0].abs().max().item()
+
+    with torch.inference_mode(), ExitStack() as hooks:
+        for name, layer in network.named_modules():
+            if isinstance(layer, Neurons):
+                hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+        network(x)
+    return peaks
 
 
 @contextmanager

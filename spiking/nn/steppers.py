@@ -1,45 +1,50 @@
-"""Running a Network on one sample, one step at a time."""
+"""Running spiking layers on one sample, one step at a time."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from spiking.nn.containers import call
 from spiking.nn.cpu import workers
 from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.layout import lay_out, padded
 from spiking.nn.cpu.packing import address_table, buffer, describe, pack
 from spiking.nn.fusion import Chain, chain_from
-from spiking.nn.network import Network
-from spiking.nn.operations import fires
+from spiking.nn.network import INACTIVE_IN_EVALUATION, leaves
+from spiking.nn.operations import watching_spikes
+from spiking.nn.stage import uses_batch_statistics
 
 
-class LayerStepper:
-    """Calls each layer in turn. It takes any network."""
+class ModuleStepper:
+    """Calls a module with its explicit state. It takes any layers, recurrent ones included."""
 
-    def __init__(self, network: Network) -> None:
-        self._layers = dict(network.to_module().eval().named_children())
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+        self.reset()
 
-    def rest(self) -> None:
-        self._states: dict[str, Any] = dict.fromkeys(self._layers)
+    def reset(self) -> None:
+        self._state = None
 
     @torch.inference_mode()
     def step(self, counts: np.ndarray) -> np.ndarray:
-        """From one step of input to the last layer's output."""
-        x, self._outputs = torch.from_numpy(counts).float()[None, None], {}
-        for name, layer in self._layers.items():
-            x, self._states[name] = call(layer, x, self._states[name])
-            self._outputs[name] = x
-        return x.numpy().ravel()
+        """The last layer's output for one step of input."""
+        self._latest = torch.from_numpy(counts).float()[None, None], self._state
+        output, self._state = self._module(*self._latest)
+        return output.numpy().ravel()
 
+    @torch.inference_mode()
     def firing(self) -> dict[str, np.ndarray]:
-        """Neurons are in row, column, channel order."""
-        return {
-            name: self._outputs[name][0, 0].movedim(0, -1).numpy().ravel() != 0
-            for name, layer in self._layers.items()
-            if fires(layer)
-        }
+        """Neurons are in row, column, channel order. Hooks are slow, so this repeats the step."""
+        fired: dict[str, np.ndarray] = {}
+
+        def record(name: str, spikes: Tensor) -> None:
+            fired[name] = spikes[0, 0].movedim(0, -1).numpy().ravel() != 0
+
+        with watching_spikes(self._module, record):
+            self._module(*self._latest)
+        return fired
 
 
 class KernelStepper:
@@ -48,12 +53,13 @@ class KernelStepper:
     For a single step, going through torch takes several times as long as the kernel itself.
     """
 
-    def __init__(self, network: Network, chain: Chain) -> None:
-        shapes, tensors = describe(chain.stages)
-        self._layout = layout = lay_out(shapes, (1, 1, *network.input_shape), False)
+    def __init__(self, chain: Chain, names: list[str], input_shape: tuple[int, ...]) -> None:
+        stages = [stage if stage.norm is None else stage.without_norm() for stage in chain.stages]
+        shapes, tensors = describe(stages)
+        self._layout = layout = lay_out(shapes, (1, 1, *input_shape), False)
         self._weights = pack([tensor if tensor is None else tensor.detach() for tensor in tensors])
         self._addresses = address_table(self._weights)
-        channels, height, width = network.input_shape
+        channels, height, width = input_shape
         self._inputs = _zeros(height, width, channels).transpose(2, 0, 1)
         self._states, self._next_states = _zeros(layout.state_size), _zeros(layout.state_size)
         self._scratch = _zeros(layout.scratch_size + layout.state_size)
@@ -75,15 +81,14 @@ class KernelStepper:
             last_states=self._next_states.ctypes.data,
             rates=self._rates.ctypes.data,
         )
-        names = list(network.layers)
-        places = [*(self._scratch[row.output_at :] for row in layout.table[:-1]), outputs]
+        buffers = [*(self._scratch[row.output_at :] for row in layout.table[:-1]), outputs]
         self._spikes = {
-            names[index]: _stage_output(place, row)
-            for index, place, row in zip(chain.neuron_indices, places, layout.table, strict=True)
+            names[index]: _stage_output(memory, row)
+            for index, memory, row in zip(chain.neuron_indices, buffers, layout.table, strict=True)
             if index is not None and row.fires
         }
 
-    def rest(self) -> None:
+    def reset(self) -> None:
         self._states.fill(0)
 
     def step(self, counts: np.ndarray) -> np.ndarray:
@@ -98,12 +103,18 @@ class KernelStepper:
         return {name: (spikes != 0).ravel() for name, spikes in self._spikes.items()}
 
 
-def stepper_for(network: Network) -> KernelStepper | LayerStepper:
-    layers = list(network.to_module().eval())
-    chain = chain_from(layers, 0, has_pixels=True)
-    if chain.end == len(layers) and chain.stages[0].weight is not None:
-        return KernelStepper(network, chain)
-    return LayerStepper(network)
+def stepper_for(module: nn.Module, input_shape: tuple[int, ...]) -> KernelStepper | ModuleStepper:
+    """The fastest stepper for a CPU copy of `module`, which takes steps of `input_shape`."""
+    module = deepcopy(module).cpu().eval()
+    active = [leaf for leaf in leaves(module) if not isinstance(leaf[1], INACTIVE_IN_EVALUATION)]
+    chain = chain_from([layer for _, layer in active], 0, has_pixels=True)
+    is_fused = chain.end == len(active) and all(
+        stage.weight is not None and not (stage.norm and uses_batch_statistics(stage.norm))
+        for stage in chain.stages
+    )
+    if is_fused:
+        return KernelStepper(chain, [name for name, _ in active], input_shape)
+    return ModuleStepper(module)
 
 
 def _zeros(*shape: int) -> np.ndarray:

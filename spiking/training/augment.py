@@ -16,11 +16,22 @@ _WARP_KNOTS = 5, 5
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The largest changes: `rotation` in degrees, and the other moves as shares of the view.
+    """The maximum strength of each random change.
 
-    `warp` bends the picture smoothly. Values are multiplied by up to e^±`gain`, as by a camera of
-    another sensitivity. `blanking` is the chance that a step is emptied, and `mixing` the chance
-    that a box of a clip is replaced with that box of another.
+    Parameters
+    ----------
+    shift, zoom, warp : float
+        Translation, change of scale and smooth elastic distortion, as fractions of the view.
+    rotation : float
+        Degrees. Each axis turns by its own angle, so this also shears.
+    flip : bool
+        Mirror left and right.
+    gain : float
+        Values are multiplied by up to e^±gain, as by a camera of another sensitivity.
+    blanking : float
+        The probability that a time step is emptied.
+    mixing : float
+        The CutMix probability.
     """
 
     shift: float = 0.0
@@ -33,12 +44,12 @@ class Augmentation:
     mixing: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The changed batch, and its `(batch, class)` target shares."""
+        """The changed batch, and its `(batch, class)` target probabilities."""
         if self.shift or self.zoom or self.rotation or self.warp or self.flip:
-            batch = self._moved(batch)
+            batch = self._transformed(batch)
         if self.gain or self.blanking:
             batch = self._scaled(batch)
-        return self._mixed(batch, targets) if self.mixing else (batch, targets)
+        return self._cutmix(batch, targets) if self.mixing else (batch, targets)
 
     def _scaled(self, batch: Tensor) -> Tensor:
         count, _, _, steps, channels = batch.shape
@@ -47,9 +58,11 @@ class Augmentation:
         # Spelling out the channels gives torch long rows to vectorise over.
         return batch * factors.repeat_interleave(channels, 1).view(count, 1, 1, steps, channels)
 
-    def _moved(self, batch: Tensor) -> Tensor:
+    def _transformed(self, batch: Tensor) -> Tensor:
         count, height, width = batch.shape[:3]
-        rows, columns = (part.floor() for part in self._origins(count, height, width, batch.device))
+        rows, columns = (
+            part.floor() for part in self._source_pixels(count, height, width, batch.device)
+        )
         inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
         first_pixels = torch.arange(count, device=batch.device)[:, None, None] * (height * width)
         # Row 0 is an added empty pixel, for all that comes from outside the view.
@@ -57,7 +70,7 @@ class Augmentation:
         pixels = functional.pad(batch.reshape(count * height * width, -1), (0, 0, 1, 0))
         return pixels.index_select(0, sources.flatten()).view(batch.shape)
 
-    def _origins(
+    def _source_pixels(
         self, count: int, height: int, width: int, device: torch.device
     ) -> tuple[Tensor, Tensor]:
         """The row and the column that each pixel of each sample is taken from."""
@@ -79,15 +92,15 @@ class Augmentation:
         rows = y * turn_y.cos() + x * turn_x.sin() + (down + 0.5) * height
         return rows, x * turn_x.cos() - y * turn_y.sin() + (across + 0.5) * width
 
-    def _mixed(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def _cutmix(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each class counts by its share of the events in the mixed clip."""
         count, height, width = batch.shape[:3]
         chance, area, across, down = torch.rand(4, count, 1, 1, device=batch.device)
-        reach = area.sqrt() / 2 * (chance < self.mixing)
+        half_side = area.sqrt() / 2 * (chance < self.mixing)
         y = (torch.arange(height, device=batch.device)[:, None] + 0.5) / height
         x = (torch.arange(width, device=batch.device) + 0.5) / width
-        in_box = ((y - down).abs() < reach) & ((x - across).abs() < reach)
+        in_box = ((y - down).abs() < half_side) & ((x - across).abs() < half_side)
         mixed = torch.where(in_box[..., None, None], batch.roll(1, 0), batch)
         activity = mixed.flatten(3).sum(3, dtype=torch.float32).abs()
-        share = (activity * in_box).sum((1, 2)) / activity.sum((1, 2)).clamp(min=1e-9)
-        return mixed, torch.lerp(targets, targets.roll(1, 0), share[:, None])
+        weight = (activity * in_box).sum((1, 2)) / activity.sum((1, 2)).clamp(min=1e-9)
+        return mixed, torch.lerp(targets, targets.roll(1, 0), weight[:, None])

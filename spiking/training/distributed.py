@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-# From a float batch and its `(batch, class)` target shares to the loss and the logits.
+# From a float batch and its `(batch, class)` target probabilities to the loss and the logits.
 Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 # The option's name depends on torch's version.
@@ -31,7 +31,7 @@ class _Learner(nn.Module):
         return loss * self.weight, logits.detach()
 
 
-def shared_objective(network: nn.Module, objective: Objective, weight: float) -> Objective:
+def distributed_objective(network: nn.Module, objective: Objective, weight: float) -> Objective:
     """`objective` with its gradients averaged over the ranks, this one's times `weight`."""
     # A static graph lets a network have parameters that it does not use.
     options: dict[str, Any] = {"static_graph": True, _SYNC_BUFFERS: False}

@@ -14,12 +14,12 @@ from spiking.errors import SpikingError
 from spiking.ranks import Ranks, current_ranks
 from spiking.training.augment import Augmentation
 from spiking.training.checkpoint import History, resume, write_checkpoint
-from spiking.training.distributed import Objective, average_norm_statistics, shared_objective
+from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
 from spiking.training.graphs import GraphedStep
-from spiking.training.optimizer import Optimizer
+from spiking.training.optimizer import make_optimizers
 from spiking.utils.progress import track
 
-_WARM_UP_SHARE = 0.1
+_WARM_UP_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Recipe:
 
     epochs: int
     batch_size: int
-    learning_rate: float
+    learning_rate: float = 1e-3
     weight_decay: float = 0.0
     augmentation: Augmentation = field(default_factory=Augmentation)
     seed: int = 0
@@ -50,20 +50,28 @@ class Trainer:
         learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.device = learned[0].device
         self.objective, self.augmentation = objective, recipe.augmentation
-        self.optimizer = Optimizer(
+        self.optimizers = make_optimizers(
             learned, recipe.learning_rate, recipe.weight_decay, recipe.muon_rate
         )
+        self._peak_rates = torch.tensor([recipe.learning_rate, recipe.muon_rate])
         self.totals = torch.zeros(2, device=self.device)
         graphs = recipe.graphs and self.device.type == "cuda"
         self.step: Callable[..., None] = GraphedStep(self._step) if graphs else self._step
 
+    def scale_learning_rates(self, lr_scale: float) -> None:
+        for optimizer, rate in zip(self.optimizers, self._peak_rates * lr_scale, strict=False):
+            for group in optimizer.param_groups:
+                group["lr"].fill_(rate.item())
+
     def _step(self, batch: Tensor, targets: Tensor) -> None:
         batch, targets = self.augmentation(batch, targets)
-        self.optimizer.zero_grad()
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
         with mixed_precision(self.device):
             loss, logits = self.objective(batch.float(), targets)
         loss.backward()
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            optimizer.step()
         accuracy = (logits.argmax(1) == targets.argmax(1)).float().mean()
         self.totals += torch.stack([loss.detach(), accuracy])
 
@@ -77,7 +85,7 @@ def train(
     recipe: Recipe,
     validate: Callable[[], float] | None = None,
 ) -> History:
-    """Train `network` in place, to its last epoch: `validate` is watched, but selects nothing.
+    """Train `network` in place, and log `validate` after each epoch. There is no early stopping.
 
     Within `torchrun`, every rank passes the same samples, and takes its share of each batch.
     """
@@ -91,7 +99,7 @@ def train(
     share = ranks.share(batch_size)
     part = (share.stop - share.start) / batch_size
     if ranks.size > 1:
-        objective = shared_objective(network, objective, part * ranks.size)
+        objective = distributed_objective(network, objective, part * ranks.size)
         recipe = replace(recipe, graphs=False)
     trainer = Trainer(network, objective, recipe)
     fetch = _fetcher(samples, trainer.device)
@@ -104,13 +112,13 @@ def train(
         # Each epoch has its own seed, so that a resumed training draws what an unbroken one would.
         draws = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(draws.integers(2**63).item() + ranks.own)
-        # The first few samples come round again to fill the last batch.
+        # The first few samples repeat, to fill the last batch.
         order = np.resize(draws.permutation(len(samples)), (batches, batch_size))[:, share]
         network.train()
         trainer.totals.zero_()
         for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
-            trainer.optimizer.pace.fill_(_schedule(progress))
+            trainer.scale_learning_rates(_schedule(progress))
             trainer.step(fetch(chosen), identity[labels[chosen]])
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
@@ -119,10 +127,10 @@ def train(
         if ranks.size > 1:
             average_norm_statistics(network)
         network.eval()
-        watched = {} if validate is None else {"validation_accuracy": validate()}
-        history.append({"epoch": epoch + 1, "loss": loss, "accuracy": accuracy} | watched)
+        logged = {} if validate is None else {"validation_accuracy": validate()}
+        history.append({"epoch": epoch + 1, "loss": loss, "accuracy": accuracy} | logged)
         if checkpoint is not None:
-            write_checkpoint(checkpoint, network, trainer.optimizer, history)
+            write_checkpoint(checkpoint, [network, *trainer.optimizers], history)
     network.eval().zero_grad()
     if checkpoint is not None:
         checkpoint.unlink()
@@ -130,16 +138,16 @@ def train(
 
 
 def _resumed(path: Path | None, network: nn.Module, trainer: Trainer, ranks: Ranks) -> History:
-    history = resume(path, network, trainer.optimizer) if path and path.exists() else []
+    history = resume(path, [network, *trainer.optimizers]) if path and path.exists() else []
     if ranks.total([len(history)]) != [len(history) * ranks.size]:
         raise SpikingError(f"Not every process sees {path}. Keep checkpoints in a shared folder.")
     return history
 
 
 def _schedule(progress: float) -> float:
-    if progress < _WARM_UP_SHARE:
-        return progress / _WARM_UP_SHARE
-    return (1 + math.cos(math.pi * (progress - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
+    if progress < _WARM_UP_FRACTION:
+        return progress / _WARM_UP_FRACTION
+    return (1 + math.cos(math.pi * (progress - _WARM_UP_FRACTION) / (1 - _WARM_UP_FRACTION))) / 2
 
 
 def _fetcher(samples: Sequence[np.ndarray], device: torch.device) -> Callable[[Tensor], Tensor]:

@@ -1,94 +1,56 @@
-"""AdamW for parameters in any memory order, and Muon for the weights of convolutions."""
+"""AdamW, with Muon for the weights of convolutions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
 
-_MUON_MOMENTUM = 0.9
-# Jordan et al. (2024): five rounds of this polynomial take every singular value to about 1.
+_MOMENTUM = 0.9
+# Jordan et al. (2024): five Newton-Schulz steps of this polynomial take singular values to about 1.
 _ROUNDS, _POLYNOMIAL = 5, (3.4445, -4.775, 2.0315)
 
 
-class Optimizer:
-    """Both rates are multiplied by `pace`, a tensor, so that a CUDA graph can follow a schedule.
+def make_optimizers(
+    parameters: Sequence[Tensor], learning_rate: float, weight_decay: float, muon_rate: float
+) -> list[torch.optim.Optimizer]:
+    """AdamW decays weights, but not biases and gains. With a `muon_rate`, convolutions use Muon.
 
-    AdamW decays weights, but not biases and gains. With a `muon_rate`, a convolution's weights
-    instead move by that share of their length, and keep it: a norm or a gain sets their scale.
+    The rates are tensors, so that a CUDA graph can follow a schedule.
+    """
+    device = parameters[0].device
+    convolutions = [one for one in parameters if muon_rate and one.ndim == 4]
+    rest = [one for one in parameters if not (muon_rate and one.ndim == 4)]
+    groups: list[dict[str, Any]] = [
+        {"params": [one for one in rest if one.ndim > 1], "weight_decay": weight_decay},
+        {"params": [one for one in rest if one.ndim <= 1], "weight_decay": 0.0},
+    ]
+    rate = torch.tensor(learning_rate, device=device)
+    adamw = torch.optim.AdamW(groups, rate, fused=True, capturable=device.type == "cuda")
+    if not convolutions:
+        return [adamw]
+    return [adamw, NormPreservingMuon(convolutions, {"lr": torch.tensor(muon_rate, device=device)})]
 
-    torch's optimizer classes take two seconds to import its compiler, and copy every gradient that
-    is not in the usual memory order. Its function for AdamW does neither.
+
+class NormPreservingMuon(torch.optim.Optimizer):
+    """Muon that moves a weight tensor by the fraction `lr` of its norm, and keeps that norm.
+
+    A batch norm or a gain sets the scale of such weights. torch's Muon takes only matrices.
     """
 
-    def __init__(
-        self,
-        parameters: Sequence[Tensor],
-        learning_rate: float,
-        weight_decay: float,
-        muon_rate: float,
-    ) -> None:
-        self.pace = torch.ones((), device=parameters[0].device)
-        self._learning_rate, self._weight_decay, self._muon_rate = (
-            learning_rate,
-            weight_decay,
-            muon_rate,
-        )
-        self._parameters = parameters
-        self._means = [torch.zeros_like(_in_memory_order(one, one)) for one in parameters]
-        self._squares = [torch.zeros_like(mean) for mean in self._means]
-        self._steps = [torch.zeros_like(self.pace) for _ in parameters]
-
-    def state(self) -> dict[str, Tensor]:
-        """The tensors that a checkpoint has to save and restore."""
-        kinds = {"mean": self._means, "square": self._squares, "steps": self._steps}
-        return {f"{kind}/{at}": tensor for kind in kinds for at, tensor in enumerate(kinds[kind])}
-
-    def zero_grad(self) -> None:
-        for parameter in self._parameters:
-            parameter.grad = None
-
-    def step(self) -> None:
-        by_decay: dict[float, list[tuple[Tensor, ...]]] = {}
-        for parameter, mean, *rest in zip(
-            self._parameters, self._means, self._squares, self._steps, strict=True
-        ):
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for parameter in group["params"]:
             if parameter.grad is None:
                 continue
-            values, gradient = (
-                _in_memory_order(one, parameter) for one in (parameter, parameter.grad)
-            )
-            if self._muon_rate and parameter.ndim == 4:
-                # The output channel is stored first or last, so either way this is a plain matrix.
-                shape = (-1, len(parameter)) if parameter.stride(0) == 1 else (len(parameter), -1)
-                self._turn(values.view(shape), gradient.view(shape), mean.view(shape))
-            else:
-                decay = self._weight_decay if parameter.ndim > 1 else 0.0
-                by_decay.setdefault(decay, []).append((values, gradient, mean, *rest))
-        for decay, rows in by_decay.items():
-            weights, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
-            adamw(
-                weights,
-                gradients,
-                means,
-                squares,
-                [],
-                steps,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.pace * self._learning_rate,
-                weight_decay=decay,
-                eps=1e-8,
-                maximize=False,
-            )
-
-    def _turn(self, weights: Tensor, gradient: Tensor, mean: Tensor) -> None:
-        mean.lerp_(gradient, 1 - _MUON_MOMENTUM)
-        direction = _unit(orthogonalised(gradient.lerp(mean, _MUON_MOMENTUM)))
-        length = weights.norm()
-        weights.copy_(length * _unit(weights - direction * (length * self.pace * self._muon_rate)))
+            weights, gradient = (_as_matrix(one, parameter) for one in (parameter, parameter.grad))
+            if not (state := self.state[parameter]):
+                state["momentum"] = torch.zeros_like(weights)
+            state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
+            direction = _unit(orthogonalised(gradient.lerp(state["momentum"], _MOMENTUM)))
+            norm = weights.norm()
+            weights.copy_(norm * _unit(weights - direction * (norm * group["lr"])))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -109,5 +71,7 @@ def _unit(tensor: Tensor) -> Tensor:
     return tensor / tensor.norm().clamp(min=1e-20)
 
 
-def _in_memory_order(tensor: Tensor, like: Tensor) -> Tensor:
-    return tensor.detach().permute(sorted(range(like.ndim), key=like.stride, reverse=True))
+def _as_matrix(tensor: Tensor, like: Tensor) -> Tensor:
+    """A view with the output channel as one axis, whether that is stored first or last."""
+    in_memory_order = tensor.permute(sorted(range(like.ndim), key=like.stride, reverse=True))
+    return in_memory_order.view((-1, len(like)) if like.stride(0) == 1 else (len(like), -1))

@@ -1,30 +1,32 @@
 """The whole SFNN as a classifier."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
 
+from spiking.analysis.profile import DataProfile
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Costs, Labelled
-from spiking.models.clips import SizedClip
+from spiking.models.base import Costs, LabelledClips
 from spiking.models.features import (
+    FeatureClassifier,
     Features,
-    Survey,
-    VotingClassifier,
     pooled,
     pooling_for,
     power_of_two,
     random_weights,
+    score_parts,
+    sum_by_clip,
 )
-from spiking.models.parameters import Count, NonNegative, Positive, Range, Seed
+from spiking.models.parameters import Count, NonNegative, Positive, Seed
 from spiking.models.sfnn.coding import Patterns, first_spike_times
 from spiking.models.sfnn.slicer import Slicer
+from spiking.models.sfnn.stream import SliceVotes
 from spiking.models.sfnn.tempotron import Tempotrons
-from spiking.models.streams import Follower
-from spiking.models.streams.event_driven import SliceVotes
+from spiking.streaming import StreamState
+from spiking.streaming.state import step_for
 from spiking.utils.progress import track
 
 # "paper" has CIFAR10-DVS's tau and learning rate, and Zhao's MNIST-DVS settings for the rest.
@@ -52,22 +54,37 @@ PRESETS: dict[str, dict[str, Any]] = {
 _SIDE = 48
 _SEARCHES_PER_CLIP = 16
 _FORGOTTEN_PER_EVENT = 0.25
-_DETECTOR_SHARE = 0.3
+_DETECTOR_FRACTION = 0.3
 _PATIENCE_EPOCHS = 10
 
 
-@dataclass(eq=False, repr=False)
-class SFNN(VotingClassifier[Slicer]):
+class SFNN(FeatureClassifier):
     """Gabor features read at a motion detector's peaks, and tempotrons that vote.
 
     A slice's class is the one with most firing neurons, with ties and silence decided by peak
     voltage. A clip's class is the vote of its slices.
 
-    A parameter left as None comes from `preset`. The adaptive one fits three to the training
-    clips: `downsample` leaves about 48x48 cells, `forgetting` is a quarter of a cell's event rate,
-    and the detector searches a sixteenth of a clip's events on each side. A `search_us` is turned
-    into events at the training clips' rate. `scaling` says whose strongest response spikes at
-    time 0: each slice's, or the training set's. `tau` is the tempotron's, on a window of 1.
+    A parameter left as None comes from `preset`, or from the training clips.
+
+    Parameters
+    ----------
+    preset : {"adaptive", "paper"}
+    downsample : int, optional
+        Pixels pooled along each side. The adaptive preset leaves about 48x48 cells.
+    forgetting : float, optional
+        S1's linear decay per second. The adaptive preset takes a quarter of a cell's event rate.
+    c1_threshold : float
+        The weakest response that competes in C1.
+    detector_tau_us, search_us : int
+        The motion detector's time constant, and how far it searches on each side of a peak.
+    spikes_per_slice : int, optional
+    scaling : {"slice", "training"}, optional
+        Whose strongest response spikes at time 0: each slice's, or the training set's.
+    neurons_per_class : int
+    tau : float, optional
+        The tempotrons' time constant, on a window of 1.
+    learning_rate, initial_deviation, epochs, seed
+        The tempotrons' training.
     """
 
     is_spiking = True
@@ -81,28 +98,30 @@ class SFNN(VotingClassifier[Slicer]):
     search_us: Count | None = None
     spikes_per_slice: Count | None = None
     scaling: Literal["slice", "training"] | None = None
-    neurons_per_class: Annotated[int, Range(1, 1000)] = 10
+    neurons_per_class: Annotated[int, Meta(ge=1, le=1000)] = 10
     tau: Positive | None = None
     learning_rate: Positive | None = None
     initial_deviation: Positive | None = None
     epochs: Count | None = None
     seed: Seed = 0
 
+    score_parts = score_parts
+
     def patterns(self, clip: Clip) -> Patterns:
         """The spikes that the tempotrons get from `clip`: a pattern for each slice."""
-        sized = self._ready([clip])[0]
-        return self._patterns([self.extractor_(sized)])[0]
+        prepared = self.preprocess([clip])[0]
+        return self._patterns([self.extractor_(prepared)])[0]
 
     def _setting(self, name: str, adapted: Any = None) -> Any:
         given = getattr(self, name)
         return PRESETS[self.preset].get(name, adapted) if given is None else given
 
-    def _adapt(self, survey: Survey) -> Slicer:
-        width, height = survey.sensor[:2]
-        downsample = self._setting("downsample", pooling_for(survey.sensor, _SIDE))
-        events_per_us = survey.events / survey.duration_us
+    def make_extractor(self, profile: DataProfile) -> Slicer:
+        width, height = profile.sensor[:2]
+        downsample = self._setting("downsample", pooling_for(profile.sensor, _SIDE))
+        events_per_us = profile.median_events / profile.median_us
         cell_hz = 1e6 * events_per_us / (pooled(width, downsample) * pooled(height, downsample))
-        search_us = self._setting("search_us", survey.duration_us / _SEARCHES_PER_CLIP)
+        search_us = self._setting("search_us", profile.median_us / _SEARCHES_PER_CLIP)
         forgetting = 2.0 ** round(np.log2(_FORGOTTEN_PER_EVENT * cell_hz))
         return self.extractor_type(
             width,
@@ -115,14 +134,19 @@ class SFNN(VotingClassifier[Slicer]):
             spikes_per_slice=self._setting("spikes_per_slice"),
         )
 
-    def _learn(self, features: list[Features], training: Labelled) -> Iterator[dict[str, float]]:
+    def learn_features(
+        self, features: list[Features], training: LabelledClips
+    ) -> Iterator[dict[str, float]]:
         responding = [found for found in features if len(found["responses"])]
         if not responding:
             raise SpikingError("No training clip has a C1 response. Lower sfnn.c1_threshold.")
-        self.detector_threshold_ = _DETECTOR_SHARE * min(f["voltages"].max() for f in responding)
+        self.detector_threshold_ = _DETECTOR_FRACTION * min(f["voltages"].max() for f in responding)
         self.strongest_ = max(found["responses"].max() for found in responding)
-        patterns, owners = self._patterns(features)
-        targets, neurons = training.targets[owners], len(self.classes_) * self.neurons_per_class
+        patterns, clip_indices = self._patterns(features)
+        targets, neurons = (
+            training.targets[clip_indices],
+            len(self.classes_) * self.neurons_per_class,
+        )
         should_fire = targets[:, None] == np.arange(neurons) // self.neurons_per_class
 
         random = np.random.default_rng(self.seed)
@@ -135,8 +159,8 @@ class SFNN(VotingClassifier[Slicer]):
             order = random.permutation(len(targets))
             peaks = self.tempotrons_.train(prepared, should_fire, rate, order)
             errors = float(((peaks >= 1) != should_fire).mean())
-            right = self._scores(peaks).argmax(axis=1) == targets
-            yield {"loss": errors, "accuracy": float(right.mean())}
+            hits = self._scores(peaks).argmax(axis=1) == targets
+            yield {"loss": errors, "accuracy": float(hits.mean())}
             if errors == 0:
                 return
             lowest, stalled = min(lowest, errors), 0 if errors < lowest else stalled + 1
@@ -161,8 +185,8 @@ class SFNN(VotingClassifier[Slicer]):
             times.append(first_spike_times(responses, strongest))
             lengths.append(counts)
         offsets = np.concatenate([[0], *lengths]).cumsum()
-        owners = np.repeat(np.arange(len(features)), list(map(len, lengths)))
-        return Patterns(np.concatenate(addresses), np.concatenate(times), offsets), owners
+        clip_indices = np.repeat(np.arange(len(features)), list(map(len, lengths)))
+        return Patterns(np.concatenate(addresses), np.concatenate(times), offsets), clip_indices
 
     def _scores(self, peaks: np.ndarray) -> np.ndarray:
         """`(slice, class)` firing neurons, plus less than one for their peak voltages."""
@@ -170,22 +194,34 @@ class SFNN(VotingClassifier[Slicer]):
         voltages = by_class.mean(axis=2, dtype=float)
         return (by_class >= 1).sum(axis=2) + voltages / (1 + voltages)
 
-    def _judge_parts(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray]:
-        patterns, owners = self._patterns(features)
+    def classify_features(self, features: list[Features]) -> np.ndarray:
+        return sum_by_clip(*self.classify_parts(features), len(features))
+
+    def classify_parts(self, features: list[Features]) -> tuple[np.ndarray, np.ndarray]:
+        """`(slice, class)` evidence, and the index of each slice's clip."""
+        patterns, clip_indices = self._patterns(features)
         scores = self._scores(self.tempotrons_.peaks(patterns))
         votes = (scores == scores.max(axis=1, keepdims=True)) & (scores > 0)
         # The scores are too small to outweigh a vote. They decide between equal numbers of votes.
-        return votes + 1e-6 * scores / self.neurons_per_class, owners
+        return votes + 1e-6 * scores / self.neurons_per_class, clip_indices
 
-    def _follower(self) -> Follower:
-        return SliceVotes(self)
+    def stream_state(self) -> StreamState:
+        step_us = step_for(self.clip_stats_.median_us)
+        return SliceVotes(self.extractor_, step_us, self.classify_features, self._firing)
 
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+    def _firing(self, found: Features) -> dict[str, np.ndarray]:
+        patterns, _ = self._patterns([found])
+        return {
+            "C1": np.bincount(patterns.addresses, minlength=self.extractor_.outputs) > 0,
+            "tempotrons": self.tempotrons_.peaks(patterns).max(axis=0, initial=0) >= 1,
+        }
+
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
         events = spikes = slices = 0
-        for batch in self._batches(clips):
-            patterns, owners = self._patterns(batch)
+        for batch in self.feature_batches(clips):
+            patterns, clip_indices = self._patterns(batch)
             events += sum(int(found["events"]) for found in batch)
-            spikes, slices = spikes + len(patterns.times), slices + len(owners)
+            spikes, slices = spikes + len(patterns.times), slices + len(clip_indices)
         neurons, inputs = self.tempotrons_.neurons, self.tempotrons_.inputs
         additions = events * np.count_nonzero(self.extractor_.s1.filters) + spikes * neurons
         firing_rate = spikes / max(slices * inputs, 1)
@@ -193,7 +229,7 @@ class SFNN(VotingClassifier[Slicer]):
             neurons * inputs, additions / len(clips), 0, 1 - firing_rate, {"C1": firing_rate}
         )
 
-    def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def record_spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each spike is shown at its slice's time."""
         found = self.extractor_(clip)
         patterns, times_us = self._patterns([found])[0], found["times_us"][self._kept(found)]
@@ -203,7 +239,7 @@ class SFNN(VotingClassifier[Slicer]):
             "tempotrons": (times_us[slices], neurons),
         }
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def get_arrays(self) -> dict[str, np.ndarray]:
         return {
             "weights": self.tempotrons_.weights,
             "detector_threshold": np.array(self.detector_threshold_),
@@ -211,7 +247,7 @@ class SFNN(VotingClassifier[Slicer]):
             "tau": np.array(self.tempotrons_.tau),
         }
 
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+    def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.tempotrons_ = Tempotrons(arrays["weights"], float(arrays["tau"]))
         self.detector_threshold_ = float(arrays["detector_threshold"])
         self.strongest_ = arrays["strongest"][()]

@@ -1,37 +1,39 @@
 """SPA: segmented probability-maximisation learning on Gabor spikes (Liu et al. 2020)."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
+from spiking.analysis.profile import DataProfile
 from spiking.errors import SpikingError
-from spiking.models.base import Costs, Labelled
-from spiking.models.clips import SizedClip
+from spiking.events import Clip
+from spiking.models.base import Costs, LabelledClips
 from spiking.models.features import (
     FeatureClassifier,
     Features,
-    Survey,
     pooling_for,
     power_of_two,
     random_weights,
 )
-from spiking.models.parameters import Count, Positive, Range, Seed
+from spiking.models.parameters import Count, Positive, Seed
 from spiking.models.spa.decision import DecisionLayer
 from spiking.models.spa.gabor_spikes import GaborSpikes, GaborState
-from spiking.models.streams import Follower
-from spiking.models.streams.event_driven import DecisionSpikes
+from spiking.models.spa.stream import DecisionSpikes, class_votes
+from spiking.streaming import StreamState
+from spiking.streaming.state import step_for
+from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
 _SIDE = 32
 _LOWEST_THRESHOLD = 0.5
-_MOST_SPIKES_PER_CLIP = 4000
+_MAX_SPIKES_PER_CLIP = 4000
 _CALIBRATION_CLIPS = 24
 
 
-@dataclass(eq=False, repr=False)
-class SPA(FeatureClassifier[GaborSpikes]):
+class SPA(FeatureClassifier):
     """Gabor maps that spike, and `copies` of a class layer that learn from their voltage peaks.
 
     The class is the one whose neurons fire most. Left as None, `tau_us` (the decision layer's) is
@@ -44,7 +46,7 @@ class SPA(FeatureClassifier[GaborSpikes]):
 
     epochs: Count = 10
     learning_rate: Positive = 0.003
-    copies: Annotated[int, Range(1, 100)] = 10
+    copies: Annotated[int, Meta(ge=1, le=100)] = 10
     initial_deviation: Positive = 0.01
     tau_us: Count | None = None
     feature_tau_us: Count | None = None
@@ -52,17 +54,19 @@ class SPA(FeatureClassifier[GaborSpikes]):
     downsample: Count | None = None
     seed: Seed = 0
 
-    def _adapt(self, survey: Survey) -> GaborSpikes:
-        tau_us = self.tau_us or 5_000 * power_of_two(survey.duration_us / 20_000)
+    def make_extractor(self, profile: DataProfile) -> GaborSpikes:
+        tau_us = self.tau_us or 5_000 * power_of_two(profile.median_us / 20_000)
         layer = GaborSpikes(
-            *survey.sensor[:2],
-            downsample=self.downsample or pooling_for(survey.sensor, _SIDE),
+            *profile.sensor[:2],
+            downsample=self.downsample or pooling_for(profile.sensor, _SIDE),
             tau_us=self.feature_tau_us or max(tau_us // 4, 1),
             threshold=self.threshold or 1.0,
         )
-        return layer if self.threshold else _calibrated(layer, survey)
+        return layer if self.threshold else _calibrated(layer, profile)
 
-    def _learn(self, features: list[Features], training: Labelled) -> Iterator[dict[str, float]]:
+    def learn_features(
+        self, features: list[Features], training: LabelledClips
+    ) -> Iterator[dict[str, float]]:
         if not any(len(found["addresses"]) for found in features):
             raise SpikingError("No training clip makes a Gabor map spike. Lower spa.threshold.")
         random = np.random.default_rng(self.seed)
@@ -75,23 +79,19 @@ class SPA(FeatureClassifier[GaborSpikes]):
             loss, accuracy = self.layer_.train(trains, training.targets, self.learning_rate, order)
             yield {"loss": loss, "accuracy": accuracy}
 
-    def _judge(self, features: list[Features]) -> np.ndarray:
+    def classify_features(self, features: list[Features]) -> np.ndarray:
         evidence = np.zeros((len(features), len(self.classes_)))
         for row, found in zip(evidence, features, strict=True):
             state = self.layer_.push(found["addresses"], found["times_us"])
-            row[:] = self._votes(state.counts, state.peaks)
+            row[:] = class_votes(state.counts, state.peaks)
         return evidence
 
-    def _votes(self, counts: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-        """Each class's spikes. Peak voltages, worth less than one, break ties and silence."""
-        return counts.sum(axis=0) + np.minimum(peaks, 1).mean(axis=0) / 2
+    def stream_state(self) -> StreamState:
+        return DecisionSpikes(self.extractor_, self.layer_, step_for(self.clip_stats_.median_us))
 
-    def _follower(self) -> Follower:
-        return DecisionSpikes(self)
-
-    def _costs(self, clips: Sequence[SizedClip]) -> Costs:
+    def count_costs(self, clips: Sequence[Clip]) -> Costs:
         spikes, events = 0, 0
-        for batch in self._batches(clips):
+        for batch in self.feature_batches(clips):
             spikes += sum(len(features["addresses"]) for features in batch)
             events += sum(int(features["events"]) for features in batch)
         neurons = self.copies * len(self.classes_)
@@ -101,14 +101,14 @@ class SPA(FeatureClassifier[GaborSpikes]):
             multiply_accumulates=events * self.extractor_.taps / len(clips),
         )
 
-    def _spikes(self, clip: SizedClip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def record_spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         features = self.extractor_(clip)
         return {"C1": (features["times_us"], features["addresses"])}
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def get_arrays(self) -> dict[str, np.ndarray]:
         return {"weights": self.layer_.weights, "tau_us": np.array(self.layer_.tau_us)}
 
-    def _adopt(self, arrays: dict[str, np.ndarray]) -> None:
+    def set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.layer_ = DecisionLayer(arrays["weights"], float(arrays["tau_us"]))
 
 
@@ -117,16 +117,18 @@ class _SpikeCount(GaborSpikes):
         return {"count": np.array(sum(len(addresses) for addresses, _ in state.spikes))}
 
 
-def _calibrated(layer: GaborSpikes, survey: Survey) -> GaborSpikes:
-    sample = survey.clips[:: -(-len(survey.clips) // _CALIBRATION_CLIPS)]
+def _calibrated(layer: GaborSpikes, profile: DataProfile) -> GaborSpikes:
+    sample = profile.sample(_CALIBRATION_CLIPS)
 
     def is_sparse(threshold: float) -> bool:
         counter = replace(_SpikeCount(**asdict(layer)), threshold=threshold)
-        counts = [found["count"] for found in counter.each(sample)]
-        return bool(np.mean(counts) <= _MOST_SPIKES_PER_CLIP)
+        counts = [found["count"] for found in parallel_map(counter, sample)]
+        return bool(np.mean(counts) <= _MAX_SPIKES_PER_CLIP)
 
     # The search starts near the answer, because a threshold far too low makes a flood of spikes.
-    events_per_cell = survey.events * layer.tau_us / survey.duration_us / np.prod(layer.cells)
+    events_per_cell = (
+        profile.median_events * layer.tau_us / profile.median_us / np.prod(layer.cells)
+    )
     threshold = 2.0 * power_of_two(events_per_cell)
     if is_sparse(threshold):
         while threshold > _LOWEST_THRESHOLD and is_sparse(threshold / 2):

@@ -1,36 +1,44 @@
 """Packets in, timed predictions out."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from spiking.analysis.motion import ClipStats, MotionCounter
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events
 from spiking.io import as_clip
 from spiking.io.clock import MAX_JITTER_US
-from spiking.models.streams.follower import Follower
-from spiking.models.streams.habits import Motion
-from spiking.transforms.filters import Filtering, Filters, not_before
+from spiking.streaming.state import StreamState
+from spiking.transforms.filters import Filtering, not_before
 from spiking.transforms.mapping import Fit, SensorMap
+from spiking.transforms.preprocessing import Preprocessing
 
-if TYPE_CHECKING:
-    from spiking.models.base import Classifier
-
-# So that a leap of the clock costs no more than this, a longer silence gives no more predictions.
-MOST_SILENT_STEPS = 1000
-# A stream is still one clip at this many times the usual length, or the longest training clip's.
+# A longer silence gives no more predictions, which bounds the cost of a jump of the clock.
+MAX_SILENT_STEPS = 1000
+# A stream counts as one clip up to this many windows, or times the longest training clip.
 _CLIP_MARGIN, _LONGEST_MARGIN = 1.5, 1.25
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The class of what came before `t`, which is in microseconds on the events' clock.
+    """A model's answer for the window that ends at `t`.
 
-    `probabilities` follow the model's `classes_`. With no label they are all 0. If asked for,
-    `spikes` says for each spiking layer which neurons fired in the last step.
+    Attributes
+    ----------
+    t : int
+        Microseconds on the events' clock.
+    label : str, number or None
+        The class, or None if the model has no answer or the scene is still.
+    confidence : float
+        The label's probability.
+    probabilities : tuple of float
+        In the order of the model's `classes_`. With no label they are all 0.
+    spikes : dict of str to ndarray
+        If asked for, a mask for each spiking layer of the neurons that fired in the last step.
     """
 
     t: int
@@ -50,19 +58,22 @@ class Stream:
 
     def __init__(
         self,
-        model: "Classifier",
-        follower: Follower,
-        judge: Callable[[Events], np.ndarray],
+        state: StreamState,
+        classify: Callable[[Events], np.ndarray],
+        classes: Sequence[Any],
+        preprocessing: Preprocessing,
+        clip_stats: ClipStats,
         fit: Fit | None = None,
         spikes: bool = False,
     ) -> None:
-        """`judge` gives the evidence for a whole, filtered clip."""
-        self._model, self._follower, self._judge, self._spikes = model, follower, judge, spikes
-        self._map = None if fit is None else SensorMap(model.input_sensor_, fit)
-        self._choosing, self._denoising = (model.filters_ or Filters()).halves()
-        self.classes: list[Any] = model.classes_.tolist()
-        self.step_us, self.window_us = follower.step_us, follower.step_us * follower.reach
-        longest_us = model.habits_.longest_us
+        """`classify` gives the evidence for a whole, filtered clip."""
+        self._state, self._classify, self._spikes = state, classify, spikes
+        self._sensor, self._clip_stats = preprocessing.input_sensor, clip_stats
+        self._map = None if fit is None else SensorMap(self._sensor, fit)
+        self._pixel_filters, self._noise_filters = preprocessing.filters.halves()
+        self.classes = list(classes)
+        self.step_us, self.window_us = state.step_us, state.step_us * state.window_steps
+        longest_us = clip_stats.longest_us
         self._clip_limit_us = max(_CLIP_MARGIN * self.window_us, _LONGEST_MARGIN * longest_us)
         self.resets = self.skipped = 0
         self._restart()
@@ -73,7 +84,7 @@ class Stream:
         It may be anything that `as_clip` takes. Events with a span but no rows let time pass.
         In a `hurry`, a sliding window takes the events but does not predict: `skipped` counts that.
         """
-        self._skips = hurry and self._follower.slides
+        self._skips = hurry and self._state.recomputes
         chunks = [packet] if type(packet) is Events else as_clip(packet).chunks()
         return [prediction for chunk in chunks for prediction in self._push(chunk)]
 
@@ -84,11 +95,11 @@ class Stream:
         """
         closing = []
         if self._clip:
-            evidence = self._judge(self._denoising(Events.join(self._clip)))
-            closing = [self._predicted(self._end_us, evidence)]
+            evidence = self._classify(self._noise_filters(Events.join(self._clip)))
+            closing = [self._prediction(self._end_us, evidence)]
         elif self._end_us > self._step_end_us - self.step_us:
             self._skips = False
-            self._add_put_off()
+            self._add_deferred()
             closing = [self._close_step(self._end_us)]
         closing = [one for one in closing if (one.t, one.label) != self._latest]
         self._restart()
@@ -96,23 +107,23 @@ class Stream:
 
     def warm_up(self) -> None:
         """Load every kernel now, so that the first packets do not wait. It ends at rest."""
-        width, height, _ = sensor = self._model.input_sensor_
-        left, top, *kept = self._choosing.region(sensor)
+        width, height, _ = sensor = self._sensor
+        left, top, *kept = self._pixel_filters.region(sensor)
         # A patch of neighbours passes every filter.
         x, y = np.indices([min(side, 8) for side in kept]).reshape(2, -1)
         self._restart()
         self.push(Events(0 * x, left + x, top + y, x % 2, width + bool(self._map), height))
-        self._follower.close_step(self.step_us)
+        self._state.close_step(self.step_us)
         if self._has_events:
-            self._follower.evidence()
+            self._state.evidence()
         self._restart()
 
     def _restart(self) -> None:
-        self._choose = Filtering(self._choosing, self._model.input_sensor_)
-        self._denoise = Filtering(self._denoising, self._choose.sensor)
-        self._motion = Motion(self._choose.sensor)
-        self._motions: deque[int] = deque(maxlen=self._follower.reach)
-        self._chances: deque[float] = deque(maxlen=self._follower.reach)
+        self._select_pixels = Filtering(self._pixel_filters, self._sensor)
+        self._denoise = Filtering(self._noise_filters, self._select_pixels.sensor)
+        self._motion = MotionCounter(self._select_pixels.sensor)
+        self._motions: deque[int] = deque(maxlen=self._state.window_steps)
+        self._noise_levels: deque[float] = deque(maxlen=self._state.window_steps)
         self._step_motion = self._step_events = 0
         self._silent_steps, self._has_events, self._skips = 0, False, False
         self._start_us: int | None = None
@@ -120,14 +131,14 @@ class Stream:
         self._now_us = self._end_us = self._last_event_us = -(2**62)
         self._step_end_us = self._end_us + self.step_us
         self._clip: list[Events] = []
-        self._put_off: Events | None = None
+        self._deferred: Events | None = None
         self._latest: tuple[int, Any] | None = None
-        self._follower.rest()
+        self._state.reset()
 
     def _push(self, events: Events) -> list[Prediction]:
         if not events.duration_us:
             return []
-        events = self._on_our_sensor(events)
+        events = self._on_model_sensor(events)
         if len(events) and self._now_us - events.t[0] > MAX_JITTER_US:
             self.resets += 1
             self._restart()
@@ -139,29 +150,29 @@ class Stream:
         self._end_us = max(self._end_us, events.end_us)
         # A packet may be cut between events of the same microsecond, so that one stays open.
         self._now_us = self._end_us - (self._last_event_us == self._end_us - 1)
-        events = self._choose(events)
+        events = self._select_pixels(events)
         if self._end_us - self._start_us <= self._clip_limit_us:
             self._clip.append(events.between(self._start_us, self._end_us))
         else:
             self._clip.clear()
         return self._step_through(events)
 
-    def _on_our_sensor(self, events: Events) -> Events:
+    def _on_model_sensor(self, events: Events) -> Events:
         if self._map:
             return self._map(events)
         try:
-            return events.on_sensor(self._model.input_sensor_)
+            return events.on_sensor(self._sensor)
         except SpikingError as error:
             raise SpikingError(
-                f"The model was trained on a {self._model.input_sensor_} sensor. {error} To map "
+                f"The model was trained on a {self._sensor} sensor. {error} To map "
                 "them, set fit (--fit on the command line) to scale, stretch or crop."
             ) from error
 
     def _step_through(self, events: Events) -> list[Prediction]:
         predictions = []
-        self._add_put_off()
+        self._add_deferred()
         while self._step_end_us <= self._now_us:
-            if self._silent_steps >= self._follower.reach + MOST_SILENT_STEPS:
+            if self._silent_steps >= self._state.window_steps + MAX_SILENT_STEPS:
                 later = events.between(self._step_end_us - self.step_us, self._end_us)
                 resumes_us = int(later.t[0]) if len(later) else self._now_us
                 if self._step_end_us <= resumes_us and not self._step_events:
@@ -176,15 +187,15 @@ class Stream:
                 self._latest = prediction.t, prediction.label
         if events.start_us < (open_us := self._step_end_us - self.step_us):
             events = events.between(open_us, self._step_end_us)
-        self._put_off = events
-        if not predictions:  # else they need not wait for the next step's events
-            self._add_put_off()
+        self._deferred = events
+        if not predictions:  # otherwise return them first, and add these events later
+            self._add_deferred()
         return predictions
 
-    def _add_put_off(self) -> None:
-        if self._put_off:
-            self._add(self._put_off)
-        self._put_off = None
+    def _add_deferred(self) -> None:
+        if self._deferred:
+            self._add(self._deferred)
+        self._deferred = None
 
     def _add(self, events: Events) -> None:
         if len(events):
@@ -193,30 +204,30 @@ class Stream:
             events = self._denoise(events)
         if len(events):
             self._has_events, self._silent_steps = True, -1
-            self._follower.add(events)
+            self._state.add(events)
 
     def _close_step(self, at_us: int) -> Prediction:
-        follower, evidence, spikes = self._follower, None, {}
+        state, evidence, spikes = self._state, None, {}
         self._silent_steps += 1
         self._motions.append(self._step_motion)
-        self._chances.append(self._motion.by_chance(self._step_events, self.step_us))
-        if self._silent_steps < follower.reach:
-            follower.close_step(self._step_end_us)
-            is_still = self._model.habits_.is_still(sum(self._motions), sum(self._chances))
+        self._noise_levels.append(self._motion.expected_from_noise(self._step_events, self.step_us))
+        if self._silent_steps < state.window_steps:
+            state.close_step(self._step_end_us)
+            is_still = self._clip_stats.is_still(sum(self._motions), sum(self._noise_levels))
             if self._has_events and not is_still and not self._skips:
-                evidence = follower.evidence()
-            spikes = follower.firing() if self._spikes else {}
-        elif self._silent_steps == follower.reach:
-            follower.rest()
+                evidence = state.evidence()
+            spikes = state.firing() if self._spikes else {}
+        elif self._silent_steps == state.window_steps:
+            state.reset()
         self._step_motion = self._step_events = 0
         self._step_end_us += self.step_us
-        return self._predicted(at_us, evidence, spikes)
+        return self._prediction(at_us, evidence, spikes)
 
-    def _predicted(
+    def _prediction(
         self, at_us: int, evidence: np.ndarray | None, spikes: dict[str, np.ndarray] | None = None
     ) -> Prediction:
         weights = [0.0] * len(self.classes) if evidence is None else evidence.tolist()
         total, best = sum(weights) or 1.0, max(weights)
         label = self.classes[weights.index(best)] if best else None
-        shares = tuple([weight / total for weight in weights])
-        return Prediction(at_us, label, best / total, shares, spikes or {})
+        probabilities = tuple([weight / total for weight in weights])
+        return Prediction(at_us, label, best / total, probabilities, spikes or {})

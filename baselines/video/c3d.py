@@ -1,18 +1,19 @@
 """C3D (Tran et al. 2015): 3x3x3 convolutions over space and time."""
 
-from dataclasses import dataclass
 from math import prod
 
 from torch import Tensor, nn
 
-from baselines.video import Size, VideoClassifier
-from baselines.video.classifier import as_video, channels_last
+from baselines.video.layout import as_video, channels_last
+from baselines.video.size import Size
 
 _STAGES = ((64,), (128,), (256, 256), (512, 512), (512, 512))
 _DENSE = 4096
 
 
 class C3DNetwork(nn.Module):
+    """Eight 3-D convolutions, five poolings and three dense layers."""
+
     def __init__(self, size: Size, classes: int) -> None:
         super().__init__()
         # This only standardises the input, and has no weights.
@@ -33,7 +34,7 @@ class C3DNetwork(nn.Module):
         dense = size.narrowed(_DENSE)
         for inputs in (channels * prod(extent), dense):
             layers += [nn.Linear(inputs, dense), nn.ReLU(inplace=True), nn.Dropout(0.5)]
-        # With no batch norm, torch's default start would fade to nothing over ten layers.
+        # With no batch norm, torch's default initialisation would vanish over ten layers.
         for layer in layers:
             if isinstance(layer, nn.Conv3d | nn.Linear):
                 nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
@@ -44,14 +45,3 @@ class C3DNetwork(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         logits: Tensor = self.layers(as_video(batch))
         return logits
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class C3D(VideoClassifier):
-    """Eight 3-D convolutions, five poolings and three dense layers, trained from scratch."""
-
-    name = "c3d"
-    _full_width_rate = 1e-4
-
-    def _network(self, size: Size, classes: int) -> nn.Module:
-        return C3DNetwork(size, classes)

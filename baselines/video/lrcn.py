@@ -1,11 +1,9 @@
 """LRCN (Donahue et al. 2015): a CNN on each frame and an LSTM over them, trained together."""
 
-from dataclasses import dataclass
-
 from torch import Tensor, nn
 
-from baselines.video import Size, VideoClassifier
-from baselines.video.classifier import as_pictures, as_video, channels_last
+from baselines.video.layout import as_images, as_video, channels_last
+from baselines.video.size import Size
 
 _STEM, _BLOCKS, _CELLS = 32, (64, 128, 256, 512), 256
 
@@ -16,6 +14,8 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int, pad: int) 
 
 
 class LRCNNetwork(nn.Module):
+    """Ten VGG-like convolutions shared by all frames, and an LSTM of 256 cells."""
+
     def __init__(self, size: Size, classes: int) -> None:
         super().__init__()
         channels = size.narrowed(_STEM)
@@ -33,17 +33,6 @@ class LRCNNetwork(nn.Module):
         channels_last(self)
 
     def forward(self, batch: Tensor) -> Tensor:
-        features = self.visual(as_pictures(as_video(batch))).unflatten(0, (len(batch), -1))
+        features = self.visual(as_images(as_video(batch))).unflatten(0, (len(batch), -1))
         logits: Tensor = self.output(self.lstm(features)[0][:, -1])
         return logits
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class LRCN(VideoClassifier):
-    """Ten VGG-like convolutions shared by all frames, and an LSTM of 256 cells."""
-
-    name = "lrcn"
-    _full_width_rate = 5e-4
-
-    def _network(self, size: Size, classes: int) -> nn.Module:
-        return LRCNNetwork(size, classes)

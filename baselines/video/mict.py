@@ -1,25 +1,23 @@
 """MiCT (Zhou et al. 2018): a 2-D ResNet-18 with 3-D convolutions beside it."""
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any
 
-import timm
 import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional
 
-from baselines.video import Size, VideoClassifier
-from baselines.video.classifier import as_pictures, as_video, channels_last
-from baselines.video.weights import RANDOM, imagenet_weights, weights_notes
-from spiking.models.base import Labelled
+from baselines.video.layout import as_images, as_video, channels_last
+from baselines.video.size import Size
+from baselines.video.weights import imagenet_weights
+from spiking.errors import import_optional
 
-_WEIGHTS = "timm/resnet18.tv_in1k"
+WEIGHTS = "timm/resnet18.tv_in1k"
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _WIDTHS, _STRIDES = (64, 128, 256, 512), (1, 2, 2, 2)
 
 
 def _resnet(widths: tuple[int, ...]) -> nn.Module:
+    timm = import_optional("timm", "video")
     resnet: Any = timm.create_model(
         "resnet18", num_classes=0, channels=widths, zero_init_last=False
     )
@@ -28,6 +26,12 @@ def _resnet(widths: tuple[int, ...]) -> nn.Module:
     resnet.bn1 = nn.BatchNorm2d(widths[0])
     resnet.layer1[0] = timm.models.resnet.BasicBlock(widths[0], widths[0])
     return resnet
+
+
+def resnet_weights(source: str) -> dict[str, Tensor]:
+    with torch.device("meta"):
+        whole = _resnet(_WIDTHS)
+    return imagenet_weights(source, whole, WEIGHTS)
 
 
 class Tube(nn.Sequential):
@@ -47,13 +51,15 @@ class Tube(nn.Sequential):
 
 
 def _each_frame(layers: list[nn.Module], video: Tensor, every: int = 1) -> Tensor:
-    pictures = as_pictures(video[:, :, ::every]).contiguous(memory_format=torch.channels_last)
+    images = as_images(video[:, :, ::every]).contiguous(memory_format=torch.channels_last)
     for layer in layers:
-        pictures = layer(pictures)
-    return pictures.unflatten(0, (len(video), -1)).transpose(1, 2)
+        images = layer(images)
+    return images.unflatten(0, (len(video), -1)).transpose(1, 2)
 
 
 class MiCTNetwork(nn.Module):
+    """MiCT-ResNet-18."""
+
     def __init__(self, size: Size, classes: int) -> None:
         super().__init__()
         widths = tuple(map(size.narrowed, _WIDTHS))
@@ -68,9 +74,15 @@ class MiCTNetwork(nn.Module):
         self.output = nn.Linear(widths[-1], classes)
         self.mean: Tensor
         self.spread: Tensor
-        self.register_buffer("mean", torch.tensor(IMAGENET_DEFAULT_MEAN).view(3, 1, 1, 1))
-        self.register_buffer("spread", torch.tensor(IMAGENET_DEFAULT_STD).view(3, 1, 1, 1))
+        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(3, 1, 1, 1))
+        self.register_buffer("spread", torch.tensor(_IMAGENET_STD).view(3, 1, 1, 1))
         channels_last(self)
+
+    def start_from(self, imagenet: dict[str, Tensor]) -> None:
+        """A narrower network takes the first channels of each of the ResNet's layers."""
+        for name, own in self.resnet.state_dict().items():
+            shared = tuple(map(slice, map(min, imagenet[name].shape, own.shape)))
+            own[shared] = imagenet[name][shared].to(own.device)
 
     def forward(self, batch: Tensor) -> Tensor:
         x = (as_video(batch) - self.mean) / self.spread
@@ -84,40 +96,3 @@ class MiCTNetwork(nn.Module):
         # The mean of each step's logits is the logits of the mean.
         logits: Tensor = self.output(self.dropout(x).mean((2, 3, 4)))
         return logits
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class MiCT(VideoClassifier):
-    """MiCT-ResNet-18. `weights` is the ResNet's start: a hub name, a folder, a file or "random".
-
-    A narrower network starts from the first channels of each ImageNet layer.
-    """
-
-    weights: str = _WEIGHTS
-
-    name = "mict"
-    _full_width_rate = 5e-4
-
-    def notes(self) -> list[str]:
-        is_part = self.width != 1 and self.weights != RANDOM
-        part = ["Its ResNet started from the first channels of each ImageNet layer."]
-        return super().notes() + weights_notes(self.weights) + part * is_part
-
-    def _network(self, size: Size, classes: int) -> nn.Module:
-        return MiCTNetwork(size, classes)
-
-    def _fit(self, training: Labelled, validation: Labelled | None) -> None:
-        # Fetched first, so that a failed download does not come after hours of encoding.
-        with torch.device("meta"):
-            whole = _resnet(_WIDTHS)
-        is_random = self.weights == RANDOM
-        self._imagenet = {} if is_random else imagenet_weights(self.weights, whole, _WEIGHTS)
-        super()._fit(training, validation)
-
-    def _while_training(self, batch: Tensor) -> AbstractContextManager[None]:
-        own = self.network_.get_submodule("resnet").state_dict()
-        while self._imagenet:
-            name, tensor = self._imagenet.popitem()
-            shared = tuple(map(slice, map(min, tensor.shape, own[name].shape)))
-            own[name][shared] = tensor[shared].to(batch.device)
-        return super()._while_training(batch)

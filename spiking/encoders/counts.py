@@ -1,0 +1,117 @@
+"""Events to a network's input: windows of OFF and ON counts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spiking.encoders import kernels
+from spiking.encoders.frames import NO_NEURONS
+from spiking.encoders.lif import LIFState, lif_spikes
+from spiking.encoders.windows import check_window_count
+from spiking.events import Clip, Events
+from spiking.io import as_clip
+from spiking.transforms.preprocessing import Preprocessing
+
+MAX_COUNT = 2**15 - 1
+
+
+class Windows(NamedTuple):
+    """A clip as one or more samples of a fixed shape.
+
+    Images are `(window, height, width, time, channel)`, the order in which they are augmented.
+    `coverage` is the fraction of each window that the clip fills.
+    """
+
+    samples: np.ndarray
+    coverage: Sequence[float] = (1.0,)
+
+
+@dataclass(frozen=True)
+class CountEncoder:
+    """Turns events into a network's input. A model fixes it at `fit`, as `encoder_`.
+
+    Call it on a clip for integer counts of shape `(window, time, channel, height, width)`.
+    Channel 0 is OFF and channel 1 is ON.
+
+    Parameters
+    ----------
+    preprocessing : Preprocessing
+        The sensor size and the filters, which come first.
+    step_us : int
+        The length of a time step in microseconds.
+    steps : int
+        The number of steps in a window. A longer clip is cut into several windows.
+    downsample : int
+        The side of the squares of pixels that are pooled.
+    ceiling : int
+        The largest count.
+    pad_to : int
+        The height and the width are padded with zeros to a multiple of this.
+    lif : bool
+        Whether the spikes of NeuroIV's per-event LIF neurons are counted instead of the events.
+
+    Examples
+    --------
+    >>> counts = model.encoder_(clip)  # the same as model.inputs(clip)
+    """
+
+    preprocessing: Preprocessing
+    step_us: int
+    steps: int
+    downsample: int = 1
+    ceiling: int = MAX_COUNT
+    pad_to: int = 1
+    lif: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """One step's `(channel, height, width)`."""
+        width, height = (
+            math.ceil(side / (self.downsample * self.pad_to)) * self.pad_to
+            for side in self.preprocessing.sensor[:2]
+        )
+        return 2, height, width
+
+    def __call__(self, clip: Clip | Any) -> np.ndarray:
+        return self.windows(self.preprocessing(as_clip(clip))).samples.transpose(0, 3, 4, 1, 2)
+
+    def windows(self, clip: Clip) -> Windows:
+        """The input for a clip that has been through `preprocessing`."""
+        counts, start_us, lif_state = np.zeros((0, *self.shape), np.int32), None, None
+        for chunk in clip.chunks():
+            start_us = chunk.start_us if start_us is None else start_us
+            steps = -(-(chunk.end_us - start_us) // self.step_us)
+            check_window_count(steps, chunk.end_us - start_us)
+            counts.resize((steps, *self.shape), refcheck=False)
+            lif_state = self.add(chunk, counts, start_us, lif_state)
+        return self.cut(counts)
+
+    def add(
+        self, events: Events, counts: np.ndarray, start_us: int, lif_state: LIFState | None = None
+    ) -> LIFState | None:
+        """Add a preprocessed packet to int32 `(time, *shape)` counts that begin at `start_us`."""
+        if not len(events):
+            return lif_state
+        if self.lif:
+            # Rounding depends on where the neurons start, so that must not be where a cut fell.
+            from_first = events.between(int(events.t[0]), events.end_us)
+            events, lif_state = lif_spikes(from_first, lif_state)
+        edges = np.arange(start_us, start_us + (len(counts) + 1) * self.step_us, self.step_us)
+        columns = events.t, events.x, events.y, events.p
+        pooling = kernels.pooling_factor(self.downsample)
+        kernels.add_to_windows(
+            kernels.COUNT, *columns, 0, edges[:-1], edges[1:], pooling, *NO_NEURONS, counts
+        )
+        return lif_state
+
+    def cut(self, counts: np.ndarray) -> Windows:
+        """Cut `(time, *shape)` counts into windows, and apply the ceiling."""
+        parts = [counts[at : at + self.steps] for at in range(0, len(counts) or 1, self.steps)]
+        shape = len(parts), *self.shape[1:], self.steps, 2
+        samples = np.zeros(shape, np.uint8 if self.ceiling < 256 else np.int16)
+        for sample, part in zip(samples, parts, strict=True):
+            sample.transpose(2, 3, 0, 1)[: len(part)] = np.minimum(part, self.ceiling)
+        return Windows(samples, [len(part) / self.steps for part in parts])

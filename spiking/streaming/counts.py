@@ -1,0 +1,96 @@
+"""Stream states for networks on event counts. Each event is counted once, as it arrives."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from spiking.encoders import LIFState
+from spiking.encoders.counts import CountEncoder, Windows
+from spiking.events import Events
+from spiking.nn.steppers import KernelStepper, ModuleStepper
+from spiking.streaming.state import StreamState
+
+
+class _StepCounter:
+    """The counts of the open step."""
+
+    def __init__(self, encoder: CountEncoder) -> None:
+        self._encoder, self._counts = encoder, np.zeros((1, *encoder.shape), np.int32)
+        self._lif_state: LIFState | None = None
+
+    def add(self, events: Events) -> None:
+        self._lif_state = self._encoder.add(events, self._counts, events.start_us, self._lif_state)
+
+    def take(self) -> np.ndarray:
+        counts = np.minimum(self._counts[0], self._encoder.ceiling)
+        self._counts.fill(0)
+        return counts
+
+
+class SlidingCounts(StreamState):
+    """Runs the whole network on the latest steps."""
+
+    recomputes = True
+
+    def __init__(
+        self, encoder: CountEncoder, window_steps: int, classify: Callable[[Windows], np.ndarray]
+    ) -> None:
+        self._encoder, self._classify = encoder, classify
+        self.step_us, self.window_steps = encoder.step_us, window_steps
+        self.reset()
+
+    def reset(self) -> None:
+        self._counter = _StepCounter(self._encoder)
+        self._steps: deque[np.ndarray] = deque(maxlen=self.window_steps)
+
+    def add(self, events: Events) -> None:
+        self._counter.add(events)
+
+    def close_step(self, end_us: int) -> None:
+        self._steps.append(self._counter.take())
+
+    def evidence(self) -> np.ndarray:
+        return self._classify(self._encoder.cut(np.stack(self._steps)))
+
+
+class SteppedNeurons(StreamState):
+    """Advances a spiking network one step at a time, and adds up the latest steps' outputs.
+
+    As in training and on a chip, the neurons return to rest after each of the encoder's windows.
+    `vote` turns the summed outputs and their number of steps into evidence.
+    """
+
+    def __init__(
+        self,
+        encoder: CountEncoder,
+        window_steps: int,
+        stepper: KernelStepper | ModuleStepper,
+        vote: Callable[[np.ndarray, int], np.ndarray],
+    ) -> None:
+        self._encoder, self._stepper, self._vote = encoder, stepper, vote
+        self.step_us, self.window_steps = encoder.step_us, window_steps
+        outputs = stepper.step(np.zeros(encoder.shape, np.int32)).size
+        self._outputs = np.zeros((window_steps, outputs))
+        self.reset()
+
+    def reset(self) -> None:
+        self._counter, self._steps_taken = _StepCounter(self._encoder), 0
+        self._outputs.fill(0)
+
+    def add(self, events: Events) -> None:
+        self._counter.add(events)
+
+    def close_step(self, end_us: int) -> None:
+        if self._steps_taken % self._encoder.steps == 0:
+            self._stepper.reset()
+        output = self._stepper.step(self._counter.take())
+        self._outputs[self._steps_taken % self.window_steps] = output
+        self._steps_taken += 1
+
+    def evidence(self) -> np.ndarray:
+        steps = max(min(self._steps_taken, self.window_steps), self._encoder.steps)
+        return self._vote(self._outputs.sum(0), steps)
+
+    def firing(self) -> dict[str, np.ndarray]:
+        return self._stepper.firing()
