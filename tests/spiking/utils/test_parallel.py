@@ -54,9 +54,25 @@ def test_a_closed_map_has_stayed_close_behind_and_left_nothing_running():
 
 @needs_two_cores
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_gets_helpers_of_its_own():
+def test_a_forked_child_can_map_too():
     test_two_items_run_at_the_same_time()
     child = multiprocessing.get_context("fork").Process(target=test_two_items_run_at_the_same_time)
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_nested_maps_start_no_more_threads():
+    def threads_used(_):
+        return set(parallel_map(lambda _: sleep(0.001) or threading.current_thread(), range(5)))
+
+    assert len(set().union(*parallel_map(threads_used, range(20)))) <= core_count()
+
+
+def test_a_map_finishes_while_another_waits_for_it():
+    finished = threading.Event()
+    outer = parallel_map(lambda n: not n or finished.wait(60), range(4 * core_count()))
+    next(outer)
+    assert list(parallel_map(abs, [-1, -2, -3])) == [1, 2, 3]
+    finished.set()
+    assert all(outer)
