@@ -1,8 +1,8 @@
-"""Encoded clips on disk, so that a set larger than memory can train and a slow one encodes once.
+"""A disk cache of encoded clips, so that a set may exceed memory and is encoded only once.
 
-A pack is one immutable file: arrays, a JSON index, the index's length and a version mark. It is
-written under a hidden name and then renamed, so runs need no lock and a kill leaves no half of one.
-It is mapped whole, since a map for each clip would exhaust the system's limits.
+A pack is a file that is written once: arrays, a JSON index, the index's length and a magic number.
+Each entry has a checksum, so an unfinished or damaged pack is a cache miss and runs need no lock.
+A pack is memory-mapped whole, since a map for each clip would exhaust the system's limits.
 """
 
 import json
@@ -12,30 +12,31 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, BinaryIO
+from typing import IO, Any
+from zlib import crc32
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from spiking.errors import SpikingError
+from spiking.utils.hashing import digest, source_digest
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
 DEFAULT_LIMIT_GB = 20
 # Results stay in memory until they are this large, or have taken this long.
 SPILL_BYTES, SPILL_SECONDS = 2**28, 5.0
-_MARK = b"SPKPACK1"
+_MAGIC = b"SPKPACK2"
 _ALIGNMENT = 64
-_ABANDONED_SECONDS = 3600
 
-Encoded = np.ndarray | tuple[np.ndarray, ...]
+# A result's structure ("array", "tuple" or a dict's keys), and its arrays.
+Encoded = tuple[str | list[str], list[np.ndarray]]
 
 
 def cache_folder() -> Path:
@@ -43,156 +44,166 @@ def cache_folder() -> Path:
 
 
 def cached(clips: Sequence[Any], settings: str, encode: Callable[[Any], Any]) -> list[Any]:
-    """`[encode(clip) for clip in clips]`, on threads, as read-only maps of a file when large.
+    """Compute `[encode(clip) for clip in clips]` on threads, through the disk cache.
 
-    `encode` returns an array, or a tuple of things that become arrays. `settings` must tell apart
-    everything but the clip and the code that its result depends on. Only clips with an `identity`,
-    as Recordings of files have, are remembered for later calls.
+    Parameters
+    ----------
+    clips : sequence
+        Only clips with an `identity`, such as Recordings of files, are reused by later calls.
+    settings : str
+        Everything that the result depends on, apart from the clip and the source code of this
+        package and of the package that defines `encode`.
+    encode : callable
+        Takes a clip. Returns an array, a tuple of arrays, or a dict of arrays with string keys.
+
+    Returns
+    -------
+    list
+        One result for each clip. Arrays that were written to disk are read-only memory maps.
     """
-    prefix = _digest(settings, *_code_stamps(encode))
+    function = getattr(encode, "func", encode)
+    module = getattr(getattr(function, "__self__", function), "__module__", None) or "spiking"
+    prefix = digest(settings, _package_digest("spiking"), _package_digest(module.split(".")[0]))
     identities = [getattr(clip, "identity", None) for clip in clips]
-    keys = [None if one is None else _digest(one) for one in identities]
-    results = _stored(prefix, set(keys) - {None})
-    missing = [place for place, key in enumerate(keys) if key not in results]
-
-    def work(place: int) -> tuple[str, Encoded]:
-        made = encode(clips[place])
-        encoded = tuple(map(np.asarray, made)) if isinstance(made, tuple) else np.asarray(made)
-        return keys[place] or str(place), encoded
-
-    fresh = iter(track(parallel_map(work, missing), "Encoding", len(missing)))
+    keys = [digest(identity) if identity else str(row) for row, identity in enumerate(identities)]
+    results = _load(prefix, {key for key, known in zip(keys, identities, strict=True) if known})
+    missing = [row for row, key in enumerate(keys) if key not in results]
+    encoded = parallel_map(lambda row: (keys[row], _flatten(encode(clips[row]))), missing)
+    fresh = track(encoded, "Encoding", len(missing))
     held, size, started = {}, 0, time.monotonic()
-    keep = any(keys[place] for place in missing)
-    for key, encoded in fresh:
-        held[key] = encoded
-        size += sum(array.nbytes for array in _arrays(encoded))
-        if size >= SPILL_BYTES or (keep and time.monotonic() - started >= SPILL_SECONDS):
+    persist = any(identities[row] for row in missing) and _limit_bytes() > 0
+    for key, result in fresh:
+        held[key] = result
+        size += sum(array.nbytes for array in result[1])
+        if size >= SPILL_BYTES or (persist and time.monotonic() - started >= SPILL_SECONDS):
             try:
-                file = _new_draft(prefix, keep)
+                file = _new_pack(prefix, persist)
             except OSError:
                 if size < SPILL_BYTES:
-                    keep = False  # with nowhere to write, a small set still fits in memory
+                    persist = False  # with nowhere to write, a small set still fits in memory
                     continue
                 file = tempfile.TemporaryFile()  # noqa: SIM115
-            held = _spilled(file, chain((held.popitem() for _ in range(len(held))), fresh))
+            held = _write(file, chain((held.popitem() for _ in range(len(held))), fresh))
             break
     results |= held
-    return [results[key or str(place)] for place, key in enumerate(keys)]
+    return [_unflatten(*results[key]) for key in keys]
 
 
-def _digest(*parts: object) -> str:
-    return sha256(repr(parts).encode()).hexdigest()[:32]
+def _flatten(result: Any) -> Encoded:
+    if isinstance(result, dict):
+        return list(result), list(map(np.asarray, result.values()))
+    if isinstance(result, tuple):
+        return "tuple", list(map(np.asarray, result))
+    return "array", [np.asarray(result)]
 
 
-def _arrays(encoded: Encoded) -> tuple[np.ndarray, ...]:
-    return encoded if isinstance(encoded, tuple) else (encoded,)
-
-
-def _code_stamps(encode: Callable[..., Any]) -> list[object]:
-    owner = getattr(encode, "__self__", encode)
-    module = getattr(owner, "__module__", None) or type(owner).__module__
-    return [_package_stamp(name) for name in ("spiking", module.partition(".")[0])]
+def _unflatten(structure: str | list[str], arrays: list[np.ndarray]) -> Any:
+    if isinstance(structure, list):
+        return dict(zip(structure, arrays, strict=True))
+    return tuple(arrays) if structure == "tuple" else arrays[0]
 
 
 @cache
-def _package_stamp(name: str) -> str:
-    """Changes when the package's code is edited or upgraded."""
+def _package_digest(name: str) -> str:
     source = Path(getattr(sys.modules.get(name), "__file__", None) or "")
-    files = sorted(source.parent.rglob("*.py")) if source.name == "__init__.py" else [source]
-    # Code typed at a prompt has no file to watch, so its results serve this process alone.
-    return _digest(*(file.read_bytes() for file in files)) if source.is_file() else token_hex()
+    if not source.is_file():  # code typed at a prompt is cached for this process only
+        return token_hex()
+    return source_digest([source.parent if source.name == "__init__.py" else source])
 
 
-def _stored(prefix: str, wanted: set[str | None]) -> dict[str, Encoded]:
+def _raw_bytes(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _checksum(key: str, result: Encoded) -> int:
+    """It covers the key, dtypes and shapes too, so it also finds damage in the index."""
+    checksum = crc32(repr((key, result[0], [(a.dtype.str, a.shape) for a in result[1]])).encode())
+    for array in result[1]:
+        checksum = crc32(_raw_bytes(array), checksum)
+    return checksum
+
+
+def _load(prefix: str, keys: set[str]) -> dict[str, Encoded]:
     found: dict[str, Encoded] = {}
-    for path in cache_folder().glob(f"{prefix}-*.pack") if wanted else ():
-        # Another run may evict a pack at any moment, and a damaged one is only a miss.
-        with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
-            if arrays := _mapped(file, wanted - found.keys()):
-                found |= arrays
+    for path in cache_folder().glob(f"{prefix}-*.pack") if keys else ():
+        # Another run may be writing or evicting this pack.
+        with suppress(OSError, ValueError, TypeError, OverflowError), path.open("rb") as file:
+            if results := _read(file, keys - found.keys()):
+                found |= results
                 os.utime(path)
     return found
 
 
-def _mapped(file: BinaryIO, wanted: set[Any] | None = None) -> dict[str, Encoded]:
+def _read(file: IO[bytes], keys: Container[str] | None = None) -> dict[str, Encoded]:
+    """The entries with these keys that pass their checksum, or all of a pack just written."""
     data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if data[-8:] != _MARK:
-        raise ValueError("not a whole pack of this version")
+    if data[-8:] != _MAGIC:
+        return {}
     index = json.loads(data[-16 - int.from_bytes(data[-16:-8], "little") : -16])
-    found: dict[str, Encoded] = {}
-    for key, is_tuple, places in index:
-        if wanted is None or key in wanted:
-            arrays = tuple(
+    found = {}
+    for key, structure, layout, checksum in index:
+        if keys is None or key in keys:
+            arrays = [
                 np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
-                for dtype, shape, offset in places
-            )
-            found[key] = arrays if is_tuple else arrays[0]
+                for dtype, shape, offset in layout
+            ]
+            if keys is None or _checksum(key, (structure, arrays)) == checksum:
+                found[key] = structure, arrays
     return found
 
 
-def _new_draft(prefix: str, keep: bool) -> BinaryIO:
-    """A file for a new pack. One that will not be kept has no name, so it cannot be left."""
-    folder = cache_folder()
-    folder.mkdir(parents=True, exist_ok=True)
-    if keep and _limit_bytes():
-        return (folder / f".{prefix}-{token_hex(8)}.pack").open("w+b")
+def _new_pack(prefix: str, persist: bool) -> IO[bytes]:
+    (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
+    if persist:
+        return (folder / f"{prefix}-{token_hex(8)}.pack").open("w+b")
     return tempfile.TemporaryFile(dir=folder)
 
 
-def _spilled(file: BinaryIO, results: Iterable[tuple[str, Encoded]]) -> dict[str, Encoded]:
-    draft = Path(file.name) if str(file.name).endswith(".pack") else None
+def _write(file: IO[bytes], results: Iterable[tuple[str, Encoded]]) -> dict[str, Encoded]:
     try:
         with file:
             index = []
-            for key, encoded in results:
-                places = []
-                for array in _arrays(encoded):
+            for key, result in results:
+                layout = []
+                for array in result[1]:
                     file.write(bytes(-file.tell() % _ALIGNMENT))
-                    places.append((array.dtype.str, array.shape, file.tell()))
-                    file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-                index.append((key, isinstance(encoded, tuple), places))
+                    layout.append((array.dtype.str, array.shape, file.tell()))
+                    file.write(_raw_bytes(array))
+                index.append((key, result[0], layout, _checksum(key, result)))
             text = json.dumps(index).encode()
-            file.write(text + len(text).to_bytes(8, "little") + _MARK)
+            file.write(text + len(text).to_bytes(8, "little") + _MAGIC)
             file.flush()
-            arrays, size = _mapped(file), file.tell()
-            if draft and size <= _limit_bytes():
-                os.fsync(file.fileno())
-                with suppress(OSError):
-                    draft.rename(draft.with_name(draft.name[1:]))
-        _evict()
-        return arrays
-    except OSError as error:
+            return _read(file)
+    except BaseException as error:
+        if str(file.name).endswith(".pack"):
+            Path(file.name).unlink(missing_ok=True)
+        if not isinstance(error, OSError):
+            raise
         raise SpikingError(
-            f"Cannot keep the encoded clips in {cache_folder()}: {error.strerror or error}. "
+            f"Cannot write the encoded clips to {cache_folder()}: {error.strerror or error}. "
             "Set SPIKING_CACHE to a folder with more room."
         ) from error
     finally:
-        if draft:
-            with suppress(OSError):
-                draft.unlink()
+        _evict()
 
 
 def _limit_bytes() -> int:
     text = os.environ.get("SPIKING_CACHE_GB") or DEFAULT_LIMIT_GB
     try:
-        return max(int(float(text) * 1e9), 0)
+        return int(float(text) * 1e9)
     except (ValueError, OverflowError) as error:
         raise SpikingError(f"SPIKING_CACHE_GB must be a number, not {text!r}.") from error
 
 
 def _evict() -> None:
-    """Remove abandoned drafts, and the packs least lately used. A mapped one stays readable."""
-    packs = []
+    """Keep the most recently used packs that fit the limit. A mapped pack stays readable."""
+    packs, room = [], _limit_bytes()
     for path in cache_folder().glob("*.pack"):
         with suppress(OSError):
-            status = path.stat()
-            if not path.name.startswith("."):
-                packs.append((status.st_mtime_ns, status.st_size, path))
-            elif time.time() - status.st_mtime > _ABANDONED_SECONDS:
-                path.unlink()
-    total = 0
+            packs.append(((status := path.stat()).st_mtime_ns, status.st_size, path))
     for _, size, path in sorted(packs, reverse=True):
-        total += size
-        if total > _limit_bytes():
+        if size <= room:
+            room -= size
+        else:
             with suppress(OSError):
                 path.unlink()

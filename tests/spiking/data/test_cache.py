@@ -68,6 +68,44 @@ def test_a_cut_off_pack_is_only_a_miss(clips):
     assert run(clips) == ([0, 1, 2, 3], [0, 1, 2, 3])
 
 
+def test_damage_anywhere_in_a_pack_never_gives_a_wrong_result(clips):
+    run(clips)
+    (pack,) = packs()
+    content = pack.read_bytes()
+    for offset in [*range(0, 8400, 700), *range(len(content) - 600, len(content), 7)]:
+        for other in packs():
+            other.unlink()
+        pack.write_bytes(content[:offset] + bytes([content[offset] ^ 1]) + content[offset + 1 :])
+        assert run(clips)[0] == [0, 1, 2, 3]
+
+
+def test_only_the_zeroed_entry_is_encoded_again(clips):
+    run(clips)
+    (pack,) = packs()
+    pack.write_bytes(pack.read_bytes().replace(b"\2\0" * 1000, b"\2\0" * 999 + bytes(2)))
+    assert run(clips) == ([0, 1, 2, 3], [2])
+    assert run(clips) == ([0, 1, 2, 3], [])
+
+
+def test_a_dict_of_arrays_is_stored_with_its_names(clips):
+    encoded = []
+
+    def encode(clip):
+        encoded.append(clip)
+        return {"x": clip.events().x, "scale": 0.5}
+
+    for _ in range(2):
+        result = cached(clips, "a", encode)[3]
+        assert {name: array.tolist() for name, array in result.items()} == {"x": [3], "scale": 0.5}
+    assert len(encoded) == 4
+
+
+def test_a_failed_encoding_leaves_no_pack(clips):
+    with pytest.raises(ZeroDivisionError):
+        cached(clips, "a", lambda clip: 1 // (3 - int(clip.events().x[0])))
+    assert packs() == []
+
+
 SCRIPT = """
 import os, sys, numpy as np
 from spiking import Recording
@@ -79,13 +117,13 @@ def encode(clip):
     return np.full(10**5, int(clip.path[-5]))
 
 cache.SPILL_BYTES = 0
-cache.parallel_map = map  # so that the draft is begun before the last clip
+cache.parallel_map = map  # so that the pack is begun before the last clip
 clips = [Recording(f"{x}.bin", (9, 1)) for x in range(4)]
 print([int(array.mean()) for array in cache.cached(clips, "a", encode)])
 """
 
 
-def test_a_kill_and_concurrent_runs_leave_only_whole_packs(clips, tmp_path):
+def test_a_kill_and_concurrent_runs_give_right_results(clips, tmp_path):
     def start(mode):
         command = [sys.executable, "script.py", mode]
         return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
@@ -93,8 +131,6 @@ def test_a_kill_and_concurrent_runs_leave_only_whole_packs(clips, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     with start("die") as killed:
         assert killed.wait(60) == 9
-    (draft,) = packs()
-    os.utime(draft, (0, 0))
+    assert len(packs()) == 1
     for running in [start("live"), start("live")]:
         assert running.communicate(timeout=60)[0] == "[0, 1, 2, 3]\n"
-    assert not any(path.name.startswith(".") for path in packs())
