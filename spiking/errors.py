@@ -1,4 +1,4 @@
-"""The error for input that the user can mend."""
+"""The exception for bad input, and helpers that raise it."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,11 +7,11 @@ from types import ModuleType
 
 
 class SpikingError(ValueError):
-    """Bad input. The message names the cause and the fix; the command line prints it alone."""
+    """Bad input. The message names the cause and the fix, and commands print no traceback."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> SpikingError:
-    """The error for a name that is not among `choices`, with the nearest one suggested."""
+    """The error for a name that is not among `choices`. It suggests the closest match."""
     names = sorted(choices)
     nearest = get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -19,7 +19,7 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> SpikingError:
 
 
 def import_optional(module: str, extra: str) -> ModuleType:
-    """Import a package that comes with an extra, or say how to install it."""
+    """Import an optional dependency, or raise an error with the command that installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

@@ -9,7 +9,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from spiking.data.manifest import Row, Table, manifest_table
+from spiking.data.manifest import ManifestTable, Row, manifest_table
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
 from spiking.io import EventFile, ReadOptions, write
@@ -40,7 +40,9 @@ class Folder:
         self.path, self._about = Path(path), about
         self._manifest = self.path / MANIFEST
         header = f"path,label,{SOLE_SUBJECT if about == 'subject' else about},start_us,end_us"
-        self._table = Table([], ["path", "label", about, "start", "end"], {"us"}, [header], 0, ",")
+        self._table = ManifestTable(
+            [], ["path", "label", about, "start", "end"], {"us"}, [header], 0, ","
+        )
         self._lock = FileLock(self.path / ".recording.lock", timeout=0)
         self.rows: list[Row] = []
         self.added = 0

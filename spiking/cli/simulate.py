@@ -19,11 +19,11 @@ def simulate(
             help="Class folders of pictures or videos, an .npz with images and labels, or one file."
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the recordings.")],
-    size: Annotated[str, typer.Option(metavar="WxH", help="The sensor's size.")] = "128x128",
-    loops: Annotated[int, typer.Option(help="Closed loops of 200 ms for each picture.")] = 6,
-    travel: Annotated[int, typer.Option(help="A leg's reach, in quarters of a pixel.")] = 10,
-    refresh_hz: Annotated[float, typer.Option(help="The screen's refresh rate.")] = 60.0,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Output folder.")],
+    size: Annotated[str, typer.Option(metavar="WxH", help="Sensor size.")] = "128x128",
+    loops: Annotated[int, typer.Option(help="Number of 200 ms loops for each picture.")] = 6,
+    travel: Annotated[int, typer.Option(help="Length of each leg, in quarter pixels.")] = 10,
+    refresh_hz: Annotated[float, typer.Option(help="Screen refresh rate.")] = 60.0,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -35,32 +35,32 @@ def simulate(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Film pictures or videos with a simulated event camera.
+    """Convert pictures or videos to events with a simulated event camera.
 
-    Pictures move as in the CIFAR10-DVS recording rig. Writes an AEDAT 2.0 file for each, in its
-    class's folder. Run it again to resume.
+    Pictures move as in the CIFAR10-DVS recording rig. Each input becomes an AEDAT 2.0 file in its
+    class's folder. Run the command again to resume.
     """
     from spiking.simulate import Rig, film_folder
 
     rig = Rig(parse_size(size) or Rig.size, loops, travel, refresh_hz)
-    values = dict(_camera_setting(asdict(rig.dvs), *one) for one in assignments(settings))
+    values = dict(_camera_setting(asdict(rig.dvs), *pair) for pair in assignments(settings))
     started = perf_counter()
-    filmed = film_folder(images, out, rig=replace(rig, dvs=replace(rig.dvs, **values)), seed=seed)
-    if filmed.kept:
-        typer.echo(f"Recordings already in {out}: {filmed.kept:,}.")
-    if filmed.recordings:
+    summary = film_folder(images, out, rig=replace(rig, dvs=replace(rig.dvs, **values)), seed=seed)
+    if summary.kept:
+        typer.echo(f"Recordings already in {out}: {summary.kept:,}.")
+    if summary.recordings:
         typer.echo(
-            f"Simulated recordings written to {out}: {filmed.recordings:,}, with "
-            f"{filmed.events / filmed.recordings:,.0f} events on average, "
+            f"Simulated recordings written to {out}: {summary.recordings:,}, with "
+            f"{summary.events / summary.recordings:,.0f} events on average, "
             f"in {perf_counter() - started:.1f} s."
         )
 
 
 def _camera_setting(camera: dict[str, Any], key: str, value: Any) -> tuple[str, Any]:
-    kinds = {name: type(usual) for name, usual in camera.items()}
-    if (name := key.replace("-", "_")) not in kinds:
-        raise unknown("camera setting", name, kinds)
-    if type(value) not in (kinds[name], int):
-        number = "a whole number" if kinds[name] is int else "a number"
+    types = {name: type(default) for name, default in camera.items()}
+    if (name := key.replace("-", "_")) not in types:
+        raise unknown("camera setting", name, types)
+    if type(value) not in (types[name], int):
+        number = "a whole number" if types[name] is int else "a number"
         raise SpikingError(f"{name} must be {number}, not {value!r}.")
-    return name, kinds[name](value)
+    return name, types[name](value)

@@ -1,4 +1,4 @@
-"""Finding everything that is wrong with a data set, before a long run meets the first of it."""
+"""Validating a data set: one pass that lists every problem before a long run meets one."""
 
 import warnings
 from collections import Counter, defaultdict
@@ -16,20 +16,20 @@ from spiking.io import RecordingWarning
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
-# The largest class is this many times the smallest.
+# Report imbalance when the largest class is this many times the smallest.
 _IMBALANCE = 2
 
 
 @dataclass
 class Findings:
-    """Sentences that each name a file or class. The first three kinds stop a run or spoil it."""
+    """Messages that each name a file or class. The first three kinds are errors."""
 
     damaged: list[str] = field(default_factory=list)
     sensor_sizes: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     duplicates: list[str] = field(default_factory=list)
     empty: list[str] = field(default_factory=list)
-    mended: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
     imbalance: list[str] = field(default_factory=list)
 
     @property
@@ -45,48 +45,64 @@ class Findings:
         for kind in fields(self):
             if found := getattr(self, kind.name):
                 title = kind.name.replace("_", " ").capitalize()
-                lines += [f"{title} ({len(found):,}):", *(f"  {one}" for one in found)]
+                lines += [f"{title} ({len(found):,}):", *(f"  {item}" for item in found)]
         return lines or ["No damaged, empty or duplicated recordings, and no class imbalance."]
 
 
-class _Reading(NamedTuple):
+class _ClipSummary(NamedTuple):
     sensor: Sensor
     events: int
     digest: str
 
 
 def check(source: Any, **reading: Any) -> Findings:
-    """Read every event of whatever `spiking.dataset` opens, and list all that is amiss."""
+    """Read every event of a data set, and list its problems.
+
+    Parameters
+    ----------
+    source : path, str or Dataset
+        Anything that `spiking.dataset` opens.
+    **reading
+        The options of `spiking.read`.
+
+    Returns
+    -------
+    Findings
+        A list of messages for each kind of problem. `faults` counts those that would stop a run
+        or inflate its scores, and `lines()` formats them all.
+    """
     data = list_dataset(source, strict=False, **reading)
     rows_of = defaultdict(list)
     for row, recording in enumerate(data.recordings):
         rows_of[id(recording.origin)].append(row)
-    findings, readings = Findings(), {}
+    findings, summaries = Findings(), {}
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", RecordingWarning)
         results = parallel_map(lambda rows: _read_file(data, rows), rows_of.values())
         for found, faults in track(results, "Checking", len(rows_of)):
-            readings.update(found)
+            summaries.update(found)
             findings.damaged += faults
-    findings.mended = sorted({str(w.message) for w in warned if w.category is RecordingWarning})
-    findings.empty = [f"{data.recordings[row]}" for row, one in readings.items() if not one.events]
-    findings.sensor_sizes = _odd_sizes(data, readings)
-    _find_copies(data, readings, findings)
-    findings.leaks += _straddling(data)
+    findings.repaired = sorted({str(w.message) for w in warned if w.category is RecordingWarning})
+    findings.empty = [
+        f"{data.recordings[row]}" for row, item in summaries.items() if not item.events
+    ]
+    findings.sensor_sizes = _size_mismatches(data, summaries)
+    _find_duplicates(data, summaries, findings)
+    findings.leaks += _split_leaks(data)
     counts = Counter(data.labels.tolist()).most_common()
     if counts and counts[0][1] >= _IMBALANCE * counts[-1][1]:
         (most, high), (least, low) = counts[0], counts[-1]
         findings.imbalance = [
             f"{most} has {high:,} clips and {least} has {low:,}. Always answering {most} scores "
-            f"{high / len(data):.0%}, so judge by balanced accuracy."
+            f"{high / len(data):.0%}, so use balanced accuracy."
         ]
     return findings
 
 
-def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _Reading], list[str]]:
+def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _ClipSummary], list[str]]:
     recordings = [data.recordings[row] for row in rows]
     faults = []
-    # The clips of one file mostly share their pictures, which need only one look.
+    # The clips of one file usually share their paired frames, which are checked once.
     paired = {source: r for r in recordings if r.path for source in r.frame_sources.items()}
     for (modality, _), recording in paired.items():
         try:
@@ -94,55 +110,55 @@ def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _Reading], lis
         except SpikingError as error:
             faults.append(str(error))
     try:
-        # Only a whole pass finds damage outside the clips, and it gives each a place to seek to.
+        # A full pass finds damage outside the clips, and gives each clip a seek position.
         is_cut = any((r.start_us, r.end_us) != (None, None) for r in recordings)
         survey = recordings[0].origin.survey() if is_cut else None
-        readings = [_read(r.cut(survey)[0] if survey else r) for r in recordings]
+        summaries = [_summarise(r.cut(survey)[0] if survey else r) for r in recordings]
     except SpikingError as error:
         return {}, [str(error) if recordings[0].path else f"{recordings[0]}: {error}"]
-    return dict(zip(rows, readings, strict=True)), list(dict.fromkeys(faults))
+    return dict(zip(rows, summaries, strict=True)), list(dict.fromkeys(faults))
 
 
-def _read(recording: Recording) -> _Reading:
+def _summarise(recording: Recording) -> _ClipSummary:
     digest = EventDigest()
     for chunk in recording.stored_chunks():
         digest.add(chunk)
-    return _Reading(chunk.sensor, digest.events, digest.text())
+    return _ClipSummary(chunk.sensor, digest.events, digest.text())
 
 
-def _odd_sizes(data: Dataset, readings: dict[int, _Reading]) -> list[str]:
-    declared = Counter(one.sensor for one in readings.values() if one.sensor.declared)
+def _size_mismatches(data: Dataset, summaries: dict[int, _ClipSummary]) -> list[str]:
+    declared = Counter(item.sensor for item in summaries.values() if item.sensor.declared)
     if not declared:
         return []
-    usual = declared.most_common(1)[0][0]
+    commonest = declared.most_common(1)[0][0]
     odd = (
-        f"{data.recordings[row].name} is {size}, but most are {usual}."
-        for row, (size, _, _) in readings.items()
-        if (size != usual and size.declared)
-        or size.width > usual.width
-        or size.height > usual.height
+        f"{data.recordings[row].name} is {size}, but most are {commonest}."
+        for row, (size, _, _) in summaries.items()
+        if (size != commonest and size.declared)
+        or size.width > commonest.width
+        or size.height > commonest.height
     )
     return list(dict.fromkeys(odd))
 
 
-def _find_copies(data: Dataset, readings: dict[int, _Reading], findings: Findings) -> None:
+def _find_duplicates(data: Dataset, summaries: dict[int, _ClipSummary], findings: Findings) -> None:
     rows_of = defaultdict(list)
-    for row, one in readings.items():
-        if one.events:
-            rows_of[one.digest].append(row)
+    for row, item in summaries.items():
+        if item.events:
+            rows_of[item.digest].append(row)
     for rows in rows_of.values():
         if len(rows) > 1:
             names = " and ".join(str(data.recordings[row]) for row in rows)
             splits = set() if data.splits is None else set(data.splits[rows].tolist())
             if len(splits) > 1:
-                findings.leaks.append(f"{names} are duplicates, in {_listed(splits)}.")
+                findings.leaks.append(f"{names} are duplicates, in {_joined(splits)}.")
             else:
                 labels = set(data.labels[rows].tolist())
-                labelled = f", labelled {_listed(labels)}" * (len(labels) > 1)
+                labelled = f", labelled {_joined(labels)}" * (len(labels) > 1)
                 findings.duplicates.append(f"{names} hold the same events{labelled}.")
 
 
-def _straddling(data: Dataset) -> list[str]:
+def _split_leaks(data: Dataset) -> list[str]:
     found = []
     for kind, values in (("subject", data.subjects), ("recording", data.sources)):
         if values is not None and data.splits is not None:
@@ -150,12 +166,12 @@ def _straddling(data: Dataset) -> list[str]:
             for value, split in zip(values.tolist(), data.splits.tolist(), strict=True):
                 splits_of[value].add(split)
             found += [
-                f"The {kind} {value} is in {_listed(splits)}."
+                f"The {kind} {value} is in {_joined(splits)}."
                 for value, splits in splits_of.items()
                 if len(splits) > 1
             ]
     return found
 
 
-def _listed(names: Iterable[str]) -> str:
+def _joined(names: Iterable[str]) -> str:
     return " and ".join(sorted(names))

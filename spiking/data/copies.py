@@ -1,4 +1,4 @@
-"""Recognising the same events under another name, in another format or on another clock."""
+"""Detecting duplicate clips, even in another format or with shifted timestamps."""
 
 from hashlib import sha256
 
@@ -7,11 +7,11 @@ import numpy as np
 from spiking.events import Events
 
 # A hot pixel alone can give two short clips the same few events, at different times.
-_FEWEST_EVENTS_TO_IGNORE_THE_CLOCK = 10
+_MIN_EVENTS_TO_IGNORE_OFFSET = 10
 
 
 class EventDigest:
-    """Of the events that are added, wherever their chunks end, without their span or sensor."""
+    """A running hash of events that ignores chunk boundaries, the span and the sensor."""
 
     def __init__(self) -> None:
         self.events = self.first_us = 0
@@ -27,5 +27,5 @@ class EventDigest:
         self.events += len(chunk)
 
     def text(self) -> str:
-        clock = f" at {self.first_us}" * (self.events < _FEWEST_EVENTS_TO_IGNORE_THE_CLOCK)
+        clock = f" at {self.first_us}" * (self.events < _MIN_EVENTS_TO_IGNORE_OFFSET)
         return "".join(running.hexdigest()[:16] for running in self._hashes) + clock

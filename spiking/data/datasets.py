@@ -23,9 +23,29 @@ SPLIT_NAMES = {
 
 
 class Dataset:
-    """Clips and, as arrays of strings, what is known of each. `data[i]` is `(recording, label)`.
+    """Labelled clips. `data[i]` is `(recording, label)`.
 
-    `splits` holds "train", "validation" or "test" where the data has a split of its own.
+    Parameters
+    ----------
+    recordings : iterable of Recording, Events or event arrays
+    labels : array-like of shape (clip,)
+    subjects : array-like of shape (clip,), optional
+        Who was recorded. A split keeps each subject on one side.
+    splits : array-like of shape (clip,), optional
+        "train", "validation" or "test", if the data has its own split.
+    tags : mapping of str to array-like of shape (clip,), optional
+        Any other metadata.
+    name : str
+    simulated : bool, default False
+        Whether reports must call the data simulated.
+
+    Each parameter is also an attribute. Labels, subjects, splits and tags become string arrays.
+
+    Examples
+    --------
+    >>> data = Dataset([Recording("a.aedat4"), Recording("b.aedat4")], ["wave", "clap"])
+    >>> data.classes
+    ['clap', 'wave']
     """
 
     def __init__(
@@ -38,12 +58,13 @@ class Dataset:
         name: str = "recordings",
         simulated: bool = False,
     ) -> None:
-        held: dict[int, tuple[Any, Recording]] = {}
+        wrapped: dict[int, tuple[Any, Recording]] = {}
         self.recordings = [
-            clip if isinstance(clip, Recording) else _held(clip, held) for clip in recordings
+            clip if isinstance(clip, Recording) else _wrap_in_memory(clip, wrapped)
+            for clip in recordings
         ]
-        if unsized := [r for _, r in held.values() if not r.sensor.declared]:
-            sensor = common_sensor(r for _, r in held.values())
+        if unsized := [r for _, r in wrapped.values() if not r.sensor.declared]:
+            sensor = common_sensor(r for _, r in wrapped.values())
             for recording in unsized:
                 recording.share_sensor(sensor)
         self.name, self.simulated = name, simulated
@@ -70,18 +91,18 @@ class Dataset:
 
     @property
     def groups(self) -> np.ndarray:
-        """What a split must keep whole: subjects, else source recordings."""
+        """Each clip's group, which a split keeps whole: its subject, else its source recording."""
         return self.sources if self.subjects is None else self.subjects
 
     def subset(self, indices: ArrayLike | slice) -> "Dataset":
-        """The clips at these indices, or where this mask is true."""
+        """The clips selected by indices, a slice or a boolean mask, as a Dataset."""
         rows = np.arange(len(self))
         chosen = rows[indices] if isinstance(indices, slice) else np.asarray(indices)
         rows = rows[chosen if chosen.size else []]
         return self.with_recordings([self.recordings[row] for row in rows], rows)
 
     def with_recordings(self, recordings: Sequence[Recording], rows: np.ndarray) -> "Dataset":
-        """Other recordings, each described as the clip at its row is here."""
+        """A Dataset of other recordings, with the metadata of this one's `rows`."""
         subjects, splits = (c if c is None else c[rows] for c in (self.subjects, self.splits))
         tags = {tag: values[rows] for tag, values in self.tags.items()}
         return Dataset(
@@ -89,7 +110,10 @@ class Dataset:
         )
 
     def encoded(self, name: str, **settings: Any) -> "EncodedDataset":
-        """A view for a torch `DataLoader`. The arguments are those of `spiking.encode`."""
+        """A view for a torch `DataLoader`. The arguments are those of `spiking.encode`.
+
+        Item i is `(frames, index into classes)`, and is encoded when it is requested.
+        """
         sensor = common_sensor(self.recordings)  # found now, and not once in every worker
         targets = np.unique(self.labels, return_inverse=True)[1]
         return EncodedDataset(self.recordings, targets, Encoder(name, size=sensor[:2], **settings))
@@ -121,7 +145,7 @@ class EncodedDataset:
 
 
 def _refuse_missing(kind: str, values: ArrayLike | None) -> None:
-    """As text, a table's empty cells would be a class or a subject called "nan"."""
+    """Converted to text, missing values would become a class or subject called "nan"."""
     if values is None or (isinstance(values, np.ndarray) and values.dtype.kind == "U"):
         return
     for row, value in enumerate(np.asarray(values, object).ravel()):
@@ -129,15 +153,15 @@ def _refuse_missing(kind: str, values: ArrayLike | None) -> None:
             raise SpikingError(f"The {kind} of clip {row} is {value}. Fill it in, or leave it out.")
 
 
-def _held(clip: Any, held: dict[int, tuple[Any, Recording]]) -> Recording:
-    """Events in memory as a Recording. One object listed twice stays one source."""
-    if id(clip) not in held:
+def _wrap_in_memory(clip: Any, wrapped: dict[int, tuple[Any, Recording]]) -> Recording:
+    """Wrap in-memory events as a Recording. An object that is listed twice has one source."""
+    if id(clip) not in wrapped:
         events = as_clip(clip)
-        name = f"clip {len(held)}"
+        name = f"clip {len(wrapped)}"
         recording = Recording.generated(events.events, name=name, sensor=events.sensor)
         recording.source = f"<in memory at {id(clip):x}>"
-        held[id(clip)] = clip, recording
-    return held[id(clip)][1]
+        wrapped[id(clip)] = clip, recording
+    return wrapped[id(clip)][1]
 
 
 def split_of(name: str) -> str | None:
@@ -148,7 +172,7 @@ def split_of(name: str) -> str | None:
 
 
 def refuse_lookalikes(kind: str, names: Iterable[str]) -> None:
-    """`Anna` and `anna`, or 01 and 1, would pass for two subjects, and one could be tested on."""
+    """Refuse names such as `Anna` and `anna`, or 01 and 1: one subject could be split as two."""
     seen: dict[str, str] = {}
     for name in sorted(set(names)):
         plain = unicodedata.normalize("NFKC", name)

@@ -12,7 +12,7 @@ _WHITE = 16
 
 
 def digits() -> Dataset:
-    """scikit-learn's 1,797 handwritten digits, filmed by a simulated 32x32 DVS for 200 ms.
+    """scikit-learn's 1,797 handwritten digits, recorded by a simulated 32x32 DVS for 200 ms.
 
     The digits are by E. Alpaydin and C. Kaynak, from the UCI Machine Learning Repository.
     """

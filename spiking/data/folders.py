@@ -1,11 +1,11 @@
-"""Data sets that are described by where their files lie: class folders and path patterns."""
+"""Data sets that are labelled by their paths: class folders and path patterns."""
 
 import os
 import re
 
 from spiking.data.datasets import split_of
 from spiking.data.layouts import known_layout
-from spiking.data.listing import Entry, Found
+from spiking.data.listing import Entry, FileList
 from spiking.data.manifest import meaning_of
 from spiking.errors import SpikingError
 from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else
@@ -81,7 +81,7 @@ def _suffix(name: str) -> str:
     return name[name.rfind(".") :].lower()
 
 
-def _recordings_among(files: Found) -> Found:
+def _recordings_among(files: FileList) -> FileList:
     """Files with a recording's suffix. An unusual one is opened, to tell it from notes."""
     ours = {
         (*names[:-1], match.expand(companion))

@@ -17,9 +17,19 @@ _LIGHTS = {"normal": 1.0, "low": 0.15}
 def gestures(subjects: int = 10, takes: int = 2, low_takes: int = 1, seed: int = 0) -> Dataset:
     """Six of NeuroIV's hand gestures on a simulated DAVIS346, 600 ms each, with paired frames.
 
-    Each subject has a size, a speed and a place, and makes each gesture `takes` times in normal
-    light and `low_takes` times in low light, as the tag `light` says. The classes are three pairs
-    that differ only in the direction of time.
+    The classes are three pairs that differ only in the direction of time.
+
+    Parameters
+    ----------
+    subjects : int, default 10
+        Number of subjects. Each has a hand size, a speed and a position.
+    takes, low_takes : int, default 2 and 1
+        Recordings of each gesture and subject in normal and in low light (the tag `light`).
+    seed : int, default 0
+
+    Returns
+    -------
+    Dataset
     """
     lights = ["normal"] * whole_number("takes", takes) + ["low"] * low_takes
     recordings, rows = [], []
@@ -41,12 +51,12 @@ def gestures(subjects: int = 10, takes: int = 2, low_takes: int = 1, seed: int =
 
 
 def _events(gesture: Gesture) -> Events:
-    return Events.trusted(*_filmed(gesture), SENSOR, 0, DURATION_US)
+    return Events.trusted(*_simulate(gesture), SENSOR, 0, DURATION_US)
 
 
 @lru_cache(maxsize=256)
-def _filmed(gesture: Gesture) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Filming takes far longer than reading a file would, so takes are kept, in narrow columns."""
+def _simulate(gesture: Gesture) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Simulation is far slower than reading a file, so results are cached, in narrow dtypes."""
     events = gesture.events()
     t, x, y = events.t.astype(np.int32), events.x.astype(np.int16), events.y.astype(np.int16)
     return t, x, y, events.p.copy()

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from spiking.data.datasets import split_of
-from spiking.data.listing import Entry, Found
+from spiking.data.listing import Entry, FileList
 from spiking.data.manifest import labelled_spans
 from spiking.errors import SpikingError
 
@@ -28,12 +28,12 @@ _MNIST_DVS = re.compile(r"mnist_(\d)_scale(\d+)_(\d+)\.\w+")
 _CIFAR10_DVS = re.compile(r"cifar10_([a-z]+)_\d+\.\w+")
 
 
-def known_layout(folder: str, recordings: Found, files: Found) -> list[Entry] | None:
-    """The entries of `recordings`, which are among `files`, if their names are a known set's."""
+def known_layout(folder: str, recordings: FileList, files: FileList) -> list[Entry] | None:
+    """The entries of a public data set, or None if the file names match no known layout."""
     if all(_GESTURE_TRIAL.fullmatch(names[-1]) for names, _ in recordings):
-        beside = {names[-1]: path for names, path in files}
-        if any(name.endswith("_labels.csv") for name in beside):
-            return _gesture_trials(folder, recordings, beside)
+        path_of = {names[-1]: path for names, path in files}
+        if any(name.endswith("_labels.csv") for name in path_of):
+            return _gesture_trials(folder, recordings, path_of)
     entries = []
     for names, path in recordings:
         name = os.path.join(folder, *names)
@@ -54,15 +54,15 @@ def known_layout(folder: str, recordings: Found, files: Found) -> list[Entry] | 
     return entries
 
 
-def _gesture_trials(folder: str, recordings: Found, beside: dict[str, str]) -> list[Entry]:
+def _gesture_trials(folder: str, recordings: FileList, path_of: dict[str, str]) -> list[Entry]:
     """DVS128 Gesture: a clip for each row of a trial's label file, in the official split."""
     splits = {
         trial: split
         for split in ("train", "test")
-        if (listing := beside.get(f"trials_to_{split}.txt"))
+        if (listing := path_of.get(f"trials_to_{split}.txt"))
         for trial in Path(listing).read_text(encoding="utf-8-sig", errors="replace").split()
     }
-    if absent := sorted(splits.keys() - beside.keys()):
+    if absent := sorted(splits.keys() - path_of.keys()):
         raise SpikingError(
             f"The official split lists {absent[0]}, which is not in {folder}. Unpack the whole "
             "download, or remove its line from the trials_to file."
@@ -73,12 +73,12 @@ def _gesture_trials(folder: str, recordings: Found, beside: dict[str, str]) -> l
         if splits and trial not in splits:
             continue
         labels = trial.removesuffix(".aedat") + "_labels.csv"
-        if labels not in beside:
+        if labels not in path_of:
             raise SpikingError(f"{name} has no {labels} beside it. Unpack the whole download.")
         subject, light = trial.removesuffix(".aedat").split("_", 1)
-        for label, start_us, end_us in labelled_spans(beside[labels]):
+        for label, start_us, end_us in labelled_spans(path_of[labels]):
             if not (label.isdecimal() and 1 <= int(label) <= len(GESTURE_CLASSES)):
-                raise SpikingError(f"{beside[labels]}: the class {label!r} is not 1 to 11.")
+                raise SpikingError(f"{path_of[labels]}: the class {label!r} is not 1 to 11.")
             known = GESTURE_CLASSES[int(label) - 1], subject, splits.get(trial)
             entries.append(Entry(name, path, *known, start_us, end_us, tags={"light": light}))
     return entries

@@ -1,4 +1,4 @@
-"""What a folder, pattern or manifest says of each clip, and the Dataset that makes."""
+"""Building a Dataset from the entries that a folder, pattern or manifest lists."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +11,8 @@ from spiking.data.origins import Origins, SharedSensor
 from spiking.data.recording import Recording
 from spiking.io import EventFile, ReadOptions
 
-# Files: the names from a folder down to each, and its real path.
-Found = list[tuple[tuple[str, ...], str]]
+# Each file's relative path components, and its real path.
+FileList = list[tuple[tuple[str, ...], str]]
 
 
 class Entry(NamedTuple):
@@ -27,9 +27,9 @@ class Entry(NamedTuple):
     end_us: int | None = None
     frames: Mapping[str, str] = {}
     tags: Mapping[str, str] = {}
-    # Set where several files are takes of one thing, and so must not straddle a split.
+    # Shared by files that record the same stimulus, so that a split keeps them together.
     source: str | None = None
-    # Options for reading that the layout implies.
+    # Read options that the layout implies.
     reading: Mapping[str, Any] = {}
 
 

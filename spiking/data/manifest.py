@@ -56,8 +56,8 @@ def manifest_entries(path: str, strict: bool = True) -> list[Entry]:
         return _entries(path, strict)
 
 
-class Table(NamedTuple):
-    """A manifest as it is written. `columns` are what its headings mean; `top` is their line."""
+class ManifestTable(NamedTuple):
+    """A manifest's text and layout. `columns` are the headings' meanings; `top` is their line."""
 
     rows: list[Row]
     columns: list[str]
@@ -67,8 +67,8 @@ class Table(NamedTuple):
     separator: str
 
 
-def manifest_table(path: str) -> Table:
-    """All that it takes to add a row in the file's own manner."""
+def manifest_table(path: str) -> ManifestTable:
+    """Read a manifest with the layout that is needed to append a row in the same style."""
     with _named_errors(path):
         rows, units = _rows(path, ("path", "label"))
         with Path(path).open(encoding="utf-8-sig") as file:
@@ -76,7 +76,9 @@ def manifest_table(path: str) -> Table:
     top, separator = _find_header(lines, {"path", "label"}) or (0, ",")
     headings = next(csv.reader(lines[top:], delimiter=separator, skipinitialspace=True))
     time_units = set(filter(None, units.values()))
-    return Table([*rows.values()], _distinct_meanings(headings), time_units, lines, top, separator)
+    return ManifestTable(
+        [*rows.values()], _distinct_meanings(headings), time_units, lines, top, separator
+    )
 
 
 def labelled_spans(path: str) -> list[tuple[str, int | None, int | None]]:
@@ -154,7 +156,7 @@ def _rows(path: str, needed: tuple[str, ...]) -> tuple[dict[int, Row], dict[str,
     for cells in reader:
         cells = [cell.strip() for cell in cells]
         if error := next(filter(SPREADSHEET_ERROR.match, cells), None):
-            raise SpikingError(f"Line {top + reader.line_num} holds {error}. Mend the formula.")
+            raise SpikingError(f"Line {top + reader.line_num} holds {error}. Fix the formula.")
         if not any(cells) or cells[0].startswith("#") or cells == headings:
             continue
         if any(cells[len(meanings) :]):
@@ -204,7 +206,7 @@ def _entries(path: str, strict: bool) -> list[Entry]:
 
 
 def _distinct_meanings(headings: list[str]) -> list[str]:
-    """A column that has the proper name wins; another spelling beside it is only a tag."""
+    """Each heading's meaning. Beside the canonical heading, a synonym is only a tag."""
     words = [_word(heading) for heading in headings]
     meanings = [
         word if meaning != word and meaning in words else meaning
@@ -243,5 +245,5 @@ def _microseconds(cell: str | None, unit: str | None) -> int | None:
 
 
 def _name(cell: str) -> str:
-    """Without the differences that cannot be seen, such as a no-break space."""
+    """Normalise invisible differences, such as a no-break space."""
     return " ".join(unicodedata.normalize("NFC", cell).split())

@@ -1,4 +1,4 @@
-"""Opening whatever names a data set."""
+"""Opening a data set from a path, a pattern, a name or a tonic object."""
 
 import os
 from collections import Counter
@@ -25,7 +25,7 @@ from spiking.utils.progress import track
 BUILT_IN = ("digits", "gestures")
 _PREFIXES = ("simulate:", "tonic:")
 _MANIFEST_NAMES = ("manifest.csv", "manifest.tsv")
-# A set of more files than this finds its sensor size when that is first needed, and not on opening.
+# A set with more files than this finds its sensor size lazily, so that it opens quickly.
 _FILES_CHECKED_ON_OPENING = 2000
 _HEADERS_SAMPLED = 200
 
@@ -38,10 +38,28 @@ def dataset(
     size: tuple[int, int] | None = None,
     **reading: Any,
 ) -> Dataset:
-    """Open a folder of class folders, a manifest, a path pattern, a name or a tonic data set.
+    """Open a data set. Events are read only when a clip is used.
 
-    `clip_us` and `stride_us` cut each recording as `Recording.clips` does. `size` and `reading`
-    are the options of `spiking.read`.
+    Parameters
+    ----------
+    source : path, str, Dataset or tonic data set
+        A folder of class folders, a manifest, a path pattern such as "{subject}/{label}/*.aedat",
+        "digits", "gestures", "simulate:PICTURES" or "tonic:NAME".
+    clip_us, stride_us : int, optional
+        Cut each recording into clips, as `Recording.clips` does.
+    size : (width, height), optional
+        The sensor size, for files that store none.
+    **reading
+        The other options of `spiking.read`.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> len(dataset("digits"))
+    1797
     """
     if stride_us is not None and clip_us is None:
         raise SpikingError("stride_us is the step between clips, so it needs clip_us.")
@@ -57,7 +75,7 @@ def dataset(
 
 
 def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
-    """The data set as it is listed, with no recording opened."""
+    """List a data set without opening its recordings. Unless `strict`, files may be missing."""
     if isinstance(source, Dataset):
         if given := [name for name, value in reading.items() if value]:
             raise SpikingError(f"{source.name} is open already. Give {given[0]} when opening it.")
@@ -88,7 +106,7 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
         )
     if path.is_file() and path.suffix.lower() == ".npz":
         raise SpikingError(
-            f"{text} is one file, not a data set. To film the pictures in it, give simulate:{text}."
+            f"{text} is one file, not a data set. If it holds pictures, give simulate:{text}."
         )
     if path.is_dir() and (manifest := _manifest_in(path)):
         text, path = os.path.join(text, manifest), path / manifest
@@ -112,7 +130,7 @@ def _manifest_in(folder: Path) -> str | None:
 
 
 def is_dataset(source: PathLike) -> bool:
-    """Whether `source` names a data set, and not one recording."""
+    """Return whether `source` names a data set, as opposed to a single recording."""
     text = os.path.expanduser(source)
     if os.path.isfile(text):
         return os.access(text, os.R_OK) and is_manifest(text)
@@ -120,7 +138,7 @@ def is_dataset(source: PathLike) -> bool:
 
 
 def _cut(data: Dataset, clip_us: int | None, stride_us: int | None) -> Dataset:
-    """Cut recordings, and give the parts of a shared file a place to seek to, in one pass each."""
+    """Cut recordings into clips and give each a seek position, in one pass over each file."""
     uses = Counter(id(recording.origin) for recording in data.recordings)
     rows_of: dict[int, list[int]] = {}
     for row, recording in enumerate(data.recordings):

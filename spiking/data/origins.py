@@ -1,4 +1,4 @@
-"""Where a Recording's events and size come from, other than one file."""
+"""Generated events, and the sensor size that all recordings of a data set share."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,12 +15,12 @@ from spiking.utils.progress import track
 
 FrameMaker = Callable[[int | None], np.ndarray]
 
-_FINDING = RLock()
+_SENSOR_LOCK = RLock()
 
 
 @dataclass(frozen=True)
 class Generated:
-    """Events that a function makes, behind the methods of an `EventFile`."""
+    """Events that a function returns, with the interface of an `EventFile`."""
 
     make: Callable[[], Events]
 
@@ -53,7 +53,7 @@ class Generated:
 Origins = Sequence[tuple[str, EventFile | Generated]]
 
 
-class _Sized(NamedTuple):
+class _NamedSensor(NamedTuple):
     name: str
     sensor: Sensor
 
@@ -62,27 +62,25 @@ class _Sized(NamedTuple):
 
 
 class SharedSensor:
-    """The one size of a data set's recordings, found when first needed.
+    """The common sensor size of a data set, found when it is first needed.
 
-    `relist` gives the origins again, so that a pickled recording need not carry them all.
+    `relist` lists the origins again, so that a pickled recording need not carry them all.
     """
 
     def __init__(self, origins: Origins, relist: Callable[[], Origins] | None = None) -> None:
         self._origins, self._relist = origins, relist
-        self._found: Sensor | None = None
+        self._sensor: Sensor | None = None
 
     def find(self) -> Sensor:
-        if self._found is None:
-            with _FINDING:
-                if self._found is None:
-                    origins = (
-                        self._relist() if self._relist and not self._origins else self._origins
-                    )
-                    files = track(origins, "Finding the sensor size", len(origins))
-                    sizes = (_Sized(name, origin.sensor()) for name, origin in files)
-                    self._found = common_sensor(sizes)  # type: ignore[arg-type]
-                    self._origins, self._relist = (), None
-        return self._found
+        # The lock is skipped once the size is known, since a fork may inherit it held.
+        with nullcontext() if self._sensor else _SENSOR_LOCK:
+            if self._sensor is None:
+                origins = self._relist() if self._relist and not self._origins else self._origins
+                files = track(origins, "Finding the sensor size", len(origins))
+                sizes = (_NamedSensor(name, origin.sensor()) for name, origin in files)
+                self._sensor = common_sensor(sizes)  # type: ignore[arg-type]
+                self._origins, self._relist = (), None
+        return self._sensor
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | ({"_origins": ()} if self._relist else {})

@@ -20,10 +20,29 @@ MAX_CLIPS = 2_000_000
 
 
 class Recording:
-    """A file's events, or those in `[start_us, end_us)` on its own clock. Making one reads nothing.
+    """A lazy handle to the events of a file, or of a time range in it.
 
-    `frames` maps a modality to its video file or folder of pictures, and `reading` takes the
-    options of `spiking.read`. Clips of one recording share its `source`.
+    Parameters
+    ----------
+    path : path
+    size : (width, height), optional
+        The sensor size, for a file that stores none.
+    start_us, end_us : int, optional
+        A half-open range of the file's own timestamps, in microseconds.
+    frames : mapping, optional
+        For each modality, such as "rgb", a video file or a folder of pictures.
+    **reading
+        The other options of `spiking.read`.
+
+    Attributes
+    ----------
+    source : str
+        Identifies the original recording. Clips that were cut from one recording share it.
+
+    Examples
+    --------
+    >>> clips = Recording("long.aedat4").clips(200_000)
+    >>> events = clips[0].events()
     """
 
     origin: EventFile | Generated
@@ -49,11 +68,13 @@ class Recording:
         self.name, self.source = os.fspath(path), os.path.realpath(path)
         self.origin = EventFile(os.path.abspath(path), ReadOptions(size, **reading))
         self.start_us, self.end_us = start_us, end_us
-        self.frame_sources = _known({k: os.path.abspath(v) for k, v in (frames or {}).items()})
+        self.frame_sources = _checked_modalities(
+            {k: os.path.abspath(v) for k, v in (frames or {}).items()}
+        )
 
     @classmethod
     def of(cls, origin: EventFile | Generated, name: str, source: str, **fields: Any) -> Self:
-        """A handle to an origin that may be shared, with no look at the disk."""
+        """A handle to an origin that other recordings may share. It does not access the disk."""
         recording = cls.__new__(cls)
         vars(recording).update(origin=origin, name=name, source=source, **fields)
         return recording
@@ -67,12 +88,12 @@ class Recording:
         sensor: Sensor | None = None,
         frames: Mapping[str, FrameMaker] | None = None,
     ) -> Self:
-        """A clip that the picklable `make()` gives whenever it is read.
+        """A clip whose events the picklable function `make()` returns whenever it is read.
 
-        `frames` maps a modality to a function that returns the `count` evenly chosen frames that
-        it is asked for, or all for None, as `(time, channel, height, width)`.
+        `frames` maps a modality to a function of `count`, which returns that many evenly spaced
+        frames, or all for None, as `(time, channel, height, width)`.
         """
-        sources = _known(frames or {})
+        sources = _checked_modalities(frames or {})
         return cls.of(Generated(make), name, name, _sensor=sensor, frame_sources=sources)
 
     @property
@@ -91,7 +112,7 @@ class Recording:
 
     @property
     def identity(self) -> str | None:
-        """Text that changes whenever the events or pictures would; None if generated."""
+        """A cache key that changes whenever the events or frames may have; None if generated."""
         if not isinstance(self.origin, EventFile):
             return None
         files = [self.origin.path]
@@ -121,31 +142,41 @@ class Recording:
         return isinstance(self.origin, EventFile) and self.origin.decoder.simulated
 
     def events(self) -> Events:
+        """Read the whole clip."""
         events = self.origin.read(self.start_us, self.end_us, self._bookmark)
         if self._sensor is None and self.start_us is None and self.end_us is None:
             self._sensor = events.sensor
-        return self._sized(events)
+        return self._on_sensor(events)
 
     def chunks(self) -> Iterator[Events]:
-        return map(self._sized, self.stored_chunks())
+        """Read the clip in consecutive chunks, with bounded memory."""
+        return map(self._on_sensor, self.stored_chunks())
 
     def stored_chunks(self) -> Iterator[Events]:
-        """The chunks before they are put on the sensor of the whole file or data set."""
+        """The chunks with their own sensor size, not the whole file's or data set's."""
         return self.origin.chunks(self.start_us, self.end_us, self._bookmark)
 
     def clips(self, clip_us: int, stride_us: int | None = None) -> list[Self]:
-        """Cut into clips of `clip_us`, one every `stride_us`, after one pass over the file.
+        """Cut the recording into clips, after one pass over the file.
 
-        Without a stride each event is in exactly one clip. What is left at the end is a clip of its
-        own if it is at least half as long as the others, and otherwise lengthens the last one, so
-        that no sliver is trained on or scored.
+        Parameters
+        ----------
+        clip_us : int
+            Clip length in microseconds. A remainder of at least half a clip is a clip of its own,
+            and a shorter one is added to the last clip.
+        stride_us : int, default `clip_us`
+            Microseconds between the starts of clips. By default each event is in exactly one clip.
+
+        Returns
+        -------
+        list of Recording
         """
         return self.cut(self.origin.survey(), clip_us, stride_us)
 
     def cut(
         self, survey: Survey, clip_us: int | None = None, stride_us: int | None = None
     ) -> list[Self]:
-        """`clips`, given the origin's survey. With no length, this clip with a place to seek to."""
+        """Like `clips`, given the origin's survey. With no length, only add a seek position."""
         self.whole_span = survey.span
         self._sensor = self._sensor or survey.sensor
         start_us, end_us = self.span
@@ -172,12 +203,20 @@ class Recording:
         return tuple(name for name in MODALITIES if name in names)
 
     def frames(self, modality: str, count: int | None = None) -> np.ndarray:
-        """The clip's pictures, or `count` evenly chosen ones, as `(time, channel, y, x)`.
+        """Read the clip's frames. Paired frames are assumed to span the whole event file.
 
-        "rgb" has three channels, and "grey", "infrared" and "depth" one. Depth is uint16, and the
-        others uint8. Paired pictures are taken to cover the same time as the whole event file.
+        Parameters
+        ----------
+        modality : {"grey", "rgb", "depth", "infrared"}
+        count : int, optional
+            Return this many evenly spaced frames, instead of all.
+
+        Returns
+        -------
+        ndarray of shape (time, channel, height, width)
+            "rgb" has three channels and the others one. "depth" is uint16 and the others uint8.
         """
-        _known({modality: None})
+        _checked_modalities({modality: None})
         count = None if count is None else whole_number("count", count)
         source = self.frame_sources.get(modality)
         if source is None:
@@ -186,17 +225,17 @@ class Recording:
             raise SpikingError(
                 f"{self} has no {modality} frames. Name them in a manifest's {modality} column."
             )
-        share = (0.0, 1.0)
+        fraction = (0.0, 1.0)
         if self.start_us is not None or self.end_us is not None:
             (start_us, end_us), (first_us, last_us) = self.span, self._origin_span()
             whole_us = max(last_us - first_us, 1)
-            share = (start_us - first_us) / whole_us, (end_us - first_us) / whole_us
-        return stored_frames(source, modality, count, share)
+            fraction = (start_us - first_us) / whole_us, (end_us - first_us) / whole_us
+        return stored_frames(source, modality, count, fraction)
 
     def _origin_span(self) -> tuple[int, int]:
         return self.whole_span or self.origin.span()
 
-    def _sized(self, events: Events) -> Events:
+    def _on_sensor(self, events: Events) -> Events:
         if self._sensor is None and events.sensor.declared:
             return events
         sensor = self.sensor
@@ -231,7 +270,7 @@ def _clip_starts(start_us: int, end_us: int, clip_us: int, stride_us: int | None
     return range(start_us, start_us + count * stride_us, stride_us)
 
 
-def _known(by_modality: Mapping[str, Any]) -> dict[str, Any]:
+def _checked_modalities(by_modality: Mapping[str, Any]) -> dict[str, Any]:
     for name in by_modality:
         if name not in MODALITIES:
             raise unknown("modality", name, MODALITIES)

@@ -1,4 +1,4 @@
-"""Dividing a data set so that no subject or source recording is on two sides."""
+"""Train, validation and test splits that keep each subject and source recording on one side."""
 
 from collections.abc import Iterable, Iterator, Sized
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from spiking.errors import SpikingError
 _PARTS = 5
 _SHUFFLES = 50
 _NONE = np.empty(0, np.intp)
-_ONE_GROUP = (
+_ONE_GROUP_ADVICE = (
     "Clips of one subject or recording are too alike to both train and test on: record more, "
     "or give a test set."
 )
@@ -27,7 +27,7 @@ class Fold(NamedTuple):
 
 
 class Split(NamedTuple):
-    """`data` is what the folds index: the given set, with any separate test set after it."""
+    """`folds` index `data`, which is the given set followed by any separate test set."""
 
     data: Dataset
     folds: list[Fold]
@@ -37,10 +37,23 @@ class Split(NamedTuple):
 def make_folds(
     data: Dataset, *, folds: int | None = None, test: Dataset | None = None, seed: int = 0
 ) -> Split:
-    """Split by `test`, else as the data says, else by subject, else by source recording.
+    """Split a data set, and refuse a split that leaks a subject or a recording.
 
-    `folds` cross-validates, leaving out the test part of data that has its own split. A split that
-    would put a subject or a recording on two sides is refused. No file is read.
+    Parameters
+    ----------
+    data : Dataset
+    folds : int, optional
+        Cross-validate with this many folds. If `data` has its own split, only its training part
+        is used.
+    test : Dataset, optional
+        A separate test set. With neither this nor `folds`, the data's own split is used, else a
+        random split by subject, else one by source recording.
+    seed : int, default 0
+
+    Returns
+    -------
+    Split
+        `data`, `folds` (each with `train`, `test` and `validation` indices) and a `description`.
     """
     if len(data.classes) < 2:
         raise SpikingError(
@@ -58,10 +71,10 @@ def make_folds(
     elif folds is not None:
         split = _cross_validation(data, folds, seed)
     else:
-        split = _own_split(data) or _held_out(data, seed)
+        split = _own_split(data) or _holdout_split(data, seed)
     for fold in split.folds:
         refuse_leaks(split.data, fold)
-        if untrained := _untrained(split.data, fold):
+        if untrained := _untrained_classes(split.data, fold):
             raise SpikingError(
                 f"The class {untrained[0]!r} would be tested but never trained on. It needs "
                 f"{_unit(data)}s on both sides of the split: add some, or leave the class out."
@@ -88,7 +101,7 @@ def _rows(data: Dataset, split: str) -> np.ndarray:
     return _NONE if data.splits is None else np.flatnonzero(data.splits == split)
 
 
-def _untrained(data: Dataset, fold: Fold) -> list[str]:
+def _untrained_classes(data: Dataset, fold: Fold) -> list[str]:
     held_out = data.labels[np.concatenate([fold.test, fold.validation])]
     return sorted(set(held_out.tolist()) - set(data.labels[fold.train].tolist()))
 
@@ -97,7 +110,7 @@ def _unit(data: Dataset) -> str:
     return "recording" if data.subjects is None else "subject"
 
 
-def _sizes(sides: Iterable[Sized], unit: str = "clip") -> str:
+def _sizes_text(sides: Iterable[Sized], unit: str = "clip") -> str:
     train, test, validation = map(len, sides)
     between = f", {validation:,} to validate" * bool(validation)
     return f"{train:,} {unit}{'s' * (train != 1)} to train{between} and {test:,} to test"
@@ -109,7 +122,7 @@ def _own_split(data: Dataset) -> Split | None:
         return None
     fold = Fold(train, test, validation) if len(test) else Fold(train, validation)
     note = "" if len(test) else " It has no test part, so its validation part serves as one."
-    return Split(data, [fold], f"The data's own split: {_sizes(fold)}.{note}")
+    return Split(data, [fold], f"The data's own split: {_sizes_text(fold)}.{note}")
 
 
 def _with_test_set(data: Dataset, test: Dataset) -> Split:
@@ -134,7 +147,7 @@ def _with_test_set(data: Dataset, test: Dataset) -> Split:
     )
     fold = Fold(train, len(data) + tested, validation)
     return Split(
-        both, [fold], f"Trained on {data.name}, tested on {test.name}: {_sizes(fold)}.{notes}"
+        both, [fold], f"Trained on {data.name}, tested on {test.name}: {_sizes_text(fold)}.{notes}"
     )
 
 
@@ -150,20 +163,20 @@ def _cross_validation(data: Dataset, count: int, seed: int) -> Split:
     if count > total:
         raise SpikingError(
             f"{count} folds need {count} {_unit(data)}s or more, and {data.name} has {total}. "
-            + ("Use fewer folds." if total > 1 else _ONE_GROUP)
+            + ("Use fewer folds." if total > 1 else _ONE_GROUP_ADVICE)
         )
     for strata in _shuffled_strata(groups, data.labels[rows], seed):
         part_of = np.empty(groups.max() + 1, np.intp)
         part_of[np.concatenate(strata)] = np.arange(total) % count
         parts = part_of[groups]
         folds = [Fold(rows[parts != part], rows[parts == part]) for part in range(count)]
-        if not any(_untrained(data, fold) for fold in folds):
+        if not any(_untrained_classes(data, fold) for fold in folds):
             break
-    how = f"{count}-fold cross-validation of {len(rows):,} clips {_manner(data)}"
+    how = f"{count}-fold cross-validation of {len(rows):,} clips {_grouping_text(data)}"
     return Split(data, folds, f"{how}. Each clip is tested once.{note}")
 
 
-def _held_out(data: Dataset, seed: int) -> Split:
+def _holdout_split(data: Dataset, seed: int) -> Split:
     groups = _groups(data)
     for strata in _shuffled_strata(groups, data.labels, seed):
         side_of = np.zeros(groups.max() + 1, np.intp)
@@ -173,18 +186,18 @@ def _held_out(data: Dataset, seed: int) -> Split:
             side_of[stratum[:tested]], side_of[stratum[tested : tested + validated]] = 1, 2
         fold = Fold(*(np.flatnonzero(side_of[groups] == side) for side in range(3)))
         untested = sorted(set(data.classes) - set(data.labels[fold.test].tolist()))
-        if not untested and not _untrained(data, fold):
+        if not untested and not _untrained_classes(data, fold):
             break
     if not len(fold.test):
-        raise SpikingError(f"{data.name} has one {_unit(data)} for each class. {_ONE_GROUP}")
+        raise SpikingError(f"{data.name} has one {_unit(data)} for each class. {_ONE_GROUP_ADVICE}")
     note = f" No test clip is of the class {', '.join(untested)}." * bool(untested)
     if data.subjects is not None:
         subjects = [set(data.subjects[rows]) for rows in fold]
-        note = f" That is {_sizes(subjects, 'subject')}.{note}"
-    return Split(data, [fold], f"A random split {_manner(data)}: {_sizes(fold)}.{note}")
+        note = f" That is {_sizes_text(subjects, 'subject')}.{note}"
+    return Split(data, [fold], f"A random split {_grouping_text(data)}: {_sizes_text(fold)}.{note}")
 
 
-def _manner(data: Dataset) -> str:
+def _grouping_text(data: Dataset) -> str:
     return "by subject" if data.subjects is not None else "by source recording, stratified by class"
 
 
@@ -193,18 +206,18 @@ def _groups(data: Dataset) -> np.ndarray:
 
     Subjects who share a recording form one group.
     """
-    groups = _numbered(data.groups)
+    groups = _factorize(data.groups)
     if data.subjects is None:
         return groups
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    sources = _numbered(data.sources) + groups.max() + 1
+    sources = _factorize(data.sources) + groups.max() + 1
     links = coo_array((np.ones(len(data)), (groups, sources)), shape=(sources.max() + 1,) * 2)
     return connected_components(links, directed=False)[1][groups]
 
 
-def _numbered(values: np.ndarray) -> np.ndarray:
+def _factorize(values: np.ndarray) -> np.ndarray:
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
 
@@ -212,10 +225,11 @@ def _numbered(values: np.ndarray) -> np.ndarray:
 def _shuffled_strata(
     groups: np.ndarray, labels: np.ndarray, seed: int
 ) -> Iterator[list[np.ndarray]]:
-    """The groups in random order: by class if each has only one, where one shuffle is as good as
-    any, else all together, and again for as long as the caller finds a class missing."""
+    """Yield shuffles of the groups: one, stratified by class, if each group has a single class;
+    else several unstratified ones, so that the caller can retry when a side lacks a class.
+    """
     random = np.random.default_rng(seed)
-    pairs = np.unique(np.stack([_numbered(labels), groups], axis=1), axis=0)
+    pairs = np.unique(np.stack([_factorize(labels), groups], axis=1), axis=0)
     if len(pairs) == len(np.unique(groups)):
         strata = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
         yield [random.permutation(stratum) for stratum in strata]

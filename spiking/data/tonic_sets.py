@@ -1,4 +1,4 @@
-"""tonic's data sets as ours. tonic itself is imported only to open one by name."""
+"""An adapter for tonic's data sets. tonic is imported only to open one by name."""
 
 import inspect
 import os

@@ -1,4 +1,4 @@
-"""Events to frames or spikes."""
+"""Encoders that turn events into frames or spikes."""
 
 from spiking.encoders.frames import ENCODERS, Encoder, encode
 from spiking.encoders.lif import LIFState, lif_spikes

@@ -1,4 +1,4 @@
-"""Events to frames, chunk by chunk."""
+"""Frame encoders, which read a clip chunk by chunk."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -23,8 +23,7 @@ from spiking.utils.parallel import FEW_THREADS, core_count, parallel_map
 
 WINDOW_US = 50_000
 MAX_OUTPUT_BYTES = 2**34
-# Waking a thread takes about as long as encoding a tenth of this many events, and an event about as
-# long as clearing this many bytes of fresh memory.
+# Threads pay off above this many events. Zeroing this many output bytes costs as much as one event.
 _THREADED_EVENTS, _BYTES_PER_EVENT = 2**20, 16
 _SMALL_BYTES, _RESERVED_BYTES = 2**22, 2**30
 NO_NEURONS = (0, 0.0, 0.0), np.zeros((0, 0))
@@ -58,14 +57,37 @@ def encode(
     threshold: float = THRESHOLD,
     leak_per_ms: float = LEAK_PER_MS,
 ) -> np.ndarray:
-    """A clip as `(time, channel, height, width)` frames, read chunk by chunk.
+    """Encode a clip as frames. Only the frames have to fit in memory.
 
-    `name` is "count" (int32; OFF, ON), "frq", "sae", "lif" (uint8) or "voxel" (float32).
-    Time is cut into windows of `window_us`, 50 ms by default, one every `stride_us`, or else into
-    `bins` equal parts. `frames` keeps only that many of the windows, evenly chosen. `downsample`
-    pools squares of that many pixels a side. `threshold` and `leak_per_ms` are for "lif".
+    Parameters
+    ----------
+    clip : Recording, Events, or anything that `spiking.io.as_clip` accepts
+    name : {"count", "frq", "sae", "lif", "voxel"}
+        Event counts (int32; channels OFF and ON); event frequency, surface of active events or
+        LIF spike frequency (uint8); or a voxel grid (float32).
+    window_us : int, default 50,000
+        Window length in microseconds. The last, partial window is kept.
+    bins : int, optional
+        Divide the clip into this many equal windows, instead of `window_us`.
+    stride_us : int, default `window_us`
+        Microseconds between the starts of windows.
+    frames : int, optional
+        Keep only this many evenly spaced windows.
+    downsample : int, default 1
+        Side of the squares of pixels that are pooled into one.
+    size : (width, height), optional
+        The sensor size, for a clip that declares none.
+    threshold, leak_per_ms : float
+        The neuron parameters of "lif".
 
-    The clip may be anything that `as_clip` takes. `size` is for one that has none of its own.
+    Returns
+    -------
+    ndarray of shape (time, channel, height, width)
+
+    Examples
+    --------
+    >>> encode(Events([0, 10], [0, 2], [0, 1], [0, 1], 3, 2), "count", bins=4).shape
+    (4, 2, 2, 3)
     """
     if name not in ENCODERS:
         raise unknown("encoder", name, ENCODERS)
@@ -78,10 +100,10 @@ def encode(
     downsample = whole_number("downsample", downsample)
     (channels, dtype, kind), pooling = ENCODERS[name], kernels.pooling_factor(downsample)
 
-    # Plain windows can be laid as the chunks come. Any others depend on where the clip ends.
-    follow_on = frames is None and stride_us == window_us
-    grows = follow_on and bins is None and kind is not None
-    chunks, (width, height, _), start_us, end_us = _opened(clip, size, find_end=not grows)
+    # Contiguous windows can be appended as chunks arrive. All others need the clip's end first.
+    contiguous = frames is None and stride_us == window_us
+    grows = contiguous and bins is None and kind is not None
+    chunks, (width, height, _), start_us, end_us = _open_chunks(clip, size, find_end=not grows)
     duration_us = end_us - start_us
     count = total = window_count(duration_us, window_us, stride_us)
     if bins is not None or frames is not None:
@@ -98,7 +120,7 @@ def encode(
             )
         return output
     neurons = NO_NEURONS
-    if kind == kernels.LIF and follow_on:
+    if kind == kernels.LIF and contiguous:
         neurons = neuron_constants(start_us, threshold, leak_per_ms), np.zeros((height, width))
     elif kind == kernels.LIF:
         chunks, kind = _spike_chunks(chunks, threshold, leak_per_ms), kernels.FREQUENCY
@@ -115,7 +137,7 @@ def encode(
             first = (chunk.start_us - start_us) // window_us
             count = last = -(-(chunk.end_us - start_us) // window_us)
             if last > len(output):
-                output = _with_room(output, last, chunk.end_us - start_us)
+                output = _grow(output, last, chunk.end_us - start_us)
             edges = np.arange(
                 start_us + first * window_us, start_us + (last + 1) * window_us, window_us
             )
@@ -124,22 +146,29 @@ def encode(
             first = int(ends.searchsorted(chunk.start_us, "right"))
             last = int(starts.searchsorted(chunk.end_us))
             windows = starts[first:last], ends[first:last]
-        _add(kind, chunk, *windows, pooling, neurons, output[first:last])
+        _accumulate(kind, chunk, *windows, pooling, neurons, output[first:last])
     if len(output) > count:
         output.resize((count, *shape), refcheck=False)
     return output
 
 
 class Encoder:
-    """`encode` with fixed settings, as a step of a tonic or torchvision pipeline.
+    """`encode` with fixed settings, as a transform for tonic or torchvision.
 
-    `size` may be a tonic `sensor_size`, whose third number is left out.
+    Parameters
+    ----------
+    name : str
+        The encoder, as in `encode`.
+    size : (width, height), optional
+        The sensor size. A tonic `sensor_size` works too; its third number is ignored.
+    **settings
+        The other keyword arguments of `encode`.
     """
 
     def __init__(self, name: str, *, size: tuple[int, ...] | None = None, **settings: Any) -> None:
         self.name = name
         self.settings: dict[str, Any] = {"size": size and tuple(size[:2]), **settings}
-        self(Events([], [], [], []))  # so that a wrong setting shows here, and not in a worker
+        self(Events([], [], [], []))  # report a bad setting now, not in a loader process
 
     def __call__(self, clip: Clip | Any) -> np.ndarray:
         return encode(clip, self.name, **self.settings)
@@ -148,10 +177,10 @@ class Encoder:
         return f"Encoder({self.name!r}, **{self.settings})"
 
 
-def _opened(
+def _open_chunks(
     clip: Any, size: tuple[int, int] | None, find_end: bool
 ) -> tuple[Iterator[Events], Sensor, int, int]:
-    """The chunks, their sensor, and their span, which without `find_end` may stop short."""
+    """The chunks, sensor and span. Unless `find_end`, the span covers only the first two chunks."""
     if type(clip) is Events and size is None:
         return clip.chunks(), clip.sensor, clip.start_us, clip.end_us
     clip, size = as_clip(clip), size and ReadOptions(size).size
@@ -161,10 +190,10 @@ def _opened(
     if second is not None and find_end:
         span = getattr(clip, "span", None)
         end_us = span[1] if span else max(chunk.end_us for chunk in clip.chunks())
-    opening = [first] if second is None else [first, second]
+    peeked = [first] if second is None else [first, second]
     # The kernels check no bounds, so a chunk from a larger sensor must not reach them.
     sensor = Sensor(*size) if size else first.sensor
-    sized = (chunk.on_sensor(sensor) for chunk in chain(opening, chunks))
+    sized = (chunk.on_sensor(sensor) for chunk in chain(peeked, chunks))
     return sized, sensor, first.start_us, end_us
 
 
@@ -175,7 +204,7 @@ def _spike_chunks(chunks: Iterator[Events], threshold: float, leak: float) -> It
         yield spikes
 
 
-def _add(
+def _accumulate(
     kind: int,
     chunk: Events,
     starts: np.ndarray,
@@ -184,7 +213,7 @@ def _add(
     neurons: tuple[kernels.Neuron, np.ndarray],
     frames: np.ndarray,
 ) -> None:
-    """Windows are shared out over threads, unless neurons link them."""
+    """Add a chunk to its frames, in parallel over windows unless LIF state links them."""
     events = kind, chunk.t, chunk.x, chunk.y, chunk.p, chunk.start_us
     if len(chunk.t) + frames.nbytes // _BYTES_PER_EVENT < _THREADED_EVENTS or kind == kernels.LIF:
         kernels.add_to_windows(*events, starts, ends, pooling, *neurons, frames)
@@ -194,15 +223,12 @@ def _add(
         kernels.add_to_windows(*events, starts[part], ends[part], pooling, *neurons, frames[part])
 
     step = -(-len(starts) // (4 * min(core_count(), FEW_THREADS))) or 1
-    list(
-        parallel_map(
-            add_part, [slice(at, at + step) for at in range(0, len(starts), step)], FEW_THREADS
-        )
-    )
+    parts = [slice(start, start + step) for start in range(0, len(starts), step)]
+    list(parallel_map(add_part, parts, FEW_THREADS))
 
 
-def _with_room(output: np.ndarray, count: int, duration_us: int) -> np.ndarray:
-    """At least `count` frames. Zeros that are reserved but never touched take no memory."""
+def _grow(output: np.ndarray, count: int, duration_us: int) -> np.ndarray:
+    """Grow to at least `count` frames. Untouched zero pages take no physical memory."""
     shape = output.shape[1:]
     frame_bytes = prod(shape) * output.itemsize
     _check_size(count, frame_bytes, duration_us)
@@ -210,8 +236,8 @@ def _with_room(output: np.ndarray, count: int, duration_us: int) -> np.ndarray:
         output.resize((count, *shape), refcheck=False)  # in place, so never held twice
         return output
     is_small = count * frame_bytes < _SMALL_BYTES
-    room = 2 * count if is_small else max(count, _RESERVED_BYTES // frame_bytes)
-    larger = np.zeros((room, *shape), output.dtype)
+    capacity = 2 * count if is_small else max(count, _RESERVED_BYTES // frame_bytes)
+    larger = np.zeros((capacity, *shape), output.dtype)
     larger[: len(output)] = output
     return larger
 

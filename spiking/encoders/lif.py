@@ -1,4 +1,4 @@
-"""NeuroIV's leaky integrate-and-fire neurons, one for each pixel."""
+"""NeuroIV's encoder: one leaky integrate-and-fire (LIF) neuron for each pixel."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,11 @@ LEAK_PER_MS = 0.02
 
 
 class LIFState(NamedTuple):
-    """For each pixel, the time since `origin_us` at which its potential will have drained."""
+    """The state of `lif_spikes` between chunks.
+
+    `drained_at`, of shape (height, width), is the time in microseconds after `origin_us` at which
+    each pixel's membrane potential will have leaked to zero.
+    """
 
     origin_us: int
     drained_at: np.ndarray
@@ -35,10 +39,25 @@ def lif_spikes(
     threshold: float = THRESHOLD,
     leak_per_ms: float = LEAK_PER_MS,
 ) -> tuple[Events, LIFState]:
-    """The neurons' spikes, as ON events, and the state for the next chunk, updated in place.
+    """Run one LIF neuron for each pixel over a chunk of events.
 
     At each event of either polarity, V = max(V - leak * dt, 0) + 1. If V > threshold, the neuron
     fires and V = 0.
+
+    Parameters
+    ----------
+    events : Events
+    state : LIFState, optional
+        The state after the previous chunk, which is updated in place. None starts at rest.
+    threshold : float, default 1.2
+    leak_per_ms : float, default 0.02
+        The potential lost in each millisecond.
+
+    Returns
+    -------
+    spikes : Events
+        The spikes, as ON events.
+    state : LIFState
     """
     shape = events.height, events.width
     state = state or LIFState(events.start_us, np.zeros(shape))

@@ -1,4 +1,4 @@
-"""Laying half-open windows over a span of time."""
+"""Half-open time windows."""
 
 from collections.abc import Iterator
 from numbers import Real
@@ -12,7 +12,7 @@ MAX_WINDOWS = 10_000_000
 
 
 def whole_number(name: str, value: object) -> int:
-    """`value` as an int of 1 or more."""
+    """Validate that `value` is a positive integer, and return it as an int."""
     if type(value) is int and 1 <= value < 2**61:
         return value
     if isinstance(value, Real) and not isinstance(value, bool):
@@ -23,7 +23,7 @@ def whole_number(name: str, value: object) -> int:
 
 
 def window_count(duration_us: int, window_us: int, stride_us: int) -> int:
-    """How many windows it takes for one to reach the end, or for the next to start past it."""
+    """The number of windows until one reaches the end, or the next would start after it."""
     return min(-(-duration_us // stride_us), -(-max(duration_us - window_us, 0) // stride_us) + 1)
 
 
@@ -36,7 +36,13 @@ def check_window_count(count: int, duration_us: int) -> None:
 
 
 def evenly_chosen(total: int, count: int) -> np.ndarray:
-    """The middle items of `count` equal parts of `range(total)`. They repeat if too few."""
+    """Choose `count` evenly spaced indices from `range(total)`.
+
+    Returns
+    -------
+    ndarray of shape (count,)
+        The middle index of each of `count` equal parts. Indices repeat if `count > total`.
+    """
     return np.minimum((np.arange(count) + 0.5) * total / count, max(total - 1, 0)).astype(np.int64)
 
 
@@ -48,9 +54,20 @@ def bin_edges(start_us: int, end_us: int, bins: int) -> np.ndarray:
 
 
 def sliding(clip: Clip, window_us: int, stride_us: int | None = None) -> Iterator[Events]:
-    """The clip's windows, one every `stride_us`, as views. The last may be short.
+    """Iterate over a clip's sliding windows, holding little more than one in memory.
 
-    Little more than a window is in memory, and events are copied only to join chunks.
+    Parameters
+    ----------
+    clip : Recording or Events
+    window_us : int
+        Window length in microseconds. The last window may be shorter.
+    stride_us : int, default `window_us`
+        Microseconds between the starts of windows.
+
+    Yields
+    ------
+    Events
+        A view of each window. Events are copied only to join chunks.
     """
     window_us = whole_number("window_us", window_us)
     stride_us = window_us if stride_us is None else whole_number("stride_us", stride_us)

@@ -1,4 +1,4 @@
-"""A simulated event camera, and the rig that films pictures with it."""
+"""A simulated event camera, and a rig that moves pictures in front of it."""
 
 from spiking.simulate.folder import film_folder
 from spiking.simulate.pixel import DVS

@@ -1,4 +1,4 @@
-"""Filming a whole set of scenes into a folder of AEDAT 2.0 files."""
+"""Simulating a set of pictures or videos into a folder of AEDAT 2.0 files."""
 
 import json
 from collections.abc import Sequence
@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 from spiking.errors import SpikingError
 from spiking.io.aedat2_writer import write_aedat2
 from spiking.simulate.rig import Rig
-from spiking.simulate.scenes import Scene, Take, find_scenes
+from spiking.simulate.scenes import Scene, SimulatedClip, find_scenes
 from spiking.utils.files import PathLike, write_text
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
-NOTES_NAME = ".simulation.json"
+METADATA_NAME = ".simulation.json"
 FORMAT_VERSION = 1
 
 
-class Filmed(NamedTuple):
-    """The recordings written in this run and their events, and those that were there before."""
+class SimulationSummary(NamedTuple):
+    """The numbers of recordings and events written, and of recordings that already existed."""
 
     recordings: int
     events: int
@@ -28,32 +28,49 @@ class Filmed(NamedTuple):
 
 def film_folder(
     images: PathLike, out: PathLike, *, rig: Rig | None = None, seed: int = 0
-) -> Filmed:
-    """Film each picture or video in `images` into `out`, laid out by class.
+) -> SimulationSummary:
+    """Simulate a recording of each picture or video, and write them in class folders.
 
-    A second call goes on where the first stopped, and adds new scenes. It refuses a folder whose
-    recordings came from other settings or pictures, so one set never mixes the two.
+    A second call resumes, and adds new inputs. A folder that holds recordings made with other
+    settings or from other pictures is refused.
+
+    Parameters
+    ----------
+    images : path
+        A folder of class folders, an `.npz` with `images` and `labels`, or one picture or video.
+    out : path
+        The output folder.
+    rig : Rig, optional
+        By default, the CIFAR10-DVS rig.
+    seed : int, default 0
+
+    Returns
+    -------
+    SimulationSummary
+        The counts `recordings` and `events` (written now) and `kept` (already present).
     """
     rig, folder, scenes = rig or Rig(), Path(out), find_scenes(images)
     paths = {scene.name: folder / f"{scene.name}.aedat" for scene in scenes}
     settings = json.loads(json.dumps(asdict(rig))) | {"seed": seed}
-    _claim(folder, scenes, settings, is_whole_set=len(scenes) > 1 or Path(images).is_dir())
-    waiting = [scene for scene in scenes if not paths[scene.name].exists()]
+    _update_metadata(
+        folder, scenes, settings, is_whole_set=len(scenes) > 1 or Path(images).is_dir()
+    )
+    missing = [scene for scene in scenes if not paths[scene.name].exists()]
 
     def film(scene: Scene) -> int:
-        return write_aedat2(paths[scene.name], Take(scene, rig, seed), simulated=True)
+        return write_aedat2(paths[scene.name], SimulatedClip(scene, rig, seed), simulated=True)
 
-    events = sum(track(parallel_map(film, waiting), "Filming", len(waiting)))
-    return Filmed(len(waiting), events, len(scenes) - len(waiting))
+    events = sum(track(parallel_map(film, missing), "Simulating", len(missing)))
+    return SimulationSummary(len(missing), events, len(scenes) - len(missing))
 
 
-def _claim(
+def _update_metadata(
     folder: Path, scenes: Sequence[Scene], settings: dict[str, Any], is_whole_set: bool
 ) -> None:
-    """Note how the folder is made, after checking that what it holds was made the same way.
+    """Check that the folder's recordings match these settings and scenes, then store both.
 
-    Single files may be added one by one. A set's folder may hold nothing else, since a recording
-    whose picture has moved to another class would stay behind under the wrong label.
+    Single files may be added one by one. A whole set's folder may hold nothing else, since a
+    recording whose picture has moved to another class would remain under the wrong label.
     """
     fingerprints = {scene.name: scene.fingerprint() for scene in scenes}
     present = [
@@ -61,7 +78,7 @@ def _claim(
         for path in sorted(folder.rglob("[!.]*.aedat"))
     ]
     if present:
-        earlier_settings, earlier_fingerprints = _read_notes(folder)
+        earlier_settings, earlier_fingerprints = _read_metadata(folder)
         if changed := [name for name in settings if earlier_settings.get(name) != settings[name]]:
             raise SpikingError(
                 f"{folder} was simulated with other settings ({', '.join(changed)}). "
@@ -75,16 +92,16 @@ def _claim(
                     f"{folder / name}.aedat is not from these pictures as they are now. "
                     "Choose another folder, or delete that file if it is out of date."
                 )
-    notes = {"format_version": FORMAT_VERSION, "settings": settings, "scenes": fingerprints}
-    write_text(folder / NOTES_NAME, json.dumps(notes, indent=1))
+    metadata = {"format_version": FORMAT_VERSION, "settings": settings, "scenes": fingerprints}
+    write_text(folder / METADATA_NAME, json.dumps(metadata, indent=1))
 
 
-def _read_notes(folder: Path) -> tuple[dict[str, Any], dict[str, str]]:
+def _read_metadata(folder: Path) -> tuple[dict[str, Any], dict[str, str]]:
     try:
-        notes = json.loads((folder / NOTES_NAME).read_text())
-        return dict(notes["settings"]), dict(notes["scenes"])
+        metadata = json.loads((folder / METADATA_NAME).read_text())
+        return dict(metadata["settings"]), dict(metadata["scenes"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SpikingError(
-            f"{folder} already holds recordings, and no {NOTES_NAME} that says how they were "
+            f"{folder} already holds recordings, and no {METADATA_NAME} that says how they were "
             "made. Choose an empty folder."
         ) from error

@@ -1,7 +1,7 @@
-"""A driver's hand gesture, filmed by a simulated DAVIS346 with a depth camera beside it.
+"""A driver's hand gesture, seen by a simulated DAVIS346 and a depth camera.
 
-The hand comes into view and leaves it again, and each gesture is another one played backwards. So
-a pixel sums to the same events, even of each polarity, for both: only their order tells them apart.
+The hand enters and leaves the view, and the gestures come in pairs that are time reversals of each
+other. Both give a pixel the same ON and OFF counts, so only the order of events separates them.
 """
 
 from dataclasses import dataclass, field
@@ -28,13 +28,13 @@ _LIGHT_SAMPLE_US = 10_000
 _EDGE_PIXELS = 3.0
 _FINGER_ANGLES = np.array([-1.25, -0.5, -0.1, 0.3, 0.75])
 _FINGER_LENGTHS = np.array([44.0, 58, 62, 58, 48])
-# How far the hand's middle is from the view when none of it shows, in pixels at size 1.
+# The distance beyond the edge at which the hand's centre hides all of it, in pixels at size 1.
 _OUT_OF_VIEW = 75
 _SKIN = np.array([1.25, 0.95, 0.75])
 
 
 class Subject(NamedTuple):
-    """`size` and `speed` are about 1, `across` and `down` are pixels from the view's middle."""
+    """`size` and `speed` are about 1. `across` and `down` are pixels from the view's centre."""
 
     size: float = 1.0
     speed: float = 1.0
@@ -50,7 +50,7 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Gesture:
-    """One take. `light` is 1 for daylight and less for dusk, and `seed` fixes all else in it."""
+    """One recording. `light` is 1 for daylight and less for dusk; `seed` seeds all variation."""
 
     name: str
     subject: Subject = field(default_factory=Subject)
@@ -69,7 +69,7 @@ class Gesture:
         dimness = 1 - self.light
         dvs = DVS(0.4, 0.4, response_us=round(1000 + 5000 * dimness), shot_hz=0.1 + dimness)
         scene = _cabin(self.subject)["light"].mean(0, keepdims=True) * self.light
-        frames = self._painted(scene, [self.subject.skin * self.light], times)
+        frames = self._render(scene, [self.subject.skin * self.light], times)
         return dvs.film(frames[:, 0], times, seed=self.seed)
 
     def frames(self, modality: str, count: int | None = None) -> np.ndarray:
@@ -94,26 +94,26 @@ class Gesture:
             if modality == "grey":
                 scene, hand = scene.mean(0, keepdims=True), hand.mean(keepdims=True)
             noise = 4
-        frames = self._painted(scene, hand, times)
+        frames = self._render(scene, hand, times)
         starts = np.random.default_rng(self.seed).integers(scene.size, size=total)
         for frame, start in zip(frames, starts[evenly_chosen(total, len(frames))], strict=True):
-            frame += noise * _grain()[start : start + frame.size].reshape(frame.shape)
+            frame += noise * _noise_pool()[start : start + frame.size].reshape(frame.shape)
         kind = np.uint16 if modality == "depth" else np.uint8
         return frames.clip(0, np.iinfo(kind).max, out=frames).astype(kind)
 
-    def _painted(
+    def _render(
         self, scene: np.ndarray, hand: np.ndarray | list[float], times_us: np.ndarray
     ) -> np.ndarray:
         frames = np.empty((len(times_us), *scene.shape), np.float32)
         frames[:] = scene
-        _paint(frames, self._bones(times_us), np.asarray(hand, np.float32))
+        _draw_capsules(frames, self._bones(times_us), np.asarray(hand, np.float32))
         return frames
 
     def _bones(self, times_us: np.ndarray) -> np.ndarray:
-        """`(time, bone, 5)`: the x and y of both ends of a rounded stroke, and its radius."""
+        """Capsules of shape `(time, bone, 5)`: the x and y of both ends, and the radius."""
         size, speed, across, down, _ = self.subject
-        pace, onset, lean, *offset = np.random.default_rng(self.seed).uniform(-1, 1, 5)
-        length_us = 0.78 * DURATION_US / (speed * (1 + 0.05 * pace))
+        speed_jitter, onset, tilt, *offset = np.random.default_rng(self.seed).uniform(-1, 1, 5)
+        length_us = 0.78 * DURATION_US / (speed * (1 + 0.05 * speed_jitter))
         middle_us = (DURATION_US + 0.5 * onset * max(DURATION_US - length_us, 0)) / 2
         progress = np.clip((times_us - middle_us) / length_us + 0.5, 0, 1)
         pair, is_reversed = divmod(GESTURES.index(self.name), 2)
@@ -133,10 +133,10 @@ class Gesture:
             below = np.interp(progress, (0, 0.25, 0.75, 1), (1, 0, 0, 1)) ** 2
             y += below * (height + 1.3 * margin - y)
 
-        angles = 0.2 * lean + _FINGER_ANGLES * (0.3 + 0.7 * spread[:, None])
+        angles = 0.2 * tilt + _FINGER_ANGLES * (0.3 + 0.7 * spread[:, None])
         reach = _FINGER_LENGTHS * (0.5 + 0.6 * spread[:, None])
         bones = np.zeros((len(progress), 1 + len(_FINGER_ANGLES), 5))
-        bones[:, 0] = 0, 0, -4 * lean, 22, 21
+        bones[:, 0] = 0, 0, -4 * tilt, 22, 21
         bones[:, 1:, 2], bones[:, 1:, 3] = reach * np.sin(angles), -reach * np.cos(angles)
         bones[:, 1:, :2], bones[:, 1:, 4] = 0.3 * bones[:, 1:, 2:4], 6
         bones *= size
@@ -152,24 +152,26 @@ def _cabin(subject: Subject) -> dict[str, np.ndarray]:
     scene = np.empty((1, 4, height, width), np.float32)
     scene[0, :3] = np.multiply.outer([0.9, 1, 1.2], np.linspace(0.2, 0.14, width))[:, None]
     scene[0, 3] = 1500
-    for stroke, colour, depth in (
+    for capsule, colour, depth in (
         ((x, y, x, height, 68 * size), (0.12, 0.12, 0.12), 1050),
         ((x - 35, y + 130 * size, x + 35, y + 130 * size, 75 * size), (0.1, 0.16, 0.26), 850),
         ((x, y - 8, x, y + 14, 36 * size), 0.45 * subject.skin * _SKIN, 800),
     ):
-        _paint(scene, np.array([[stroke]], np.float32), np.array([*colour, depth], np.float32))
+        _draw_capsules(
+            scene, np.array([[capsule]], np.float32), np.array([*colour, depth], np.float32)
+        )
     return {"light": scene[0, :3], "depth": scene[0, 3:]}
 
 
 @cache
-def _grain() -> np.ndarray:
-    """Sensor noise. Each frame takes its own stretch, which is far quicker than drawing anew."""
+def _noise_pool() -> np.ndarray:
+    """Sensor noise. Each frame takes a slice of it, which is far quicker than drawing new noise."""
     return np.random.default_rng(0).standard_normal(6 * SENSOR.width * SENSOR.height, np.float32)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _paint(frames: np.ndarray, bones: np.ndarray, colour: np.ndarray) -> None:
-    """Blend each frame's soft-edged strokes into it."""
+def _draw_capsules(frames: np.ndarray, bones: np.ndarray, colour: np.ndarray) -> None:
+    """Draw each frame's capsules into it, with soft edges."""
     _, channels, height, width = frames.shape
     for index in range(len(frames)):
         for bone in bones[index]:

@@ -1,4 +1,4 @@
-"""The pixel of a dynamic vision sensor (DVS), for any sequence of frames."""
+"""A pixel model of a dynamic vision sensor (DVS), driven by a sequence of frames."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
@@ -21,8 +21,8 @@ _MAX_DURATION_US = 2 ** (63 - _TIME_SHIFT)
 Seed = int | tuple[int, ...]
 
 
-class _Pixels(NamedTuple):
-    """What each pixel remembers, as `(height, width)` arrays."""
+class _PixelState(NamedTuple):
+    """The state of each pixel, as `(height, width)` arrays."""
 
     level: np.ndarray  # log light after the low-pass filter
     contrast: np.ndarray  # its change since the last crossing
@@ -33,13 +33,27 @@ class _Pixels(NamedTuple):
 class DVS:
     """A simulated event camera of any size.
 
-    A pixel follows `L = ln(light + dark)` through a low-pass filter with the time constant
-    `response_us`, and `L` is linear in time between frames. Each change of `threshold_on` upwards
-    or `threshold_off` downwards is an event at the interpolated time, unless the pixel fired less
-    than `refractory_us` before. Thresholds differ between pixels by the relative deviation
-    `mismatch`. The leak gives `leak_hz` ON events per pixel, and shot noise `shot_hz` events of
-    either polarity in the dark and a quarter of that in full light. `serial` picks the pattern of
-    mismatch, which is the same in all of one camera's recordings.
+    Each pixel low-pass filters `L = ln(light + dark)`, which is interpolated linearly between
+    frames, and emits an event whenever `L` has changed by a threshold.
+
+    Parameters
+    ----------
+    threshold_on, threshold_off : float, default 0.2
+        The contrast thresholds: the rise of `L` for an ON event, and its fall for an OFF event.
+    mismatch : float, default 0.15
+        Relative standard deviation of the thresholds and leak between pixels.
+    refractory_us : int, default 500
+        A pixel emits no event for this many microseconds after its last.
+    leak_hz : float, default 0.1
+        ON events per pixel and second in a still scene.
+    shot_hz : float, default 0.5
+        Shot noise events per pixel and second in the dark. Full light has a quarter of that.
+    response_us : int, default 0
+        The time constant of the low-pass filter, in microseconds.
+    dark : float, default 0.02
+        The light that a black pixel still receives, where white is 1.
+    serial : int, default 0
+        Seeds the mismatch pattern, which all recordings of one camera share.
     """
 
     threshold_on: float = 0.2
@@ -68,37 +82,51 @@ class DVS:
         shown: ArrayLike | None = None,
         seed: Seed = 0,
     ) -> Events:
-        """The events in `[times_us[0], times_us[-1])`.
+        """Convert frames to events.
 
-        `frames` is `(frame, height, width)` linear light, 0 for black and 1 for white; `light`
-        makes it from pictures. A scene that repeats may list each frame once, with the index of
-        the one seen at each time in `shown`. `seed` fixes the noise.
+        Parameters
+        ----------
+        frames : float array of shape (frame, height, width)
+            Linear light, 0 for black and 1 for white. `light` converts pictures.
+        times_us : int array of shape (time,)
+            Increasing timestamps in microseconds, by default one for each frame.
+        shown : int array of shape (time,), optional
+            The index of the frame at each time, so that a repeated frame is stored only once.
+        seed : int or tuple of int, default 0
+            Seeds the noise.
+
+        Returns
+        -------
+        Events
+            The events in `[times_us[0], times_us[-1])`.
         """
-        levels, times = self._levels(frames), _checked_times(times_us)
+        levels, times = self._log_light(frames), _checked_times(times_us)
         order = np.arange(len(levels)) if shown is None else np.asarray(shown, np.int64)
         if order.shape != times.shape or order.min() < 0 or order.max() >= len(levels):
             raise SpikingError(f"Each of the {len(times)} times needs one of the frames.")
         random = np.random.default_rng(seed)
-        return self._expose(self._settle(levels[order[0]], random), levels, order, times, random)
+        return self._advance(
+            self._initial_state(levels[order[0]], random), levels, order, times, random
+        )
 
     def stream(
         self, timed_frames: Iterable[tuple[int, ArrayLike]], *, seed: Seed = 0
     ) -> Iterator[Events]:
-        """Like `film` for `(time_us, frame)` pairs of any number: a chunk per interval."""
+        """Like `film`, for any number of `(time_us, frame)` pairs. Yields a chunk per interval."""
         random = np.random.default_rng(seed)
         timed_levels = (
-            (time, self._levels(np.asarray(frame)[None])) for time, frame in timed_frames
+            (time, self._log_light(np.asarray(frame)[None])) for time, frame in timed_frames
         )
         if (first := next(timed_levels, None)) is None:
             return
-        pixels = self._settle(first[1][0], random)
+        pixels = self._initial_state(first[1][0], random)
         for (start_us, _), (end_us, levels) in pairwise(chain([first], timed_levels)):
             if levels.shape[1:] != pixels.level.shape:
                 raise SpikingError(f"The frame at {end_us} us differs in size from the first.")
             times = _checked_times([start_us, end_us])
-            yield self._expose(pixels, levels, np.zeros(2, np.int64), times, random)
+            yield self._advance(pixels, levels, np.zeros(2, np.int64), times, random)
 
-    def _levels(self, frames: ArrayLike) -> np.ndarray:
+    def _log_light(self, frames: ArrayLike) -> np.ndarray:
         light = np.asarray(frames)
         if light.ndim != 3 or light.dtype.kind != "f" or not light.size:
             raise SpikingError(
@@ -112,15 +140,15 @@ class DVS:
         levels = np.add(light, self.dark, dtype=np.float32, order="C")
         return np.log(levels, out=levels)
 
-    def _settle(self, level: np.ndarray, random: np.random.Generator) -> _Pixels:
-        """Pixels that have long seen `level`, so that the leak has each at a different phase."""
+    def _initial_state(self, level: np.ndarray, random: np.random.Generator) -> _PixelState:
+        """The steady state at `level`, with each pixel at a random phase of its leak."""
         phase = random.random(level.shape, np.float32) * (self.leak_hz > 0)
-        contrast = phase * _variation(self, level.shape)[0]
-        return _Pixels(level.copy(), contrast, np.full(level.shape, np.iinfo(np.int64).min))
+        contrast = phase * _pixel_parameters(self, level.shape)[0]
+        return _PixelState(level.copy(), contrast, np.full(level.shape, np.iinfo(np.int64).min))
 
-    def _expose(
+    def _advance(
         self,
-        pixels: _Pixels,
+        pixels: _PixelState,
         levels: np.ndarray,
         shown: np.ndarray,
         times: np.ndarray,
@@ -131,13 +159,15 @@ class DVS:
         steps = np.diff(elapsed)
         gains = -np.expm1(-steps / self.response_us) if self.response_us else np.ones(len(steps))
         noise = self._shot_noise(levels, shown, elapsed, random)
-        on, off, leak = _variation(self, (height, width))
-        keys = _crossings(
+        on, off, leak = _pixel_parameters(self, (height, width))
+        keys = _threshold_crossings(
             levels, shown, elapsed, gains, pixels.level, pixels.contrast, on, off, leak, noise
         )
         keys.sort()
         t, x, y, p = (np.empty(len(keys), kind) for kind in (np.int64, np.int32, np.int32, np.int8))
-        count = _unpack_ready(keys, times[0], int(self.refractory_us), pixels.ready_us, t, x, y, p)
+        count = _apply_refractory(
+            keys, times[0], int(self.refractory_us), pixels.ready_us, t, x, y, p
+        )
         columns = t[:count], x[:count], y[:count], p[:count]
         return Events.trusted(*columns, Sensor(width, height), times[0], times[-1])
 
@@ -162,7 +192,7 @@ class DVS:
 def _checked_times(times_us: ArrayLike) -> np.ndarray:
     times = np.asarray(times_us)
     if times.ndim != 1 or len(times) < 2 or times.dtype.kind not in "iu":
-        raise SpikingError("Filming needs two times or more, as whole microseconds.")
+        raise SpikingError("times_us needs two times or more, as whole microseconds.")
     times = times.astype(np.int64)
     if (times[1:] <= times[:-1]).any() or times[-1] - times[0] >= _MAX_DURATION_US:
         raise SpikingError("The frames' times must rise, and cover less than 19 hours at once.")
@@ -170,7 +200,7 @@ def _checked_times(times_us: ArrayLike) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _variation(dvs: DVS, shape: tuple[int, int]) -> np.ndarray:
+def _pixel_parameters(dvs: DVS, shape: tuple[int, int]) -> np.ndarray:
     """Each pixel's ON threshold, OFF threshold, and leak in contrast per microsecond."""
     spread = dvs.mismatch * np.random.default_rng(dvs.serial).standard_normal((3, *shape))
     on = np.maximum(dvs.threshold_on * (1 + spread[0]), MIN_THRESHOLD)
@@ -179,7 +209,7 @@ def _variation(dvs: DVS, shape: tuple[int, int]) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _crossings(
+def _threshold_crossings(
     levels: np.ndarray,
     shown: np.ndarray,
     elapsed: np.ndarray,
@@ -237,19 +267,19 @@ def _crossings(
                     count += 1
                 contrast[y, x] = now
         while next_noise < len(noise) and noise[next_noise] >> _TIME_SHIFT < start + duration:
-            y, x = _place(noise[next_noise])
+            y, x = _key_pixel(noise[next_noise])
             contrast[y, x] = 0
             next_noise += 1
     return keys[:count]
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _place(key: int) -> tuple[int, int]:
+def _key_pixel(key: int) -> tuple[int, int]:
     return (key >> _Y_SHIFT) & (MAX_SENSOR_SIDE - 1), (key >> _X_SHIFT) & (MAX_SENSOR_SIDE - 1)
 
 
 @njit(cache=True, nogil=True)
-def _unpack_ready(
+def _apply_refractory(
     keys: np.ndarray,
     start_us: int,
     refractory_us: int,
@@ -259,11 +289,11 @@ def _unpack_ready(
     y: np.ndarray,
     p: np.ndarray,
 ) -> int:
-    """Fill the columns with the events outside refractory times, and return how many they are."""
+    """Unpack the events outside refractory periods into the columns, and return their count."""
     count = 0
     for key in keys:
         time = start_us + (key >> _TIME_SHIFT)
-        row, column = _place(key)
+        row, column = _key_pixel(key)
         if time >= ready_us[row, column]:
             ready_us[row, column] = time + refractory_us
             t[count], x[count], y[count], p[count] = time, column, row, key & 1

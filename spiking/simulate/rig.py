@@ -25,12 +25,27 @@ CALIBRATED = DVS(threshold_on=0.277, threshold_off=0.187, response_us=8000)
 
 @dataclass(frozen=True)
 class Rig:
-    """A DVS of `size`, `(width, height)`, facing a screen on which a picture circles a diamond.
+    """A DVS facing a screen on which a picture moves along a diamond, as for CIFAR10-DVS.
 
-    The picture is fitted bicubically to the view, at four screen pixels per sensor pixel.
-    Each of the `loops` has four legs of 50 ms, and a leg moves `travel` screen pixels along both
-    axes in five jumps. The screen shows the position that it finds at each refresh, and its phase
-    is random. The defaults are the paper's.
+    The picture is resized bicubically to four screen pixels per sensor pixel. The screen shows the
+    current position at each refresh, and its phase is random. The defaults are the paper's.
+
+    Parameters
+    ----------
+    size : (width, height), default (128, 128)
+        The sensor size.
+    loops : int, default 6
+        Number of loops. Each has four legs of 50 ms.
+    travel : int, default 10
+        Screen pixels that a leg moves along each axis, in five jumps.
+    refresh_hz : float, default 60
+    dvs : DVS
+        The camera. The default is calibrated to the event counts of CIFAR10-DVS.
+
+    Examples
+    --------
+    >>> Rig((32, 32), loops=1).record(np.eye(8, dtype=np.uint8) * 255).duration_us
+    200000
     """
 
     size: tuple[int, int] = (128, 128)
@@ -61,13 +76,26 @@ class Rig:
         return np.rint(path * self.travel).astype(np.int64)
 
     def record(self, picture: ArrayLike, *, seed: Seed = 0) -> Events:
-        """Film one uint8 picture, grey or RGB. `seed` fixes the screen's phase and the noise."""
+        """Simulate a recording of one picture.
+
+        Parameters
+        ----------
+        picture : uint8 array of shape (height, width) or (height, width, 3)
+        seed : int or tuple of int, default 0
+            Seeds the screen's phase and the noise.
+
+        Returns
+        -------
+        Events
+        """
         phase_seed, noise_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
         times, refreshed = self._schedule(phase_seed / 2**32)
         offsets = self.offsets(refreshed)
-        _, firsts, shown = np.unique(offsets @ (1, 1 << 16), return_index=True, return_inverse=True)
+        _, first_rows, shown = np.unique(
+            offsets @ (1, 1 << 16), return_index=True, return_inverse=True
+        )
         # The view is centred on the diamond, not on its first corner.
-        views = self._views(picture, offsets[firsts] - (self.travel, 0))
+        views = self._views(picture, offsets[first_rows] - (self.travel, 0))
         return self.dvs.film(views, times, shown=shown, seed=noise_seed)
 
     def _schedule(self, phase: float) -> tuple[np.ndarray, np.ndarray]:
@@ -80,17 +108,19 @@ class Rig:
         return times[inside].clip(0, duration), refreshed[inside]
 
     def _views(self, picture: ArrayLike, offsets: np.ndarray) -> np.ndarray:
-        """The light on each sensor pixel at each offset. The picture's edge continues outwards."""
+        """The light on each sensor pixel at each offset. The picture's edge pixels are repeated."""
         width, height = self.size
         zoom = SCREEN_PIXELS_PER_PIXEL
         screen = light(fitted(picture, (width * zoom, height * zoom)))
         views = np.zeros((len(offsets), height, width), np.float32)
-        _gather_light(screen, offsets, self.travel, views)
+        _shift_and_pool(screen, offsets, self.travel, views)
         return views
 
 
 @njit(cache=True, nogil=True)
-def _gather_light(screen: np.ndarray, offsets: np.ndarray, margin: int, views: np.ndarray) -> None:
+def _shift_and_pool(
+    screen: np.ndarray, offsets: np.ndarray, margin: int, views: np.ndarray
+) -> None:
     side, zoom = screen.shape[1], SCREEN_PIXELS_PER_PIXEL
     strip = np.empty(side + 2 * margin, np.float32)
     inner = strip[margin:]

@@ -1,4 +1,4 @@
-"""Finding the pictures and videos that the rig is to film."""
+"""Finding and reading the simulator's input pictures and videos."""
 
 import re
 from collections import Counter
@@ -20,14 +20,14 @@ from spiking.simulate.video import VIDEO_SUFFIXES, film_video
 from spiking.utils.files import PathLike, files_under
 
 PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
-# Pillow may not read all of these, but such a picture must be refused and not passed over.
+# Pillow may not read all of these, but such a picture must be refused, not skipped.
 PICTURE_SUFFIXES |= {".avif", ".heic", ".heif", ".jfif", ".jp2", ".webp"}
 _SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """One picture or video. `name` is its place in the set, such as `cat/cifar10_cat_0`."""
+    """One picture or video. `name` is its relative path, such as `cat/cifar10_cat_0`."""
 
     name: str
     source: np.ndarray | Path = field(repr=False)
@@ -41,15 +41,15 @@ class Scene:
                 return file_digest(file, "sha256").hexdigest()[:16]
         except OSError as error:
             raise SpikingError(
-                f"Cannot read {self.source}: {error.strerror}. Mend it, or remove it."
+                f"Cannot read {self.source}: {error.strerror}. Replace it, or remove it."
             ) from error
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
-    """A scene before the rig: a clip that is filmed whenever it is read, the same each time.
+class SimulatedClip:
+    """A clip that is simulated whenever it is read, with the same result each time.
 
-    The noise depends on `seed` and the scene's name alone, not on the rest of the set.
+    The noise depends only on `seed` and the scene's name, not on the rest of the set.
     """
 
     scene: Scene
@@ -100,7 +100,7 @@ def find_scenes(source: PathLike) -> list[Scene]:
 
 def labelled_scenes(images: ArrayLike, labels: ArrayLike, prefix: str) -> list[Scene]:
     """Scenes named `<class>/<prefix>_<class>_<number>`, as CIFAR10-DVS names its files."""
-    pictures, names = _as_pictures(np.asarray(images)), _as_names(np.asarray(labels))
+    pictures, names = _as_pictures(np.asarray(images)), _folder_names(np.asarray(labels))
     if len(names) != len(pictures):
         raise SpikingError(f"There are {len(pictures)} images but {len(names)} labels.")
     seen: Counter[str] = Counter()
@@ -121,7 +121,7 @@ def _npz_scenes(path: Path) -> list[Scene]:
                 )
             labels = arrays["labels"]
             if "class_names" in arrays and labels.dtype.kind in "iu":
-                labels = _named(labels, arrays["class_names"])
+                labels = _class_labels(labels, arrays["class_names"])
             prefix = re.split(r"[\W_]+", path.stem)[0] or "images"
             return labelled_scenes(arrays["images"], labels, prefix)
     except (OSError, ValueError, BadZipFile) as error:
@@ -131,13 +131,13 @@ def _npz_scenes(path: Path) -> list[Scene]:
         ) from error
 
 
-def _named(labels: np.ndarray, class_names: np.ndarray) -> np.ndarray:
+def _class_labels(labels: np.ndarray, class_names: np.ndarray) -> np.ndarray:
     if labels.size and not 0 <= labels.min() <= labels.max() < len(class_names):
         raise SpikingError(f"The labels must be 0 to {len(class_names) - 1} to match class_names.")
     return class_names[labels]
 
 
-def _as_names(labels: np.ndarray) -> list[str]:
+def _folder_names(labels: np.ndarray) -> list[str]:
     if labels.ndim == 0 or labels.size != len(labels):
         raise SpikingError(f"The labels must be one column, not of shape {labels.shape}.")
     if labels.dtype.kind == "f" and (labels == np.rint(labels)).all():
@@ -150,7 +150,7 @@ def _as_names(labels: np.ndarray) -> list[str]:
 
 
 def _as_pictures(images: np.ndarray) -> np.ndarray:
-    """uint8 grey or RGB pictures, from whole numbers to 255 or fractions to 1."""
+    """Convert values in 0 to 255, or 0 to 1, to uint8 grey or RGB pictures."""
     if images.ndim == 4 and images.shape[1] in (1, 3) and images.shape[3] not in (1, 3):
         images = images.transpose(0, 2, 3, 1)
     if images.ndim == 4 and images.shape[3] == 1:

@@ -1,4 +1,4 @@
-"""From the pixel values of a picture to the light that a screen gives off."""
+"""Converting pixel values to the linear light that a screen emits."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,17 @@ _LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
 
 
 def light(picture: ArrayLike) -> np.ndarray:
-    """Linear light, 0 to 1, of one uint8 picture: `(height, width)` or `(height, width, 3)`."""
+    """Convert a picture to linear light, with a gamma of 2.2.
+
+    Parameters
+    ----------
+    picture : uint8 array of shape (height, width) or (height, width, 3)
+
+    Returns
+    -------
+    float32 array of shape (height, width)
+        Luminance, from 0 for black to 1 for white.
+    """
     values = _checked(picture)
     if values.ndim == 2:
         return _LINEAR.take(values)
@@ -21,9 +31,9 @@ def light(picture: ArrayLike) -> np.ndarray:
 
 
 def fitted(picture: ArrayLike, size: tuple[int, int], border: int | None = None) -> np.ndarray:
-    """`picture` resized bicubically to `(width, height)`, with its proportions kept.
+    """Resize `picture` bicubically to fit `(width, height)`, keeping its aspect ratio.
 
-    What it leaves free has the grey value `border`, by default the picture's mean.
+    The padding has the grey value `border`, by default the picture's mean.
     """
     values = _checked(picture)
     grey = round(values.mean()) if border is None else border
@@ -33,12 +43,8 @@ def fitted(picture: ArrayLike, size: tuple[int, int], border: int | None = None)
 
 def _checked(picture: ArrayLike) -> np.ndarray:
     values = np.asarray(picture)
-    if (
-        values.dtype != np.uint8
-        or values.ndim < 2
-        or values.shape[2:] not in ((), (3,))
-        or not values.size
-    ):
+    has_picture_shape = values.size and values.ndim >= 2 and values.shape[2:] in ((), (3,))
+    if values.dtype != np.uint8 or not has_picture_shape:
         raise SpikingError(
             "A picture must be uint8, (height, width) or (height, width, 3), "
             f"not {values.dtype} of shape {values.shape}."

@@ -1,37 +1,51 @@
-"""Filming a video file with the simulated DVS."""
+"""Converting a video file to events."""
 
 import subprocess
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-import imageio_ffmpeg
 import numpy as np
 
-from spiking.errors import SpikingError
+from spiking.errors import SpikingError, import_optional
 from spiking.events import Events
 from spiking.simulate.pixel import DVS, Seed
 from spiking.simulate.screen import fitted, light
 from spiking.utils.files import PathLike
 
 VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
-_BORDER_GREY = 128  # fixed, so that the bars beside a video of other proportions make no events
-# Left alone, ffmpeg repeats and drops frames to make their rate constant.
+_BORDER_GREY = 128  # constant, so that the padding makes no events
+# By default, ffmpeg repeats and drops frames to make their rate constant.
 _EVERY_FRAME = ["-map", "0:v:0", "-fps_mode", "passthrough", "-enc_time_base", "1/1000000"]
 
 
 def film_video(
     path: PathLike, size: tuple[int, int], dvs: DVS, *, seed: Seed = 0
 ) -> Iterator[Events]:
-    """The events that a DVS of `size` sees in a video, as a chunk per frame."""
+    """Convert a video to events. This needs the `video` extra.
+
+    Parameters
+    ----------
+    path : path
+    size : (width, height)
+        The sensor size. The video keeps its aspect ratio, and is padded with grey.
+    dvs : DVS
+    seed : int or tuple of int, default 0
+
+    Yields
+    ------
+    Events
+        One chunk for each interval between frames.
+    """
+    ffmpeg = import_optional("imageio_ffmpeg", "video")
     try:
         file = Path(path).resolve(strict=True)
-        times_us = _frame_times(file)
-        # Of frames that share a time, or step back in it, only the first counts.
+        times_us = _frame_times(ffmpeg.get_ffmpeg_exe(), file)
+        # Skip frames whose timestamp repeats or goes backwards.
         is_later = np.diff(np.maximum.accumulate(times_us), prepend=-1) > 0
         if is_later.sum() < 2:
             raise SpikingError(f"{path} has fewer than two frames. Give a longer video.")
-        with closing(imageio_ffmpeg.read_frames(file, output_params=_EVERY_FRAME)) as video:
+        with closing(ffmpeg.read_frames(file, output_params=_EVERY_FRAME)) as video:
             shape = (*reversed(next(video)["size"]), 3)
             pictures = (np.frombuffer(data, np.uint8).reshape(shape) for data in video)
             frames = (
@@ -44,9 +58,9 @@ def film_video(
         raise SpikingError(f"Cannot read {path} as a video. Convert it to MP4.") from error
 
 
-def _frame_times(file: Path) -> np.ndarray:
+def _frame_times(ffmpeg: str, file: Path) -> np.ndarray:
     """Microseconds since the first frame. In phone videos and GIFs, the rate is not constant."""
-    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-i", str(file), *_EVERY_FRAME]
+    command = [ffmpeg, "-nostdin", "-i", str(file), *_EVERY_FRAME]
     listing = subprocess.run(
         [*command, "-s", "2x2", "-f", "framecrc", "-"], capture_output=True, check=True
     )

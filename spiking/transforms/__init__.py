@@ -1,4 +1,4 @@
-"""Filters on events."""
+"""Event filters."""
 
 from spiking.transforms.filters import Filtered, Filtering, Filters
 from spiking.transforms.hot_pixels import find_hot_pixels

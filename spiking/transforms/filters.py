@@ -1,4 +1,4 @@
-"""Noise filters, crop and downsampling, with the same result however the events are cut."""
+"""Noise filters, cropping and binning. The result does not depend on the chunk boundaries."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,19 +14,31 @@ from spiking.io import as_clip
 from spiking.io.decoder import empty_columns
 from spiking.transforms import kernels
 
-# A kernel, and what it takes after the given and the kept columns.
+# A kernel, and its arguments after the input and output columns.
 Pass = tuple[Callable[..., int], tuple[Any, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Filters:
-    """A chain of filters, in this order. Call it on a clip.
+    """A chain of event filters, applied in the order below. Call it on a clip to get `Events`.
 
-    `hot_pixels`: events at these `(x, y)` are dropped.
-    `crop`: `(x, y, width, height)` of the part to keep, which becomes the sensor.
-    `refractory_us`: an event is dropped if its pixel fired less than this long before.
-    `background_us`: an event is kept if one of its 8 neighbours fired less than this long before.
-    `binning`: squares of this many pixels a side become one pixel. Sides are rounded up.
+    Parameters
+    ----------
+    hot_pixels : sequence of (x, y)
+        Drop the events of these pixels.
+    crop : (x, y, width, height), optional
+        Keep this region, which becomes the sensor.
+    refractory_us : int, optional
+        Drop an event if its pixel fired less than this many microseconds before.
+    background_us : int, optional
+        Background-activity filter: keep an event only if one of its 8 neighbours fired less than
+        this many microseconds before.
+    binning : int, default 1
+        Merge squares of this many pixels a side. The sensor size is rounded up.
+
+    Examples
+    --------
+    >>> denoised = Filters(background_us=10_000, binning=2)(recording)
     """
 
     hot_pixels: Sequence[Sequence[int]] = ()
@@ -54,12 +66,12 @@ class Filters:
         return Filtering(self, events.sensor)(events.events())
 
     def halves(self) -> tuple["Filters", "Filters"]:
-        """The filters that choose pixels, and those that follow."""
-        choosing = Filters(hot_pixels=self.hot_pixels, crop=self.crop)
-        return choosing, replace(self, hot_pixels=(), crop=None)
+        """Split into the pixel selection (hot pixels and crop) and the remaining filters."""
+        selection = Filters(hot_pixels=self.hot_pixels, crop=self.crop)
+        return selection, replace(self, hot_pixels=(), crop=None)
 
     def region(self, sensor: Sensor) -> Sequence[int]:
-        """The `(x, y, width, height)` that is kept of `sensor`."""
+        """The `(x, y, width, height)` of `sensor` that the crop keeps."""
         x, y, width, height = self.crop or (0, 0, *sensor[:2])
         if not (x < x + width <= sensor.width and y < y + height <= sensor.height):
             raise SpikingError(
@@ -74,36 +86,49 @@ class Filters:
 
 
 class Filtering:
-    """`filters` at work on one stream from `sensor`. Call it on each chunk in turn."""
+    """The state of `Filters` on one stream. Call it on each chunk in order.
+
+    Parameters
+    ----------
+    filters : Filters
+    sensor : Sensor
+        The input sensor. The attribute `sensor` is the output sensor.
+    """
 
     def __init__(self, filters: Filters, sensor: Sensor) -> None:
-        self._given, self.sensor = sensor, filters.sensor_after(sensor)
-        self._binning = filters.binning
+        self._input_sensor, self.sensor = sensor, filters.sensor_after(sensor)
+        self._binning = int(filters.binning)
         width, height = filters.region(sensor)[2:]
         self._passes: list[Pass] = []
         if filters.hot_pixels:
-            self._passes.append((kernels.keep_masked, (_mask(filters.hot_pixels, sensor),)))
+            self._passes.append((kernels.mask_pixels, (_mask(filters.hot_pixels, sensor),)))
         if filters.crop:
-            self._passes.append((kernels.keep_moved, _cropped(filters.crop, sensor)))
+            self._passes.append((kernels.remap_pixels, _crop_tables(filters.crop, sensor)))
         for kernel, time_us in (
-            (kernels.keep_rested, filters.refractory_us),
-            (kernels.keep_supported, filters.background_us),
+            (kernels.refractory_filter, filters.refractory_us),
+            (kernels.background_filter, filters.background_us),
         ):
             if time_us:
                 self._passes.append((kernel, (kernels.time_surface(width, height), int(time_us))))
 
     def __call__(self, events: Events) -> Events:
         if not self._passes and self._binning == 1:
-            return events.on_sensor(self._given)
-        t, x, y, p = run_passes(self._passes, events.on_sensor(self._given))
+            return events.on_sensor(self._input_sensor)
+        t, x, y, p = run_passes(self._passes, events.on_sensor(self._input_sensor))
         if self._binning > 1:
-            x, y = kernels.divide(x, self._binning), kernels.divide(y, self._binning)
+            x, y = x // self._binning, y // self._binning
         return Events.trusted(t, x, y, p, self.sensor, events.start_us, events.end_us)
 
 
 @dataclass(frozen=True)
 class Filtered:
-    """A clip that is filtered as it is read, chunk by chunk."""
+    """A clip that is filtered lazily, chunk by chunk.
+
+    Parameters
+    ----------
+    clip : Recording or Events
+    filters : Filters
+    """
 
     clip: Clip
     filters: Filters
@@ -120,20 +145,20 @@ class Filtered:
 
 
 def not_before(events: Events, time_us: int) -> Events:
-    """Events that come late take `time_us`, so that a stream stays in order."""
+    """Clamp earlier timestamps to `time_us`, so that a stream stays in order."""
     if not len(events) or events.t[0] >= time_us:
         return events
     t, span = np.maximum(events.t, time_us), (time_us, max(events.end_us, time_us + 1))
     return Events.trusted(t, events.x, events.y, events.p, events.sensor, *span)
 
 
-def places(wanted: np.ndarray, side: int) -> np.ndarray:
-    """New coordinates as `keep_moved` takes them: -1 for those outside `0` to `side - 1`."""
-    return np.where((wanted >= 0) & (wanted < side), wanted, -1).astype(np.int32)
+def coordinate_table(coordinates: np.ndarray, side: int) -> np.ndarray:
+    """A lookup table for `remap_pixels`, with -1 for coordinates outside `range(side)`."""
+    return np.where((coordinates >= 0) & (coordinates < side), coordinates, -1).astype(np.int32)
 
 
 def run_passes(passes: Sequence[Pass], events: Events) -> kernels.Columns:
-    """The columns that are left. The first pass copies, and later ones work in place."""
+    """Apply the kernels in order. The first pass copies, and later ones work in place."""
     columns: Any = events.t, events.x, events.y, events.p
     if passes:
         kept = empty_columns(len(events))
@@ -146,9 +171,11 @@ def run_passes(passes: Sequence[Pass], events: Events) -> kernels.Columns:
 
 
 @lru_cache(maxsize=4)
-def _cropped(crop: Sequence[int], sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
+def _crop_tables(crop: Sequence[int], sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
     x, y, width, height = crop
-    return places(np.arange(sensor.width) - x, width), places(np.arange(sensor.height) - y, height)
+    return coordinate_table(np.arange(sensor.width) - x, width), coordinate_table(
+        np.arange(sensor.height) - y, height
+    )
 
 
 @lru_cache(maxsize=4)

@@ -1,4 +1,4 @@
-"""Listing files, and writing them so that an interruption never leaves half of one."""
+"""Directory listing and atomic writes."""
 
 import os
 import re
@@ -14,55 +14,55 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden path, with the same suffix, that takes the place of `path` on success."""
+    """Write atomically: yield a temporary path with the same suffix, then rename it to `path`."""
     target = Path(path)
-    draft = target.with_name(f".{token_hex(4)}.{target.name}")
+    temporary = target.with_name(f".{token_hex(4)}.{target.name}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            yield draft
-            draft.replace(target)
+            yield temporary
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise SpikingError(
-            f"Cannot write {target}: {error.strerror or error}. Choose another place."
+            f"Cannot write {target}: {error.strerror or error}. Choose another location."
         ) from error
 
 
 def write_text(path: PathLike, text: str) -> None:
-    """As UTF-8 with its line ends as they are, whatever the system."""
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="")
+    """Write UTF-8 atomically, without translating line endings."""
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
 
 
 def reading_order(name: str) -> str:
-    """A key that sorts "frame 9" before "Frame 10"."""
+    """A natural sort key: "frame 9" comes before "Frame 10"."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
-def is_stray(name: str) -> bool:
-    """Whether a file or folder is hidden, or one that systems and archivers leave behind."""
+def is_hidden(name: str) -> bool:
+    """Whether a name is hidden, or is metadata left by an operating system or archiver."""
     return name.startswith((".", "__MACOSX", "__pycache__", "$RECYCLE", "@eaDir"))
 
 
 def files_under(folder: str, depth: int | None = None) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each file's names from `folder` down, and its real path. Links are followed."""
+    """Yield each file's relative path components and real path, sorted. Follows symlinks."""
 
-    def walk(real: str, names: tuple[str, ...], above: frozenset[str]) -> Iterator:
+    def walk(real: str, names: tuple[str, ...], ancestors: frozenset[str]) -> Iterator:
         try:
             with os.scandir(real) as scan:
                 items = sorted(scan, key=lambda item: item.name)
         except OSError as error:
             raise SpikingError(f"Cannot list {real}: {error.strerror}.") from error
         for item in items:
-            if is_stray(item.name):
+            if is_hidden(item.name):
                 continue
             path = os.path.realpath(item.path) if item.is_symlink() else item.path
             if not item.is_dir():
                 yield (*names, item.name), path
-            elif path not in above and (depth is None or len(names) + 1 < depth):
-                yield from walk(path, (*names, item.name), above | {path})
+            elif path not in ancestors and (depth is None or len(names) + 1 < depth):
+                yield from walk(path, (*names, item.name), ancestors | {path})
 
     root = os.path.realpath(folder)
     return walk(root, (), frozenset([root]))

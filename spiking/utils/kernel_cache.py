@@ -1,11 +1,11 @@
-"""A place for compiled kernels where Numba has none, as in a read-only container with no home."""
+"""A fallback folder for Numba's cache, as in a read-only container with no home folder."""
 
 import os
 from pathlib import Path
 
 
 def ensure_kernel_cache() -> None:
-    """Numba writes beside the source, else to the user's cache, and else refuses to import it."""
+    """Set NUMBA_CACHE_DIR if neither the source folder nor the user's cache is writable."""
     if os.name != "posix" or os.environ.get("NUMBA_CACHE_DIR") or _can_write(Path(__file__).parent):
         return
     import sys
@@ -18,7 +18,7 @@ def ensure_kernel_cache() -> None:
     folder = Path(tempfile.gettempdir(), f"spiking-kernels-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
-    # Numba runs what it finds there, so a folder that someone else can write to will not do.
+    # Numba executes what it finds there, so nobody else may be able to write to the folder.
     is_private = status.st_uid == os.getuid() and not status.st_mode & 0o077
     os.environ["NUMBA_CACHE_DIR"] = str(folder) if is_private else tempfile.mkdtemp()
     if numba := sys.modules.get("numba"):
@@ -26,5 +26,5 @@ def ensure_kernel_cache() -> None:
 
 
 def _can_write(folder: Path) -> bool:
-    nearest = next(place for place in (folder, *folder.parents) if os.access(place, os.F_OK))
+    nearest = next(parent for parent in (folder, *folder.parents) if os.access(parent, os.F_OK))
     return os.access(nearest, os.W_OK)

@@ -1,4 +1,4 @@
-"""Progress bars. They go to standard error, and only when that is a terminal."""
+"""Progress bars on standard error, shown only when it is a terminal."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar

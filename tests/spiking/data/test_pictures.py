@@ -1,9 +1,11 @@
 import subprocess
+import sys
 
 import imageio.v3 as imageio
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from PIL import Image
 
 from spiking import Events, Recording, SpikingError, dataset
 from spiking.io import write
@@ -79,3 +81,13 @@ def test_a_video_of_varying_rate_gives_each_frame_once(paired):
     subprocess.run(command, cwd=paired, check=True, capture_output=True)
     frames = Recording(paired / "a.csv", frames={"rgb": paired / "uneven.mov"}).frames("rgb")
     np.testing.assert_array_equal(frames, RGB.transpose(0, 3, 1, 2))
+
+
+def test_only_videos_need_the_video_extra(paired, tmp_path, monkeypatch):
+    for module in ("imageio", "imageio.v3", "imageio_ffmpeg"):
+        monkeypatch.setitem(sys.modules, module, None)
+    Image.fromarray(RGB[5]).quantize().save(tmp_path / "palette.png")
+    recording = Recording(paired / "a.csv", frames={"rgb": tmp_path, "depth": paired / "depth.mkv"})
+    assert recording.frames("rgb")[0, :, 0, 0].tolist() == [100, 50, 25]
+    with pytest.raises(SpikingError, match=r"pip install '\.\[video\]'"):
+        recording.frames("depth")
