@@ -1,18 +1,20 @@
 """A random forest as plain arrays, so that a model file needs no pickle."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import RandomForestClassifier
 
 from spiking.errors import SpikingError
-from spiking.utils.parallel import parallel_map
+from spiking.utils.parallel import core_count
 from spiking.utils.progress import track
+
+_TREES_PER_BATCH = 100
 
 
 class Forest(NamedTuple):
-    """All trees' nodes, end to end, with children after their parent.
+    """The nodes of all trees, concatenated, with children after their parent.
 
     A row goes to the first of `children` if its feature is at most the threshold. A leaf has the
     feature -1, and its class in place of the first child.
@@ -24,12 +26,12 @@ class Forest(NamedTuple):
     children: np.ndarray
 
     def votes(self, rows: np.ndarray, classes: int) -> tuple[np.ndarray, int]:
-        """`(row, class)` numbers of trees, and how many comparisons they made."""
+        """Return the `(row, class)` vote counts, and the number of comparisons made."""
         votes = np.zeros((len(rows), classes))
         return votes, _descend(*self, np.ascontiguousarray(rows, np.float32), votes)
 
     def checked(self, features: int, classes: int) -> "Forest":
-        """The kernel follows these numbers blindly, so those from a file are checked."""
+        """Validate a forest from a file, since the kernel does not check bounds."""
         nodes, leaf = len(self.features), self.features < 0
         later = self.children[~leaf] > np.flatnonzero(~leaf)[:, None]
         if not (
@@ -45,26 +47,22 @@ class Forest(NamedTuple):
 
 
 def grow_forest(rows: np.ndarray, targets: np.ndarray, trees: int, seed: int) -> Forest:
-    """The trees that scikit-learn's RandomForestClassifier would grow.
+    """Train a RandomForestClassifier and return it as arrays.
 
-    Each becomes plain arrays as soon as it is grown, which takes a seventh of the memory.
+    scikit-learn's trees take seven times the memory of the arrays, so they are grown and converted
+    in batches. The batches share one generator, which gives the same trees as a single fit.
     """
-    columns = np.asfortranarray(rows, np.float32)
-
-    def grow(tree_seed: int) -> Forest:
-        draws = np.random.RandomState(tree_seed).randint(0, len(rows), len(rows))
-        repeats = np.bincount(draws, minlength=len(rows))
-        tree = DecisionTreeClassifier(max_features="sqrt", random_state=tree_seed)
-        return _plain(tree.fit(columns, targets, repeats, check_input=False))
-
-    seeds = np.random.RandomState(seed).randint(2**31 - 1, size=trees).tolist()
-    return _joined(list(track(parallel_map(grow, seeds), "Growing trees", trees)))
+    columns, random, parts = np.asfortranarray(rows, np.float32), np.random.RandomState(seed), []
+    for start in track(range(0, trees, _TREES_PER_BATCH), "Growing trees"):
+        count = min(trees - start, _TREES_PER_BATCH)
+        batch = RandomForestClassifier(count, random_state=random, n_jobs=core_count())
+        parts += [_arrays(tree.tree_, batch.classes_) for tree in batch.fit(columns, targets)]
+    return _joined(parts)
 
 
-def _plain(grown: DecisionTreeClassifier) -> Forest:
-    tree = grown.tree_
+def _arrays(tree: Any, classes: np.ndarray) -> Forest:
     leaf = tree.children_left < 0
-    first = np.where(leaf, grown.classes_[tree.value[:, 0].argmax(axis=1)], tree.children_left)
+    first = np.where(leaf, classes[tree.value[:, 0].argmax(axis=1)], tree.children_left)
     children = np.column_stack([first, tree.children_right]).astype(np.int32)
     features = np.where(leaf, -1, tree.feature).astype(np.int32)
     return Forest(np.zeros(1, np.int64), features, tree.threshold.copy(), children)

@@ -57,9 +57,9 @@ def test_svm_equals_liblinear(problem):
 
 def test_forest_votes_as_scikit_learns(problem):
     rows, targets = problem
-    peer = RandomForestClassifier(9, random_state=0).fit(rows[:100], targets[:100])
-    votes, _ = grow_forest(rows[:100], targets[:100], 9, seed=0).votes(rows, 3)
-    assert np.allclose(votes / 9, peer.predict_proba(rows))
+    peer = RandomForestClassifier(109, random_state=0).fit(rows[:100], targets[:100])
+    votes, _ = grow_forest(rows[:100], targets[:100], 109, seed=0).votes(rows, 3)
+    assert np.allclose(votes / 109, peer.predict_proba(rows))
 
 
 def test_forest_refuses_damage(problem):
