@@ -1,4 +1,4 @@
-"""The processes, or ranks, that share one training under `torchrun`. Otherwise there is one."""
+"""Data-parallel training under `torchrun`. Outside it, there is a single rank."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -10,26 +10,26 @@ from typing import NamedTuple
 from spiking.utils.progress import console
 
 # The others wait while the first rank encodes. If one dies, torchrun ends them all.
-_LONGEST_WAIT = timedelta(days=1)
+_TIMEOUT = timedelta(days=1)
 
 
 class Ranks(NamedTuple):
-    """This process's number, and how many there are. All must make the same calls in turn."""
+    """This process's rank, `own`, and the world `size`. All ranks must make the same calls."""
 
     own: int = 0
     size: int = 1
 
     @property
     def is_first(self) -> bool:
-        """The first rank alone writes files and prints."""
+        """Whether this is rank 0, the only one that writes files and prints."""
         return self.own == 0
 
     def share(self, count: int) -> slice:
-        """This rank's part of `count` items. Each is in exactly one part, with no padding."""
+        """This rank's shard of `count` items. The shards are disjoint and unpadded."""
         return slice(count * self.own // self.size, count * (self.own + 1) // self.size)
 
     def total(self, values: Sequence[float]) -> list[float]:
-        """Each value, summed over the ranks."""
+        """Sum each value over all ranks."""
         if self.size == 1:
             return list(values)
         import torch
@@ -39,13 +39,13 @@ class Ranks(NamedTuple):
         return sums.tolist()
 
     def accuracy(self, count: int, hits: Callable[[slice], int]) -> float:
-        """Over `count` clips, given a function that counts the right answers in a part of them."""
+        """The accuracy on `count` clips, where `hits` counts the correct answers in a shard."""
         part = self.share(count)
         return self.total([hits(part) if part.stop > part.start else 0])[0] / count
 
     @contextmanager
     def first_goes_first(self) -> Iterator[None]:
-        """The others wait at the start, and so find what the first has put in the cache."""
+        """Run the block on rank 0 before the other ranks, so that they find its cache entries."""
         if not self.is_first:
             self.total([0])
         yield
@@ -53,8 +53,8 @@ class Ranks(NamedTuple):
             self.total([0])
 
 
-_ALONE = Ranks()
-_current = ContextVar("ranks", default=_ALONE)
+_SINGLE_PROCESS = Ranks()
+_current = ContextVar("ranks", default=_SINGLE_PROCESS)
 
 
 def current_ranks() -> Ranks:
@@ -63,9 +63,14 @@ def current_ranks() -> Ranks:
 
 @contextmanager
 def torchrun() -> Iterator[Ranks]:
-    """Within this, the processes that `torchrun` started share each `fit` of a torch model.
+    """A context in which the processes that `torchrun` started share each `fit` of a torch model.
 
-    In a process that it did not start, nothing changes.
+    It has no effect in a process that `torchrun` did not start.
+
+    Yields
+    ------
+    Ranks
+        Use its `is_first` to save and print from one process only.
     """
     if "TORCHELASTIC_RUN_ID" not in os.environ or current_ranks().size > 1:
         yield current_ranks()
@@ -75,13 +80,13 @@ def torchrun() -> Iterator[Ranks]:
 
     if gpus := torch.cuda.device_count():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_LONGEST_WAIT)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_TIMEOUT)
     ranks = Ranks(distributed.get_rank(), distributed.get_world_size())
     token, was_quiet = _current.set(ranks), console.quiet
     console.quiet = was_quiet or not ranks.is_first
     try:
         yield ranks
-        ranks.total([0])  # none leaves while another still needs it
+        ranks.total([0])  # a barrier, so that no rank exits early
     finally:
         console.quiet = was_quiet
         _current.reset(token)

@@ -16,7 +16,7 @@ from spiking.errors import SpikingError, unknown
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
     if arguments is None:
-        _spare_full_collections()
+        _reduce_garbage_collection()
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
@@ -30,14 +30,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _spare_full_collections() -> None:
-    """Walking Numba's and torch's objects, on import and on exit, is much of a short command."""
+def _reduce_garbage_collection() -> None:
+    """Full collections over Numba's and torch's objects dominate the time of a short command."""
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
 
 
 def _application(first_argument: str) -> typer.Typer:
-    """Only the command that is called for is imported."""
+    """Build the application, importing only the requested command."""
     points = {point.name: point for point in entry_points(group="spiking.commands")}
     if first_argument in points:
         points = {first_argument: points[first_argument]}
@@ -69,7 +69,7 @@ def _spiking(
 ) -> None:
     """Spiking classification of event-camera recordings, fairly compared with frame CNNs.
 
-    To see it work, with no download: spiking compare
+    For a demonstration that needs no download, run: spiking compare
     """
 
 

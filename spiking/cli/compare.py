@@ -29,7 +29,7 @@ def compare(
     folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate.")] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="By default, a folder in results/ named after the data."),
+        typer.Option(metavar="DIR", help="The output folder. By default, results/<data name>."),
     ] = None,
     settings: Settings = None,
     sweeps: Annotated[
@@ -37,7 +37,7 @@ def compare(
         typer.Option(
             "--sweep",
             metavar="MODEL.NAME=A,B",
-            help="Try each value. Several sweeps give every combination.",
+            help="Train with each value of a parameter. Repeat the option for a grid.",
         ),
     ] = None,
     costs: Annotated[
@@ -49,7 +49,7 @@ def compare(
     workers: Workers = None,
     **reading: Any,
 ) -> None:
-    """Train models on the same splits, and report how they compare.
+    """Train and test several models on the same splits, and write a report.
 
     Writes report.html, results.json, CSV and LaTeX tables, and the trained models. Run it again to
     resume: finished runs with the same data, split and settings are not repeated.
@@ -59,12 +59,12 @@ def compare(
     from spiking.data import dataset
     from spiking.evaluate import comparison
     from spiking.evaluate.folder import file_name
-    from spiking.evaluate.summary import show_results
     from spiking.evaluate.workers import cluster as on_dask
     from spiking.report import write_report
+    from spiking.utils.formatting import say
 
     if out and out.suffix.lower() in (".html", ".json", ".csv") and not out.is_dir():
-        raise SpikingError(f"--out takes a folder, which gets report.html and the rest, not {out}.")
+        raise SpikingError(f"--out takes a folder, not {out}. The report is written inside it.")
     chosen = configured_models(models, seed, settings, sweeps)
     clip_us = parse_duration(clip)
     opened = dataset(data, clip_us=clip_us, **reading)
@@ -77,10 +77,10 @@ def compare(
             )
         status = 1 if results.failures else 0
     except comparison.Interrupted as interruption:
-        typer.echo("Interrupted. Finished runs are kept: run this again to go on.", err=True)
+        typer.echo("Interrupted. Finished runs are kept. Run again to resume.", err=True)
         results, status = interruption.results, 130
     if results.models:
-        report = write_report(results)  # first, since a closed pipe can cut the printing short
-        show_results(results, Console())
+        report = write_report(results)  # before printing, which a closed pipe can interrupt
+        say(Console(), *results.summary())
         typer.echo(f"Report: {report}")
     raise typer.Exit(status)

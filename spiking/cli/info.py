@@ -1,6 +1,7 @@
 """`spiking info`."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import entry_points
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
     from spiking.events import Sensor
     from spiking.utils.formatting import Table
 
-# The same facts for a script and for a reader.
+# The output for --json, and the lines and tables for the terminal.
 Description = tuple[dict[str, Any], list["str | Table"]]
-_RESULTS = {"runs", "models", "earlier"}
+_RESULT_FOLDERS = {"runs", "models", "earlier"}
 
 
 @reads_files
@@ -38,7 +39,7 @@ def info(
         Path | None,
         typer.Option(
             metavar="PAGE.html",
-            help="Also write a page: samples, firing rate, spectrum and refresh removal.",
+            help="Also write an HTML page with samples, the event rate and the spectrum.",
         ),
     ] = None,
     clip: ClipLength = None,
@@ -61,78 +62,79 @@ def info(
     clip_us, surveyed = parse_duration(clip), None
     findings = check(source, **reading) if not describe and is_dataset(source) else None
     if describe:
-        facts, parts = describe(source)
+        metadata, parts = describe(source)
     elif findings and not findings.readable:
-        facts, parts = {"name": source}, []
+        metadata, parts = {"name": source}, []
     elif isinstance(opened := open_source(source, clip_us, reading), Dataset):
         surveyed = survey(opened, seed=seed)
-        facts, parts = _dataset(opened, surveyed)
+        metadata, parts = _dataset(opened, surveyed)
     else:
-        facts, parts = _recording(opened)
+        metadata, parts = _recording(opened)
         if out:
             name = Path(source).name
             surveyed = survey(Dataset([opened], [""], name=name, simulated=opened.simulated))
     if findings:
-        facts["findings"] = asdict(findings)
+        metadata["findings"] = asdict(findings)
         parts += findings.lines()
     if out and surveyed:
         from spiking.report.data_figures import data_page
 
         parts.append(f"Page: {data_page(surveyed).write(out)}")
     if as_json:
-        typer.echo(json.dumps(facts, indent=1))
+        typer.echo(json.dumps(metadata, indent=1))
     else:
         say(Console(), *parts)
     if findings and findings.faults:
         raise SpikingError(
-            f"{source} has faults that would stop or spoil a run. Mend those listed."
+            f"{source} has faults that would stop a run or bias it. Fix those listed."
         )
 
 
 def _describer(source: str) -> Callable[[str], Description] | None:
-    """For what is neither a recording nor a data set."""
+    """Choose how to describe a model or a comparison. Return None for event data."""
     path = Path(source)
     if is_model_file(source):
         return _model
     if not path.exists() and entry_points(group="spiking.models", name=source):
         return _untrained_model
-    # Results may have been written into the data's own folder, which then still means the data.
-    is_results = path.is_dir() and {one.name for one in path.iterdir() if one.is_dir()} <= _RESULTS
+    # A data folder that also holds results still counts as data.
+    is_results = (
+        path.is_dir() and {one.name for one in path.iterdir() if one.is_dir()} <= _RESULT_FOLDERS
+    )
     if path.name == "results.json" or (is_results and (path / "results.json").is_file()):
         return _comparison
     return None
 
 
 def _recording(recording: "Recording") -> Description:
-    from spiking.evaluate import summary
     from spiking.evaluate.statistics import statistics
     from spiking.evaluate.timing import spectrum
+    from spiking.report.data_tables import clip_table, describe_peak
     from spiking.utils.formatting import quantity
 
-    values, rhythm, sensor = statistics(recording)._asdict(), spectrum(recording), recording.sensor
+    values, power, sensor = statistics(recording)._asdict(), spectrum(recording), recording.sensor
     start_us = next(recording.chunks()).start_us
-    facts = {"path": str(recording), **_shared_facts(sensor, recording.simulated, rhythm)}
-    guessed = "" if sensor.declared else " (from the events: the file stores no size)"
+    metadata = {"path": str(recording), **_common_metadata(sensor, recording.simulated, power)}
+    inferred = "" if sensor.declared else " (from the events: the file stores no size)"
     rate = quantity(values["events"] / max(values["duration_us"], 1) * 1e6)
-    return facts | {"start_us": start_us} | values, [
+    return metadata | {"start_us": start_us} | values, [
         f"{recording}{' (simulated)' * recording.simulated}",
-        f"{sensor} pixels{guessed}, {rate} events a second, from {start_us:,} µs",
+        f"{sensor} pixels{inferred}, {rate} events per second, from {start_us:,} µs",
         "It also holds grey frames." * bool(recording.modalities),
-        summary.clip_table(values),
-        f"Spectrum: {summary.refresh_line(rhythm)}.",
+        clip_table(values),
+        f"Spectrum: {describe_peak(power)}.",
     ]
 
 
 def _dataset(data: "Dataset", surveyed: "Survey") -> Description:
-    from collections import Counter
-
-    from spiking.evaluate import summary
+    from spiking.evaluate.summary import headline
+    from spiking.report.data_tables import class_table, describe_peak, statistics_table
 
     overall, refresh = surveyed.overall, surveyed.refresh
     splits = {} if data.splits is None else dict(Counter(map(str, data.splits)))
-    facts = {
+    metadata = {
         "name": data.name,
-        **_shared_facts(surveyed.sensor, surveyed.simulated, refresh.spectra[0]),
+        **_common_metadata(surveyed.sensor, surveyed.simulated, refresh.spectra[0]),
         "clips": overall.clips,
         "classes": {name: one.clips for name, one in surveyed.classes.items()},
         "subjects": surveyed.subjects,
@@ -141,16 +143,16 @@ def _dataset(data: "Dataset", surveyed: "Survey") -> Description:
         "deviation": overall.deviation,
     }
     own_split = ", ".join(f"{count:,} {name}" for name, count in splits.items())
-    return facts, [
-        summary.headline(surveyed),
-        own_split and f"Its own split: {own_split}.",
-        summary.class_table(surveyed),
-        summary.statistics_table(overall),
-        f"Spectrum of {refresh.clip}: {summary.refresh_line(refresh.spectra[0])}.",
+    return metadata, [
+        headline(surveyed),
+        own_split and f"Predefined split: {own_split}.",
+        class_table(surveyed),
+        statistics_table(overall),
+        f"Spectrum of {refresh.clip}: {describe_peak(refresh.spectra[0])}.",
     ]
 
 
-def _shared_facts(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") -> dict[str, Any]:
+def _common_metadata(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") -> dict[str, Any]:
     line = spectrum.line()
     size = {"width": sensor.width, "height": sensor.height}
     return size | {"simulated": simulated, "refresh_hz": line and line[0]}
@@ -164,10 +166,10 @@ def _model(path: str) -> Description:
     names = {point.value: point.name for point in entry_points(group="spiking.models")}
     name, (width, height, _) = names.get(stored.model_class, stored.model_class), stored.sensor
     values = sum(array.size for array in stored.arrays.values())
-    facts = {"path": path, "model": name, "width": width, "height": height}
-    facts |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
+    metadata = {"path": path, "model": name, "width": width, "height": height}
+    metadata |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
     trained = f", trained for {counted(len(stored.history), 'epoch')}" * bool(stored.history)
-    return facts, [
+    return metadata, [
         f"{path}: {name} for {width}x{height} pixels, {values:,} stored values{trained}",
         f"{counted(len(stored.classes), 'class')}: {', '.join(map(str, stored.classes))}",
         _settings_table(stored.parameters, "Value"),
@@ -188,9 +190,11 @@ def _untrained_model(name: str) -> Description:
 
 
 def _settings_table(settings: dict[str, Any], title: str) -> "Table":
-    from spiking.utils.formatting import Table, written
+    from spiking.utils.formatting import Table, format_setting
 
-    return Table(["Setting", title], [[key, written(value)] for key, value in settings.items()])
+    return Table(
+        ["Setting", title], [[key, format_setting(value)] for key, value in settings.items()]
+    )
 
 
 def _comparison(path: str) -> Description:

@@ -11,13 +11,15 @@ import typer
 from spiking.errors import SpikingError
 
 DATA_HELP = (
-    "A folder with a folder per class, a manifest, a path pattern, tonic:NAME or a built-in name."
+    "A folder of class folders, a manifest, a path pattern, tonic:NAME or a built-in data set."
 )
 
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes every random choice.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The random seed.")]
 ClipLength = Annotated[
     str | None,
-    typer.Option("--clip", metavar="TIME", help="Cut recordings into clips, such as 200ms."),
+    typer.Option(
+        "--clip", metavar="TIME", help="Cut recordings into clips of TIME, such as 200ms."
+    ),
 ]
 Size = Annotated[
     str | None, typer.Option(metavar="WxH", help="The sensor's size, for files that store none.")
@@ -27,8 +29,8 @@ Settings = Annotated[
     typer.Option(
         "--set",
         metavar="MODEL.NAME=VALUE",
-        help="Set a parameter, such as snn.epochs=5; without MODEL, in every model that has it. "
-        "`spiking info MODEL` lists them.",
+        help="Set a model parameter, such as snn.epochs=5. Without MODEL, it applies to every "
+        "model that has it. `spiking info MODEL` lists the parameters.",
     ),
 ]
 Cluster = Annotated[
@@ -37,7 +39,7 @@ Cluster = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, help="Train in N processes, which share out cores and GPUs."),
+    typer.Option(metavar="N", min=1, help="Train in N local Dask worker processes."),
 ]
 AsJSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -45,12 +47,12 @@ _MICROSECONDS_PER = {"us": 1, "µs": 1, "ms": 1e3, "s": 1e6, "min": 60e6}
 
 
 def parse_duration(text: str | None) -> int | None:
-    """Microseconds, from text such as 200ms or 1.5s."""
+    """Parse text such as 200ms or 1.5s into microseconds."""
     if text is None:
         return None
     match = re.fullmatch(r"(\d{1,12}\.?\d*|\.\d+) ?(us|µs|ms|s|min)", text.strip().lower())
     if not match or (microseconds := round(float(match[1]) * _MICROSECONDS_PER[match[2]])) < 1:
-        raise SpikingError(f"{text!r} is not a length of time. Write it like 200ms, 1.5s or 500us.")
+        raise SpikingError(f"{text!r} is not a duration. Write it like 200ms, 1.5s or 500us.")
     return microseconds
 
 

@@ -12,15 +12,15 @@ from spiking.cli.options import AsJSON, ClipLength, parse_duration, reads_files
 
 @reads_files
 def predict(
-    model: Annotated[Path, typer.Argument(help="A file from `spiking train` or `compare`.")],
+    model: Annotated[Path, typer.Argument(help="A model file from `train` or `compare`.")],
     files: Annotated[list[str], typer.Argument(help="Recordings, or folders of them.")],
     as_json: AsJSON = False,
     clip: ClipLength = None,
     **reading: Any,
 ) -> None:
-    """Label recordings with a trained model.
+    """Classify recordings with a trained model.
 
-    Where the model has no answer, as when nothing fires, the JSON label is null.
+    If the model has no answer, for example when no output neuron fires, the JSON label is null.
     """
     from spiking.data import Recording
     from spiking.data.folders import recordings_under

@@ -31,16 +31,17 @@ def reproduce(
         ),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default, results/PAPER.")
+        Path | None,
+        typer.Option(metavar="DIR", help="The output folder. By default, results/PAPER."),
     ] = None,
     models: Annotated[
-        str | None, typer.Option(metavar="A,B", help="By default, the paper's.")
+        str | None, typer.Option(metavar="A,B", help="Model names. By default, the paper's.")
     ] = None,
     folds: Annotated[
-        int | None, typer.Option(metavar="K", help="By default, the paper's protocol.")
+        int | None, typer.Option(metavar="K", help="The number of folds, for cifar10-dvs.")
     ] = None,
     quick: Annotated[
-        bool, typer.Option("--quick", help="A small trial, to check the data and the set-up.")
+        bool, typer.Option("--quick", help="Run on a small subset, to check the set-up.")
     ] = False,
     settings: Settings = None,
     clip: ClipLength = None,
@@ -49,7 +50,7 @@ def reproduce(
     workers: Workers = None,
     **reading: Any,
 ) -> None:
-    """Make a paper's tables and figures, with its numbers beside ours.
+    """Reproduce a paper's tables and figures, with the published numbers for comparison.
 
     Run it again to resume: finished runs with the same data and settings are not repeated.
     """
@@ -59,10 +60,8 @@ def reproduce(
     if (name := paper.lower()) not in PAPERS:
         raise unknown("paper", paper, PAPERS)
     run = import_module(PAPERS[name]).reproduce
-    names = None if models is None else [one.strip() for one in models.split(",") if one.strip()]
-    chosen = {
-        key: value for key, value in (("models", names), ("folds", folds)) if value is not None
-    }
+    options = {"models": models, "folds": folds}
+    chosen = {option: value for option, value in options.items() if value is not None}
     for option in chosen.keys() - signature(run).parameters.keys():
         raise SpikingError(f"The protocol of {name} takes no --{option}. Leave it out.")
     out = out or Path("results", f"{name}-quick" if quick else name)

@@ -1,4 +1,4 @@
-"""Models and values as the command line gives them: names, `--set` and `--sweep`."""
+"""Parsing model names, `--set` and `--sweep`."""
 
 import json
 import re
@@ -18,10 +18,10 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 def configured_models(
     names: str, seed: int, settings: Sequence[str] | None, sweeps: Sequence[str] | None = None
 ) -> dict[str, "Classifier"]:
-    """The models in `names`, such as "snn,cnn", with their settings checked."""
-    from spiking.evaluate.grid import sweep
-    from spiking.evaluate.plan import named_models
+    """Build the models in `names`, such as "snn,cnn", and apply the settings and sweeps."""
+    from spiking.evaluate.experiment import named_models
     from spiking.evaluate.settings import configure, targets
+    from spiking.evaluate.sweeps import sweep
 
     values, swept = dict(assignments(settings)), list(assignments(sweeps))
     models = named_models(names, seed)
@@ -38,7 +38,7 @@ def configured_models(
 
 
 def assignments(given: Sequence[str] | None) -> Iterator[tuple[str, Any]]:
-    """The key and the value of each KEY=VALUE."""
+    """Parse each KEY=VALUE."""
     for assignment in given or ():
         key, _, text = (part.strip() for part in assignment.partition("="))
         if not text:
@@ -49,7 +49,7 @@ def assignments(given: Sequence[str] | None) -> Iterator[tuple[str, Any]]:
 
 
 def parse_value(text: str, parameter: str = "") -> Any:
-    """JSON, in which quotes around words and brackets around a list may be left out.
+    """Parse JSON in which quotes around words and brackets around a list are optional.
 
     A parameter whose name ends in `_us` also takes times such as 10ms.
     """

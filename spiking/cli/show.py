@@ -17,18 +17,18 @@ def show(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="A .png, .jpg, .pdf or .svg, or for a film a .gif or .mp4. "
-            "By default NAME.events.png.",
+            help="An image (.png, .jpg, .pdf, .svg) or a video (.gif, .mp4). "
+            "By default, NAME.events.png.",
         ),
     ] = None,
     window: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The length of a frame, such as 50ms.")
+        str | None, typer.Option(metavar="TIME", help="The duration of a frame, such as 50ms.")
     ] = None,
     clip: ClipLength = None,
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
-    """Draw a recording's frames, or samples of each class of a data set."""
+    """Render a recording as frames or a video, or a data set as samples of each class."""
     from spiking.data import Dataset
     from spiking.evaluate.survey import survey
     from spiking.report import film
@@ -39,7 +39,7 @@ def show(
     suffixes = film.SHEET_SUFFIXES + (() if isinstance(opened, Dataset) else film.FILM_SUFFIXES)
     if out.suffix.lower() not in suffixes:
         raise SpikingError(
-            f"Cannot draw {source} as {out}. End it in one of {', '.join(suffixes)}."
+            f"Cannot draw {source} as {out}. Use one of the suffixes {', '.join(suffixes)}."
         )
     if isinstance(opened, Dataset):
         if window_us:

@@ -1,4 +1,4 @@
-"""Opening whatever `info` or `show` is pointed at."""
+"""Opening the argument of `info` and `show`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ def open_source(source: str, clip_us: int | None, reading: dict[str, Any]) -> "D
 
 
 def is_model_file(path: str) -> bool:
-    """By its name, or by the start of a safetensors file: a length of 8 bytes, then JSON."""
+    """Detect a safetensors file by its suffix or its header: an 8-byte length, then JSON."""
     try:
         with Path(path).open("rb") as file:
             start = file.read(10)

@@ -1,4 +1,4 @@
-"""`compare`: every model on the same folds, with each finished run kept."""
+"""`compare`: train and test several models on the same folds, and store each finished run."""
 
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,21 +11,23 @@ import numpy as np
 
 from spiking.data import Dataset, dataset
 from spiking.errors import SpikingError
-from spiking.evaluate.fingerprint import digest, versions
+from spiking.evaluate.experiment import Experiment, Models, make_experiment, named_models
+from spiking.evaluate.fingerprint import versions
 from spiking.evaluate.folder import Folder, locked
 from spiking.evaluate.job import Job
-from spiking.evaluate.plan import Models, Plan, make_plan, named_models
-from spiking.evaluate.results import ModelResult, Results, Run
+from spiking.evaluate.records import ModelResult, Run
+from spiking.evaluate.results import Results
 from spiking.evaluate.workers import Outcome, on_cluster, outcomes
 from spiking.utils.files import PathLike
 from spiking.utils.formatting import counted, duration, say
+from spiking.utils.hashing import digest
 from spiking.utils.progress import console
 
 _UNFINISHED = "it did not finish."
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during `compare`. `results` holds the models that had finished."""
+    """Raised on Ctrl-C during `compare`. `results` holds the models that had finished."""
 
     def __init__(self, results: Results) -> None:
         super().__init__("The finished models are in this exception's `results`.")
@@ -42,89 +44,113 @@ def compare(
     out: PathLike | None = None,
     costs: bool = True,
 ) -> Results:
-    """Train and test `models` on the same splits of `data`.
+    """Train and test several models on the same splits of a data set.
 
-    `models` are names, or a mapping from a name of your choice to a Classifier, which keeps its own
-    seed and is itself left untrained. `out` is a folder for the results and the trained models;
-    runs stored there with the same data, split, settings and code are not repeated. A model that
-    fails is listed in `Results.failures`; only if all fail is that an error. `costs=False` saves
-    the time of measuring operations, latency and accuracy against time.
+    A model that fails is listed in `Results.failures`; it is an error only if all of them fail.
+    Inside `spiking.cluster`, the runs are distributed over Dask workers.
 
-    Within `spiking.cluster`, the runs are spread over Dask workers.
-    `spiking.write_report(results, path)` writes the page.
+    Parameters
+    ----------
+    data : Dataset, str or Path
+        A data set, or anything that `spiking.dataset` opens.
+    models : sequence of str, or mapping of str to Classifier
+        Model names, or untrained models under names of your choice. Objects are cloned, and keep
+        their own seed.
+    test : Dataset, str or Path, optional
+        A separate test set.
+    folds : int, optional
+        The number of cross-validation folds. By default there is one split.
+    seed : int
+        Seeds the split, and each model that is given by name.
+    out : str or Path, optional
+        A folder for the results and the trained models. A run that is stored there is reused if
+        its data, split, settings and code are unchanged.
+    costs : bool
+        Whether to measure operations, latency and accuracy against time.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> results = spiking.compare("recordings/", ["snn", "cnn"], folds=5, out="results/first")
+    >>> spiking.write_report(results)
     """
     named = named_models(models, seed)
-    opened = dataset(data)
-    held_out = None if test is None else dataset(test)
-    plan = make_plan(opened, named, test=held_out, folds=folds, seed=seed, costs=costs)
+    data, test = dataset(data), None if test is None else dataset(test)
+    experiment = make_experiment(data, named, test=test, folds=folds, seed=seed, costs=costs)
+    return run_experiment(experiment, out)
+
+
+def run_experiment(
+    experiment: Experiment, out: PathLike | None, *, save_models: bool = True
+) -> Results:
+    """Run the jobs that are not yet stored in `out`."""
     with nullcontext() if out is None else locked(out) as path:
-        return _Comparison(plan, path).carry_out()
+        return _Runner(experiment, path, save_models).run()
 
 
-class _Comparison:
-    def __init__(self, plan: Plan, path: Path | None) -> None:
-        self.jobs = plan.jobs
-        self.folds = len(plan.protocol.fold_sizes)
-        self.folder = None if path is None else Folder(path, plan.jobs)
-        self.runs: dict[str, dict[int, Run]] = {job.name: {} for job in plan.jobs}
-        fingerprint = digest([(job.name, job.key) for job in plan.jobs])
+class _Runner:
+    def __init__(self, experiment: Experiment, path: Path | None, save_models: bool) -> None:
+        data, protocol, self.jobs = experiment
+        self.folds = len(protocol.fold_sizes)
+        self.folder = None if path is None else Folder(path, self.jobs, save_models)
+        self.runs: dict[str, dict[int, Run]] = {job.name: {} for job in self.jobs}
+        fingerprint = digest([(job.name, job.key) for job in self.jobs])
         failures = dict.fromkeys(self.runs, _UNFINISHED)
-        self.results = Results(
-            plan.data, plan.protocol, versions(), fingerprint, {}, failures, path
-        )
+        self.results = Results(data, protocol, versions(), fingerprint, {}, failures, path)
         self.last_error: Exception | None = None
 
-    def carry_out(self) -> Results:
-        waiting = (job for job in self._resume() if self.results.failures[job.name] == _UNFINISHED)
+    def run(self) -> Results:
+        pending = (job for job in self._resume() if self.results.failures[job.name] == _UNFINISHED)
         try:
-            for outcome in outcomes((job, self._task(job)) for job in waiting):
+            for outcome in outcomes((job, self._task(job)) for job in pending):
                 self._record(outcome)
-                del outcome  # its model must not take up memory during the next training
+                del outcome  # free the trained model before the next job
         except KeyboardInterrupt:
             raise Interrupted(self.results) from None
         finally:
-            self._summarise()
+            self._write_summary()
         if not self.results.models:
-            reasons = "\n".join(f"{name}: {why}" for name, why in self.results.failures.items())
+            reasons = "\n".join(f"{name}: {error}" for name, error in self.results.failures.items())
             raise SpikingError(f"No model finished.\n{reasons}") from self.last_error
         return self.results
 
     def _resume(self) -> Sequence[Job]:
-        """Take up the stored runs, and give the jobs that remain."""
+        """Restore the stored runs, and return the jobs that remain."""
         if self.folder is None:
             return self.jobs
         if earlier := self.folder.prepare(self.results.fingerprint):
-            say(
-                console,
-                f"The different results that were in {self.folder.path} are now in {earlier}.",
-            )
-        waiting = []
+            say(console, f"Moved the previous results in {self.folder.path} to {earlier}.")
+        pending = []
         for job in self.jobs:
-            if run := self.folder.recall(job):
+            if run := self.folder.restore(job):
                 self._add(job, run)
             else:
-                waiting.append(job)
-        if reused := len(self.jobs) - len(waiting):
+                pending.append(job)
+        if reused := len(self.jobs) - len(pending):
             say(console, f"Reusing {counted(reused, 'finished run')} of {len(self.jobs)}.")
-        self._summarise()
-        return waiting
+        self._write_summary()
+        return pending
 
     def _task(self, job: Job) -> Callable[[], Any]:
-        return partial(job.run_on_worker, self.folder is not None) if on_cluster() else job.run
+        with_model = self.folder is not None and self.folder.save_models
+        return partial(job.run_on_worker, with_model) if on_cluster() else job.run
 
     def _record(self, outcome: Outcome[Job]) -> None:
         job, error = outcome.key, outcome.error
         title = job.name if self.folds == 1 else f"{job.name}, fold {job.fold + 1} of {self.folds}"
-        if error is not None:  # whatever a model does wrong, the others still get their turn
-            self.last_error, self.results.failures[job.name] = error, _explained(error)
+        if error is not None:  # the other models still run
+            self.last_error, self.results.failures[job.name] = error, _describe_error(error)
             say(console, f"{title}: failed")
             return
         run, model = outcome.value
-        self._add(job, self.folder.keep(job, run, model) if self.folder else run)
+        self._add(job, self.folder.store(job, run, model) if self.folder else run)
         accuracy = np.mean(np.searchsorted(job.classes, job.test.labels) == run.predicted)
         say(console, f"{title}: {accuracy:.1%} after {duration(run.fit_seconds)} of training")
         if job.name in self.results.models:
-            self._summarise()
+            self._write_summary()
 
     def _add(self, job: Job, run: Run) -> None:
         own, results = self.runs[job.name], self.results
@@ -137,13 +163,13 @@ class _Comparison:
             results.models = {name: finished[name] for name in self.runs if name in finished}
             del results.failures[job.name]
 
-    def _summarise(self) -> None:
+    def _write_summary(self) -> None:
         if self.folder:
-            self.folder.summarise(self.results)
+            self.folder.write_summary(self.results)
 
 
-def _explained(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, SpikingError):
         return str(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

@@ -1,37 +1,22 @@
-"""Digests of what a result depends on, so that a stored one is reused only while it is true."""
+"""Hashes of everything that a run depends on. A stored run is reused only if they match."""
 
-import hashlib
 import inspect
-import json
 import os
 import pickle
 import sys
 from collections.abc import Iterable
 from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-import numpy as np
-
-import spiking
 from spiking.data import Recording
 from spiking.models import Classifier
+from spiking.utils.hashing import digest, source_digest
 
 _PACKAGES = ("spiking-vision", "numpy", "numba", "scikit-learn", "torch")
-_PARTS_THAT_MODELS_RUN_ON = ("transforms", "encoders", "nn", "training", "models")
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, default=plain).encode()).hexdigest()[:24]
-
-
-def plain(value: Any) -> Any:
-    """The JSON form of a NumPy value."""
-    if not isinstance(value, np.generic | np.ndarray):
-        raise TypeError(f"{type(value).__name__} has no JSON form")
-    return value.tolist()
 
 
 def versions() -> dict[str, str]:
@@ -40,31 +25,31 @@ def versions() -> dict[str, str]:
 
 @cache
 def code_digest() -> str:
-    """Of the code that every model runs on, as this process first found it."""
-    return digest(version("spiking-vision"), _file_digests(Classifier))
+    """Hash this library's source, once per process."""
+    return source_digest([Path(__file__).parents[1]])
 
 
 def model_digest(model: Classifier) -> str:
-    """Of the model's settings, the files that they name, and its code, even between versions.
+    """Hash the model's parameters, the files that they name, its source and the library versions.
 
-    A model that holds an object, or whose source is in no file, gets one that matches nothing.
+    If a parameter has no JSON form or the source is not in a file, the result is random.
     """
     settings = model.get_params(deep=False)
-    # Such as pretrained weights. A checkpoint is written by training, so it is no input.
+    # For example pretrained weights. A checkpoint is an output of training, not an input.
     files = [
         _stamp(value)
         for name, value in settings.items()
         if isinstance(value, str) and name != "checkpoint" and os.path.exists(value)  # noqa: PTH110
     ]
     try:
-        code = _file_digests(type(model))
+        code = code_digest(), source_digest(_model_sources(type(model)))
         return digest(type(model).__qualname__, settings, files, code, versions())
     except (TypeError, OSError):
         return token_hex(12)
 
 
-def pictures_digest(recordings: Iterable[Recording]) -> str:
-    """Of the frames that go with the events: their files' sizes and times, or what makes them."""
+def frames_digest(recordings: Iterable[Recording]) -> str:
+    """Hash the paired frames, by their files' sizes and times or by their generator."""
     stamps: dict[int, str] = {}  # the clips of one recording share their sources
     listed = []
     for recording in recordings:
@@ -79,23 +64,13 @@ def pictures_digest(recordings: Iterable[Recording]) -> str:
 def _stamp(source: Any) -> str:
     try:
         if callable(source):
-            return hashlib.sha256(pickle.dumps(source)).hexdigest()
+            return sha256(pickle.dumps(source)).hexdigest()
         files = sorted(Path(source).iterdir()) if Path(source).is_dir() else [Path(source)]
         return digest([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
     except (OSError, pickle.PicklingError, AttributeError, TypeError):
         return token_hex(12)
 
 
-def _file_digests(model_class: type) -> list[str]:
-    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in _sources(model_class)]
-
-
-def _sources(model_class: type) -> Iterable[Path]:
-    home = Path(spiking.__file__).parent
-    paths = {path for part in _PARTS_THAT_MODELS_RUN_ON for path in (home / part).rglob("*.py")}
-    for ancestor in model_class.__mro__:
-        if issubclass(ancestor, Classifier):
-            source = Path(inspect.getfile(ancestor))
-            in_package = source.with_name("__init__.py").exists()
-            paths.update(source.parent.rglob("*.py") if in_package else [source])
-    return sorted(paths)
+def _model_sources(model_class: type) -> list[Path]:
+    files = [Path(inspect.getfile(c)) for c in model_class.__mro__ if issubclass(c, Classifier)]
+    return [file.parent if file.with_name("__init__.py").exists() else file for file in files]

@@ -1,9 +1,9 @@
-"""The folder of a comparison, which keeps each finished run and never overwrites other results.
+"""The output folder of a comparison. It stores each finished run and overwrites no other results.
 
 results.json, results.csv, results.tex    the summary
 models/NAME.safetensors                   a trained model; NAME-fold1 and so on with folds
-runs/NAME.run.json                        what that model's run measured, and its key
-earlier/1, earlier/2, ...                 other comparisons that were here, laid out alike
+runs/NAME.run.json                        that run's measurements and its key
+earlier/1, earlier/2, ...                 previous comparisons, in the same layout
 """
 
 import json
@@ -19,20 +19,21 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from spiking.errors import SpikingError
-from spiking.evaluate.fingerprint import digest
-from spiking.evaluate.job import Job, Packed
-from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, Run, json_text
-from spiking.evaluate.summary import latex, number_table
+from spiking.evaluate import summary
+from spiking.evaluate.job import Job, SerialisedModel
+from spiking.evaluate.records import Run
+from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, json_text
 from spiking.models import Classifier
 from spiking.utils.files import PathLike, replacing, write_text
+from spiking.utils.hashing import digest
 
 _SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT)
-_RECORD = ".run.json"
+_RECORD_SUFFIX = ".run.json"
 
 
 @contextmanager
 def locked(path: PathLike) -> Iterator[Path]:
-    """Make the folder, and keep other comparisons out of it."""
+    """Create the folder and lock it against other comparisons."""
     folder = Path(path)
     lock = FileLock(folder / "runs" / ".lock", timeout=0)
     try:
@@ -53,73 +54,77 @@ def locked(path: PathLike) -> Iterator[Path]:
 
 
 class Folder:
-    """Where `jobs` keep their runs."""
+    """Stores and restores the runs of `jobs`, and their trained models if `save_models`."""
 
-    def __init__(self, path: Path, jobs: Sequence[Job]) -> None:
-        self.path = path
+    def __init__(self, path: Path, jobs: Sequence[Job], save_models: bool) -> None:
+        self.path, self.save_models = path, save_models
         self._stems = _stems(jobs)
         self._records: dict[str, tuple[Path, Run]] = {}
 
     def prepare(self, fingerprint: str) -> Path | None:
-        """Move any other comparison's files out of the way, and say where to."""
-        moved_to = None if self._holds(fingerprint) else self._set_aside()
-        for record in (*self.path.glob(f"earlier/*/runs/*{_RECORD}"), *self._own_records()):
+        """Move a different comparison's files into `earlier/`, and return their new folder."""
+        moved_to = None if self._has_results(fingerprint) else self._archive()
+        for record in (*self.path.glob(f"earlier/*/runs/*{_RECORD_SUFFIX}"), *self._own_records()):
             if run := _read_run(record):
                 self._records[run.key] = record, run
         return moved_to
 
-    def recall(self, job: Job) -> Run | None:
-        """The stored run with this job's key, if its trained model is still there too."""
+    def restore(self, job: Job) -> Run | None:
+        """Return the stored run with this job's key, unless its model file is missing."""
         if job.key not in self._records:
             return None
         record, run = self._records[job.key]
-        source = _model_beside(record)
+        if not self.save_models:
+            return self._write(job, run)
+        source = _model_path(record)
         if run.model_file is None or not source.is_file():
             return None
-        if source != (target := _model_beside(self._record(job))):
+        if source != (target := _model_path(self._run_path(job))):
             with replacing(target) as draft:
                 shutil.copyfile(source, draft)
         return self._write(job, replace(run, model_file=f"models/{target.name}"))
 
-    def keep(self, job: Job, run: Run, model: Classifier | Packed) -> Run:
-        target = _model_beside(self._record(job))
+    def store(self, job: Job, run: Run, model: Classifier | SerialisedModel) -> Run:
+        target = _model_path(self._run_path(job))
         try:
-            model.save(target)
-            run.model_file = f"models/{target.name}"
-        except Exception as error:  # the scores are worth keeping even so
+            if self.save_models:
+                model.save(target)
+                run.model_file = f"models/{target.name}"
+        except Exception as error:  # keep the scores anyway
             run.notes.append(f"The trained model could not be saved: {error}")
         return self._write(job, run)
 
-    def summarise(self, results: Results) -> None:
+    def write_summary(self, results: Results) -> None:
         write_text(self.path / "results.json", results.json())
-        write_text(self.path / "results.csv", number_table(results).csv())
-        write_text(self.path / "results.tex", latex(results))
+        parts = results.models, results.protocol, results.data
+        write_text(self.path / "results.csv", summary.csv(*parts))
+        write_text(self.path / "results.tex", summary.latex(*parts))
 
-    def _record(self, job: Job) -> Path:
-        return self.path / "runs" / (self._stems[job.name, job.fold] + _RECORD)
+    def _run_path(self, job: Job) -> Path:
+        return self.path / "runs" / (self._stems[job.name, job.fold] + _RECORD_SUFFIX)
 
     def _own_records(self) -> list[Path]:
-        return list(self.path.glob(f"runs/*{_RECORD}"))
+        return list(self.path.glob(f"runs/*{_RECORD_SUFFIX}"))
 
     def _write(self, job: Job, run: Run) -> Run:
-        write_text(self._record(job), json_text({"format_version": FORMAT_VERSION, "run": run}))
+        write_text(self._run_path(job), json_text({"format_version": FORMAT_VERSION, "run": run}))
         return run
 
-    def _holds(self, fingerprint: str) -> bool:
+    def _has_results(self, fingerprint: str) -> bool:
         with suppress(SpikingError):
             return Results.load(self.path).fingerprint == fingerprint
         return False
 
-    def _set_aside(self) -> Path | None:
-        # File by file, since the folder may be the user's own, with a `models` of its own.
-        planned = [self.path / "runs" / (stem + _RECORD) for stem in self._stems.values()]
+    def _archive(self) -> Path | None:
+        # Move single files, since the user may keep other things in this folder or in `models`.
+        planned = [self.path / "runs" / (stem + _RECORD_SUFFIX) for stem in self._stems.values()]
         records = [*self._own_records(), *planned]
-        owned = [*records, *map(_model_beside, records), *(self.path / name for name in _SUMMARIES)]
+        owned = [*records, *map(_model_path, records), *(self.path / name for name in _SUMMARIES)]
         present = [path for path in dict.fromkeys(owned) if path.exists()]
         if not present:
             return None
-        places = (self.path / "earlier" / str(number) for number in count(1))
-        earlier = next(place for place in places if not place.exists())
+        candidates = (self.path / "earlier" / str(number) for number in count(1))
+        earlier = next(folder for folder in candidates if not folder.exists())
         for path in present:
             target = earlier / path.relative_to(self.path)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +133,7 @@ class Folder:
 
 
 def file_name(text: str) -> str:
-    """`text` made safe as a file's name on any system."""
+    """Turn `text` into a file name that is valid on any system."""
     return re.sub(r"[^\w.=+-]+", "_", text).strip("._")[:48] or "unnamed"
 
 
@@ -145,12 +150,12 @@ def _stems(jobs: Sequence[Job]) -> dict[tuple[str, int], str]:
     return stems
 
 
-def _model_beside(record: Path) -> Path:
-    return record.parents[1] / "models" / f"{record.name.removesuffix(_RECORD)}.safetensors"
+def _model_path(record: Path) -> Path:
+    return record.parents[1] / "models" / f"{record.name.removesuffix(_RECORD_SUFFIX)}.safetensors"
 
 
 def _read_run(record: Path) -> Run | None:
-    """A damaged record only means training again."""
+    """Return None for a damaged record, so that its run is repeated."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(record.read_bytes())
         if stored["format_version"] == FORMAT_VERSION:

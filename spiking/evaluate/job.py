@@ -1,9 +1,9 @@
-"""One model on one fold: a picklable Job, and the Run that it gives."""
+"""Training and testing one model on one fold."""
 
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from spiking.errors import SpikingError
-from spiking.evaluate.results import Raster, Run
+from spiking.evaluate.records import Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.events import Clip, Events
 from spiking.models import Classifier
@@ -26,21 +26,21 @@ _PROBE_BATCH_EVENTS = 5_000_000
 _RASTER_SPIKES_PER_LAYER = 1500
 
 
-class Part(NamedTuple):
-    """One side of a split."""
+class Subset(NamedTuple):
+    """The training, validation or test clips of a fold."""
 
     clips: Sequence[Clip]
     labels: np.ndarray
     groups: np.ndarray
 
 
-class Packed(NamedTuple):
-    """A trained model on its way from a worker: its file's content, or why it has none."""
+class SerialisedModel(NamedTuple):
+    """A model file's bytes for transfer from a worker, or the error from saving it."""
 
     content: bytes | str
 
     @classmethod
-    def of(cls, model: Classifier) -> "Packed":
+    def of(cls, model: Classifier) -> "SerialisedModel":
         try:
             with TemporaryDirectory() as folder:
                 model.save(path := Path(folder, "model.safetensors"))
@@ -55,12 +55,12 @@ class Packed(NamedTuple):
             draft.write_bytes(self.content)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Job:
-    """All that a run needs. It writes no file, so it can run in any process that sees the data.
+    """The picklable inputs of a run. It writes no files, so it can run on any worker.
 
-    `probes` are the places in `test` of the clips on which costs are measured. Those of them in
-    `held` are small enough to hold in memory, for latency and for accuracy at `times_us`.
+    `probes` index the test clips on which costs are measured. `small_probes` are those that fit in
+    memory, used for latency and for accuracy at `times_us`.
     """
 
     name: str
@@ -68,12 +68,13 @@ class Job:
     key: str
     model: Classifier
     classes: Sequence[str]
-    training: Part = field(repr=False)
-    validation: Part | None = field(repr=False)
-    test: Part = field(repr=False)
-    probes: Sequence[int] = field(repr=False)
-    held: Sequence[int] = field(repr=False)
-    times_us: Sequence[int] = field(repr=False)
+    training: Subset
+    validation: Subset | None
+    test: Subset
+    probes: Sequence[int]
+    small_probes: Sequence[int]
+    times_us: Sequence[int]
+    score_parts: bool = False
 
     def run(self) -> tuple[Run, Classifier]:
         """Train a fresh copy of the model and test it."""
@@ -81,56 +82,62 @@ class Job:
         validation = None if self.validation is None else self.validation[:2]
         _, fit_seconds = _timed(model.fit, *self.training, validation)
         labels, predict_seconds = _timed(model.predict, self.test.clips)
-        places = {name: place for place, name in enumerate(self.classes)}
-        predicted = [places.get(label, NO_ANSWER) for label in labels]
+        indices = {name: index for index, name in enumerate(self.classes)}
+        predicted = [indices.get(label, NO_ANSWER) for label in labels]
         run = Run(self.key, self.fold, predicted, fit_seconds, predict_seconds)
         run.history = [{name: float(row[name]) for name in row} for row in model.history_]
         run.notes = list(model.notes())
         run.machine = f"{platform.system()} {platform.machine()}, {core_count()} CPU cores"
+        if self.score_parts and hasattr(model, "score_parts"):
+            run.part_accuracy = float(model.score_parts(self.test.clips, self.test.labels))
         if self.probes:
             self._measure(model, run)
         return run, model
 
-    def run_on_worker(self, with_model: bool) -> tuple[Run, Packed | None]:
-        """`run`, with a result that needs no GPU to open."""
+    def run_on_worker(self, with_model: bool) -> tuple[Run, SerialisedModel | None]:
+        """Like `run`, but return the model as bytes, which the client can open without a GPU."""
         run, model = self.run()
         run.machine += " (a Dask worker)"
-        return run, Packed.of(model) if with_model else None
+        return run, SerialisedModel.of(model) if with_model else None
 
     def _measure(self, model: Classifier, run: Run) -> None:
-        with _optional("Costs", run):
-            run.costs = vars(model.costs([self.test.clips[place] for place in self.probes]))
-        if not getattr(model, "takes_events", True):  # it reads a recording's other modalities
+        with _noting_errors("Costs", run):
+            run.costs = vars(model.costs([self.test.clips[index] for index in self.probes]))
+        if not getattr(model, "takes_events", True):  # it reads paired frames instead
             return
-        if not self.held:
-            run.notes.append("The clips are too large to time, or to cut short, in memory.")
+        if not self.small_probes:
+            run.notes.append("The clips are too large to measure latency or accuracy against time.")
             return
-        with _optional("Latency", run):
-            run.latency_seconds = _latency(model, [self.test.clips[place] for place in self.held])
-        with _optional("Accuracy against time", run):
-            run.early_hits, run.early_clips = self._early_hits(model), len(self.held)
+        with _noting_errors("Latency", run):
+            run.latency_seconds = _latency(
+                model, [self.test.clips[index] for index in self.small_probes]
+            )
+        with _noting_errors("Accuracy against time", run):
+            run.early_hits, run.early_clips = self._early_hits(model), len(self.small_probes)
         if self.fold == 0 and model.is_spiking:
-            with _optional("Spikes", run):
-                spikes = model.spikes(self.test.clips[self.held[0]])
-                run.raster = {layer: _thinned(*spikes[layer]) for layer in spikes}
-                run.raster_label = str(self.test.labels[self.held[0]])
+            with _noting_errors("Spikes", run):
+                spikes = model.spikes(self.test.clips[self.small_probes[0]])
+                run.raster = {layer: _subsampled_raster(*spikes[layer]) for layer in spikes}
+                run.raster_label = str(self.test.labels[self.small_probes[0]])
 
     def _early_hits(self, model: Classifier) -> list[int]:
         hits = np.zeros(len(self.times_us), int)
-        for places, batch in self._held_batches():
+        for indices, batch in self._probe_batches():
             for column, time_us in enumerate(self.times_us):
-                labels = model.predict([_early(clip, time_us, self.times_us[-1]) for clip in batch])
-                hits[column] += np.sum(labels == self.test.labels[places])
+                labels = model.predict(
+                    [_truncated(clip, time_us, self.times_us[-1]) for clip in batch]
+                )
+                hits[column] += np.sum(labels == self.test.labels[indices])
         return hits.tolist()
 
-    def _held_batches(self) -> Iterator[tuple[list[int], list[Events]]]:
-        places, batch = [], []
-        for place in self.held:
-            places.append(place)
-            batch.append(self.test.clips[place].events())
-            if sum(map(len, batch)) > _PROBE_BATCH_EVENTS or place == self.held[-1]:
-                yield places, batch
-                places, batch = [], []
+    def _probe_batches(self) -> Iterator[tuple[list[int], list[Events]]]:
+        indices, batch = [], []
+        for index in self.small_probes:
+            indices.append(index)
+            batch.append(self.test.clips[index].events())
+            if sum(map(len, batch)) > _PROBE_BATCH_EVENTS or index == self.small_probes[-1]:
+                yield indices, batch
+                indices, batch = [], []
 
 
 def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -138,19 +145,19 @@ def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return call(*arguments), perf_counter() - start
 
 
-def _early(clip: Events, time_us: int, usual_us: int) -> Events:
-    """The events of the first `time_us`, in a span of the usual length.
+def _truncated(clip: Events, time_us: int, median_us: int) -> Events:
+    """Keep the events of the first `time_us`, in a span of the median clip's duration.
 
-    A shorter span would be unfair to a model that spreads its frames over the span, as it would see
-    the motion slowed down. The clip's own span could give away its class.
+    A shorter span would slow the motion for a model that spreads its frames over the span, and the
+    clip's own duration could leak its class.
     """
     seen = clip.between(clip.start_us, clip.start_us + time_us)
-    return seen.between(clip.start_us, clip.start_us + usual_us)
+    return seen.between(clip.start_us, clip.start_us + median_us)
 
 
 def _latency(model: Classifier, clips: Sequence[Clip]) -> float:
     """The median time from one clip's events, in memory, to its label."""
-    # The warm-up takes a clip of its own, since a model may remember the clips that it has seen.
+    # Warm up on a separate clip, since a model may cache the clips that it has seen.
     model.predict([clips[-1].events()])
     seconds: list[float] = []
     for clip in clips[:-1][:_LATENCY_CLIPS] or clips:
@@ -160,8 +167,8 @@ def _latency(model: Classifier, clips: Sequence[Clip]) -> float:
     return float(np.median(seconds))
 
 
-def _thinned(times_us: np.ndarray, neurons: np.ndarray) -> Raster:
-    """Few enough spikes to draw: all those of evenly spread neurons among the ones that fire."""
+def _subsampled_raster(times_us: np.ndarray, neurons: np.ndarray) -> Raster:
+    """Keep all spikes of evenly spaced active neurons, few enough to plot."""
     firing = np.unique(neurons)
     stride = max(-(-len(neurons) // _RASTER_SPIKES_PER_LAYER), 1)
     shown = np.isin(neurons, firing[::stride])
@@ -173,9 +180,9 @@ def _thinned(times_us: np.ndarray, neurons: np.ndarray) -> Raster:
 
 
 @contextmanager
-def _optional(figure: str, run: Run) -> Iterator[None]:
-    """A figure that a model cannot give must not cost it its accuracy."""
+def _noting_errors(metric: str, run: Run) -> Iterator[None]:
+    """Turn a failed measurement into a note, so that the run keeps its accuracy."""
     try:
         yield
     except Exception as error:
-        run.notes.append(f"{figure} could not be measured: {error}")
+        run.notes.append(f"{metric} could not be measured: {error}")

@@ -1,4 +1,4 @@
-"""Accuracy's interval and the paired test, for clips that may share subjects or recordings."""
+"""Confidence intervals and paired tests for clips that are grouped by subject or recording."""
 
 import numpy as np
 from scipy import special
@@ -24,11 +24,11 @@ def balanced_accuracy(truth: np.ndarray, correct: np.ndarray) -> float:
 def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
     """A 95% interval for the accuracy on new groups.
 
-    It is Clopper and Pearson's interval at the number of independent clips that the grouped ones
-    are worth (after Korn and Graubard, 1998). A bootstrap would shrink to a point at a perfect
+    This is the Clopper-Pearson interval at the effective sample size of the grouped
+    clips (after Korn and Graubard, 1998). A bootstrap would shrink to a point at a perfect
     score, and is far too narrow with few groups.
     """
-    clips = _effective_clips(correct, groups)
+    clips = _effective_sample_size(correct, groups)
     hits = correct.mean() * clips
     low = special.betaincinv(hits, clips - hits + 1, _TAIL) if correct.any() else 0
     high = 1 if correct.all() else special.betaincinv(hits + 1, clips - hits, 1 - _TAIL)
@@ -36,38 +36,37 @@ def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, f
 
 
 def paired_p_value(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> float:
-    """The two-sided p of two models being equally good, given which clips each got right.
+    """The two-sided p-value of an exact permutation test on two models' per-clip correctness.
 
-    The test is exact: it swaps the two models within whole groups, in every possible way. Where
-    each clip is its own group, that is McNemar's test.
+    The models are swapped within whole groups. With one clip per group, this is McNemar's test.
     """
-    leads = np.bincount(_numbered(groups), first.astype(int) - second).astype(int)
-    # chances[k]: that the groups which fall to the first model bring it a lead of k in all.
-    chances = np.ones(1)
+    leads = np.bincount(_group_indices(groups), first.astype(int) - second).astype(int)
+    # pmf[k] is the null probability that the groups won by the first model add up to a lead of k.
+    pmf = np.ones(1)
     for size in np.abs(leads[leads != 0]):
-        swapped = np.zeros(len(chances) + size)
-        swapped[:-size] = chances
-        swapped[size:] += chances
-        chances = swapped / 2
+        swapped = np.zeros(len(pmf) + size)
+        swapped[:-size] = pmf
+        swapped[size:] += pmf
+        pmf = swapped / 2
     smaller_side = min(leads[leads > 0].sum(), -leads[leads < 0].sum())
-    return float(min(1, 2 * chances[: smaller_side + 1].sum()))
+    return float(min(1, 2 * pmf[: smaller_side + 1].sum()))
 
 
-def _numbered(groups: np.ndarray) -> np.ndarray:
+def _group_indices(groups: np.ndarray) -> np.ndarray:
     return np.unique(groups, return_inverse=True)[1]
 
 
-def _effective_clips(correct: np.ndarray, groups: np.ndarray) -> float:
-    groups = _numbered(groups)
+def _effective_sample_size(correct: np.ndarray, groups: np.ndarray) -> float:
+    groups = _group_indices(groups)
     sizes, hits = np.bincount(groups), np.bincount(groups, correct)
     clips, count, accuracy = len(correct), len(sizes), correct.mean()
     typical_size = float(sizes @ sizes) / clips
     worst_case = clips / typical_size  # every group is wholly right or wholly wrong
     if count in (1, clips):
         return worst_case
-    seen_variance = count / (count - 1) * np.sum((hits - accuracy * sizes) ** 2)
-    # A few errors say little about whether errors cluster, so one error's worth of evidence that
-    # they do is added. A perfect score thereby counts each group once.
-    design_effect = (seen_variance + typical_size) / (clips * accuracy * (1 - accuracy) + 1)
-    few_groups = (special.stdtrit(clips - 1, _TAIL) / special.stdtrit(count - 1, _TAIL)) ** 2
-    return float(max(worst_case, clips / max(design_effect, 1) * few_groups))
+    between_variance = count / (count - 1) * np.sum((hits - accuracy * sizes) ** 2)
+    # A few errors say little about clustering, so add a prior of one fully clustered error. With a
+    # perfect score, each group then counts once.
+    design_effect = (between_variance + typical_size) / (clips * accuracy * (1 - accuracy) + 1)
+    t_correction = (special.stdtrit(clips - 1, _TAIL) / special.stdtrit(count - 1, _TAIL)) ** 2
+    return float(max(worst_case, clips / max(design_effect, 1) * t_correction))

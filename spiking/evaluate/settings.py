@@ -1,4 +1,4 @@
-"""Giving models a user's settings, whose keys are `MODEL.NAME` or `NAME`."""
+"""Applying user settings, keyed by `MODEL.NAME` or `NAME`, to models."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,7 +17,7 @@ def configure(models: Mapping[str, Classifier], settings: Mapping[str, Any]) -> 
 
 
 def targets(models: Mapping[str, Classifier], key: str) -> Iterator[tuple[str, str]]:
-    """Each model and parameter that a key means. `NAME` means every model that has it."""
+    """Resolve a key to `(model name, parameter)` pairs. `NAME` matches every model that has it."""
     name, _, parameter = key.rpartition(".")
     if name and name not in models:
         raise SpikingError(
@@ -31,7 +31,7 @@ def targets(models: Mapping[str, Classifier], key: str) -> Iterator[tuple[str, s
 
 
 def set_parameter(model: Classifier, parameter: str, value: Any) -> None:
-    """Where a parameter takes a list, a single value is a list of one."""
+    """Set and validate a parameter. A scalar is accepted for a list of one."""
     try:
         check_parameters(model.set_params(**{parameter: value}))
     except SpikingError as error:

@@ -6,7 +6,7 @@ import numpy as np
 
 from spiking.events import MAX_SENSOR_SIDE, Clip
 
-# The paper's abbreviations for the eight that it classifies by.
+# The paper's abbreviations for the eight statistics that it uses as features.
 EIGHT_STATISTICS = {
     "NoE": "events",
     "NoONE": "on_events",
@@ -20,10 +20,10 @@ EIGHT_STATISTICS = {
 
 
 class Statistics(NamedTuple):
-    """The paper's eight statistics, then the ranges of its Table 3 and the clip's length.
+    """The paper's eight statistics, the ranges of its Table 3, and the clip's duration.
 
-    All are finite: the ratio counts no OFF events as one, and a clip without events has zeros.
-    A deviation is the population's, and a range is the largest coordinate less the smallest.
+    All are finite: the ratio divides by at least one OFF event, and an empty clip gives zeros.
+    Deviations are population standard deviations, and a range is the maximum minus the minimum.
     """
 
     events: int
@@ -39,8 +39,8 @@ class Statistics(NamedTuple):
     duration_us: int
 
 
-class Tally:
-    """Running totals, from which the statistics of all the chunks added so far follow exactly."""
+class StatisticsAccumulator:
+    """Accumulates exact statistics over the chunks of a clip."""
 
     def __init__(self) -> None:
         self._per_column = np.zeros(MAX_SENSOR_SIDE, np.int64)
@@ -57,8 +57,8 @@ class Tally:
 
     def statistics(self) -> Statistics:
         events, on_events = int(self._per_column.sum()), self._on_events
-        x_mean, x_deviation, x_range = _spread(self._per_column)
-        y_mean, y_deviation, y_range = _spread(self._per_row)
+        x_mean, x_deviation, x_range = _mean_deviation_range(self._per_column)
+        y_mean, y_deviation, y_range = _mean_deviation_range(self._per_row)
         counts = (events, on_events, events - on_events, on_events / max(events - on_events, 1))
         return Statistics(
             *counts, x_mean, y_mean, x_deviation, y_deviation, x_range, y_range, self._duration_us
@@ -66,16 +66,30 @@ class Tally:
 
 
 def statistics(clip: Clip) -> Statistics:
-    """The statistics of one clip, read chunk by chunk."""
-    tally = Tally()
-    tally.add(clip)
-    return tally.statistics()
+    """Compute a clip's event counts and spatial statistics, reading it chunk by chunk.
+
+    Parameters
+    ----------
+    clip : Events or Recording
+
+    Returns
+    -------
+    Statistics
+        A named tuple. Coordinates are in pixels and `duration_us` is in microseconds.
+    """
+    accumulator = StatisticsAccumulator()
+    accumulator.add(clip)
+    return accumulator.statistics()
 
 
-def _spread(histogram: np.ndarray) -> tuple[float, float, int]:
-    places = np.flatnonzero(histogram)
-    if not len(places):
+def _mean_deviation_range(histogram: np.ndarray) -> tuple[float, float, int]:
+    pixels = np.flatnonzero(histogram)
+    if not len(pixels):
         return 0.0, 0.0, 0
-    shares = histogram[places] / histogram[places].sum()
-    mean = float(shares @ places)
-    return mean, float(np.sqrt(shares @ (places - mean) ** 2)), int(places[-1] - places[0])
+    weights = histogram[pixels] / histogram[pixels].sum()
+    mean = float(weights @ pixels)
+    return (
+        mean,
+        float(np.sqrt(weights @ (pixels - mean) ** 2)),
+        int(pixels[-1] - pixels[0]),
+    )

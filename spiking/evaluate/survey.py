@@ -1,6 +1,5 @@
-"""One pass over a data set, which proves that every clip can be read, and describes the set."""
+"""Describing a data set in one pass, which also checks that every clip can be read."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from spiking.analysis.pictures import event_counts, picture, png_uri
 from spiking.data import Dataset
 from spiking.data.copies import EventDigest
-from spiking.evaluate.statistics import Statistics, Tally
+from spiking.evaluate.statistics import Statistics, StatisticsAccumulator
 from spiking.evaluate.timing import (
     SPECTRUM_US,
     RateCurve,
@@ -23,21 +22,21 @@ from spiking.evaluate.timing import (
 )
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.transforms.refresh import remove_refresh
-from spiking.utils.formatting import in_reading_order
+from spiking.utils.formatting import natural_order
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
 SAMPLE_US = 100_000
-_MOST_EVENTS_TO_RETIME = 4_000_000
+_MAX_EVENTS_TO_RETIME = 4_000_000
 _SAMPLES_PER_CLASS = 12
-_SAMPLES_IN_ALL = 120
+_MAX_SAMPLES = 120
 _SAMPLE_SIDE = 128
-# With fewer events, a sample is a faint dust unless it is pooled to half the side.
+# A sample with fewer events is too sparse to see at full size, so it is pooled to half the side.
 _EVENTS_FOR_FULL_SIDE = 8000
 
 
 class Scan(NamedTuple):
-    """What reading one clip showed. `digest` is that of `EventDigest`."""
+    """The result of reading one clip. `digest` hashes its events regardless of their clock."""
 
     statistics: Statistics
     rate: RateTrace
@@ -45,21 +44,20 @@ class Scan(NamedTuple):
     first_event_us: int
     start_us: int
 
+    @property
+    def identity(self) -> str:
+        """Identifies the events, their timestamps and the span."""
+        return f"{self.digest} {self.first_event_us} {self.start_us} {self.statistics.duration_us}"
+
 
 def scan(clip: Clip) -> Scan:
-    tally, rate, digest, start_us = Tally(), RateTrace(), EventDigest(), None
+    accumulator, rate, digest, start_us = StatisticsAccumulator(), RateTrace(), EventDigest(), None
     for chunk in clip.chunks():
         start_us = chunk.start_us if start_us is None else start_us
-        tally.add(chunk)
+        accumulator.add(chunk)
         rate.add(chunk)
         digest.add(chunk)
-    return Scan(tally.statistics(), rate, digest.text(), digest.first_us, start_us or 0)
-
-
-def scans_digest(scans: Sequence[Scan]) -> str:
-    """Of the clips' events and spans."""
-    facts = [(s.digest, s.first_event_us, s.start_us, s.statistics.duration_us) for s in scans]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    return Scan(accumulator.statistics(), rate, digest.text(), digest.first_us, start_us or 0)
 
 
 def scan_all(clips: Sequence[Clip]) -> list[Scan]:
@@ -68,7 +66,7 @@ def scan_all(clips: Sequence[Clip]) -> list[Scan]:
 
 @dataclass(frozen=True)
 class Summary:
-    """Some clips' number, the mean and deviation of each of their Statistics, and their rate."""
+    """A set of clips: their count, the mean and deviation of each statistic, and the event rate."""
 
     clips: int
     mean: dict[str, float]
@@ -89,7 +87,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Refresh:
-    """One clip's spectrum and firing rate, as recorded and after `remove_refresh`."""
+    """One clip's spectrum and event rate, as recorded and after `remove_refresh`."""
 
     clip: str
     spectra: tuple[Spectrum, Spectrum]
@@ -97,16 +95,16 @@ class Refresh:
 
     @classmethod
     def of(cls, clip: Clip, name: str) -> "Refresh":
-        chunks, room = [], _MOST_EVENTS_TO_RETIME
+        chunks, remaining = [], _MAX_EVENTS_TO_RETIME
         for chunk in excerpt(clip, SPECTRUM_US):
-            if len(chunk) > room:
-                chunks.append(chunk.between(chunk.start_us, int(chunk.t[room])))
+            if len(chunk) > remaining:
+                chunks.append(chunk.between(chunk.start_us, int(chunk.t[remaining])))
                 break
             chunks.append(chunk)
-            room -= len(chunk)
+            remaining -= len(chunk)
         recorded = Events.join(chunks)
         retimed = remove_refresh(recorded)
-        # Half a second is short enough for the bins to resolve a screen's rhythm.
+        # Half a second is short enough for the bins to resolve the refresh period.
         before, after = (
             mean_rate([scan(Events.join(excerpt(events, 500_000))).rate])
             for events in (recorded, retimed)
@@ -116,7 +114,7 @@ class Refresh:
 
 @dataclass(frozen=True)
 class Survey:
-    """A data set in figures. Each class's `samples` are PNG `data:` addresses of random clips."""
+    """Statistics of a data set. Each class's `samples` are PNG data URIs of random clips."""
 
     name: str
     simulated: bool
@@ -128,32 +126,50 @@ class Survey:
 
 
 def survey(data: Dataset, *, seed: int = 0, scans: Sequence[Scan] | None = None) -> Survey:
-    """Describe a data set. `seed` picks the samples; `scans` saves reading it again."""
+    """Compute a data set's statistics, event rates, spectrum and sample images.
+
+    Parameters
+    ----------
+    data : Dataset
+    seed : int
+        Seeds the choice of sample clips.
+    scans : sequence of Scan, optional
+        The result of `scan_all(data.recordings)`, to avoid reading the data again.
+
+    Returns
+    -------
+    Survey
+        `overall` summarises all clips, and `classes[name]` those of one class.
+
+    Examples
+    --------
+    >>> survey(spiking.dataset("digits")).classes["3"].mean["on_events"]
+    """
     sensor = common_sensor(data.recordings)
     scans = scan_all(data.recordings) if scans is None else scans
     names, targets = np.unique(data.labels, return_inverse=True)
-    per_class = int(np.clip(_SAMPLES_IN_ALL // len(names), 1, _SAMPLES_PER_CLASS))
+    per_class = int(np.clip(_MAX_SAMPLES // len(names), 1, _SAMPLES_PER_CLASS))
     random = np.random.default_rng(seed)
     overall = Summary.of(scans)
     events = overall.mean["events"] * SAMPLE_US / max(overall.mean["duration_us"], SAMPLE_US)
     side = _SAMPLE_SIDE if events >= _EVENTS_FOR_FULL_SIDE else _SAMPLE_SIDE // 2
     classes = {}
-    for target in in_reading_order(names.tolist()):
+    for target in natural_order(names.tolist()):
         members = np.flatnonzero(targets == target).tolist()
         samples = [
-            sample_picture(data.recordings[member], scans[member].rate, sensor, side)
+            _sample_image(data.recordings[member], scans[member].rate, sensor, side)
             for member in random.permutation(members)[:per_class]
         ]
         classes[str(names[target])] = Summary.of([scans[member] for member in members], samples)
     by_events = np.argsort([scanned.statistics.events for scanned in scans], kind="stable")
-    typical = data.recordings[by_events[len(scans) // 2]]
+    median_clip = data.recordings[by_events[len(scans) // 2]]
     subjects = None if data.subjects is None else len(set(data.subjects))
-    refresh = Refresh.of(typical, "/".join(Path(str(typical)).parts[-2:]))
+    refresh = Refresh.of(median_clip, "/".join(Path(str(median_clip)).parts[-2:]))
     return Survey(data.name, data.simulated, sensor, subjects, overall, classes, refresh)
 
 
-def sample_picture(clip: Clip, rate: RateTrace, sensor: Sensor, side: int) -> str:
-    """The clip's busiest 100 ms: its first may well be empty."""
+def _sample_image(clip: Clip, rate: RateTrace, sensor: Sensor, side: int) -> str:
+    """Render the clip's busiest 100 ms, since its start may be empty."""
     bins = max(SAMPLE_US // rate.bin_us, 1)
     counts = rate.totals[bins:] - rate.totals[:-bins]
     offset_us = int(counts.argmax()) * rate.bin_us if len(counts) else 0

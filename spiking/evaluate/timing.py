@@ -1,4 +1,4 @@
-"""When a clip's events occur: their rate over time, and their spectrum."""
+"""Event rate over time, and the power spectrum of the timestamps."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,18 +9,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from spiking.events import Clip, Events
 
 SPECTRUM_US = 4_000_000
-HIGHEST_HZ = 300
+_MAX_HZ = 300
 _SPECTRUM_BIN_US = 250
-_FINEST_RATE_BIN_US = 125
-_MOST_RATE_BINS = 256
+_MIN_RATE_BIN_US = 125
+_MAX_RATE_BINS = 256
 # Below this frequency, power comes from the scene's motion rather than from a screen or lamp.
-_LOWEST_LINE_HZ = 45
-# Random events pass this multiple of the median power at one frequency in a million.
-_LINE_OVER_MEDIAN = 20
+_MIN_PEAK_HZ = 45
+# Poisson events exceed this multiple of the median power at one frequency in a million.
+_MIN_PROMINENCE = 20
 
 
 def excerpt(clip: Clip, duration_us: int, skip_us: int = 0) -> Iterator[Events]:
-    """The chunks of `duration_us` from `skip_us` after the clip's start. It reads no further."""
+    """Yield the chunks of `duration_us` that start `skip_us` into the clip, and read no further."""
     start_us = None
     for chunk in clip.chunks():
         if start_us is None:
@@ -33,17 +33,17 @@ def excerpt(clip: Clip, duration_us: int, skip_us: int = 0) -> Iterator[Events]:
 
 
 class RateTrace:
-    """A clip's events so far at each multiple of `bin_us`, which doubles as the clip grows."""
+    """The cumulative event count at each multiple of `bin_us`, which doubles as the clip grows."""
 
     def __init__(self) -> None:
-        self.bin_us = _FINEST_RATE_BIN_US
+        self.bin_us = _MIN_RATE_BIN_US
         self.totals = np.zeros(1, np.int64)
         self._events = self._elapsed_us = 0
 
     def add(self, chunk: Events) -> None:
         origin_us = chunk.start_us - self._elapsed_us
         self._elapsed_us += chunk.duration_us
-        while self._elapsed_us > _MOST_RATE_BINS * self.bin_us:
+        while self._elapsed_us > _MAX_RATE_BINS * self.bin_us:
             self.bin_us, self.totals = 2 * self.bin_us, self.totals[::2]
         edges = np.arange(len(self.totals), self._elapsed_us // self.bin_us + 1) * self.bin_us
         reached = self._events + chunk.t.searchsorted(origin_us + edges)
@@ -58,7 +58,7 @@ class RateTrace:
 
 
 class RateCurve(NamedTuple):
-    """Events per second in each bin since the clips began: mean and deviation over clips."""
+    """Events per second in each time bin, as the mean and deviation over clips."""
 
     bin_us: int
     mean_hz: list[float]
@@ -66,7 +66,7 @@ class RateCurve(NamedTuple):
 
 
 def mean_rate(traces: Sequence[RateTrace]) -> RateCurve:
-    """The firing rate of several clips, for as long as at least half of them last."""
+    """Average the clips' event rates, up to the median clip's duration."""
     by_length = sorted(traces, key=lambda trace: trace.bin_us * (len(trace.totals) - 1))
     middle = by_length[len(traces) // 2]
     edges_us = np.arange(len(middle.totals)) * middle.bin_us
@@ -76,7 +76,7 @@ def mean_rate(traces: Sequence[RateTrace]) -> RateCurve:
 
 
 class Spectrum(NamedTuple):
-    """Power at each multiple of `step_hz`, from the first. Events at random times average 1."""
+    """Power at `step_hz`, `2 * step_hz` and so on, normalised so that Poisson events average 1."""
 
     step_hz: float
     power: list[float]
@@ -86,24 +86,37 @@ class Spectrum(NamedTuple):
         return np.arange(1, len(self.power) + 1) * self.step_hz
 
     def line(self) -> tuple[float, float] | None:
-        """The strongest narrow peak above 45 Hz, as from a screen or a lamp, if there is one.
+        """Find the strongest narrow peak above 45 Hz, as caused by screen refresh or flicker.
 
-        Gives its frequency, and its power as a multiple of the median power around it.
+        Returns
+        -------
+        tuple of (float, float), or None
+            The frequency in hertz and the power relative to the local median, if there is a peak.
         """
         if not self.power:
             return None
-        power, reach = np.array(self.power), max(round(15 / self.step_hz), 8)
-        windows = sliding_window_view(np.pad(power, reach, "reflect"), 2 * reach + 1)
+        power, radius = np.array(self.power), max(round(15 / self.step_hz), 8)
+        windows = sliding_window_view(np.pad(power, radius, "reflect"), 2 * radius + 1)
         prominence = power / np.maximum(np.median(windows, axis=1), np.log(2))
-        is_line = (prominence > _LINE_OVER_MEDIAN) & (self.frequencies_hz > _LOWEST_LINE_HZ)
-        if not is_line.any():
+        is_peak = (prominence > _MIN_PROMINENCE) & (self.frequencies_hz > _MIN_PEAK_HZ)
+        if not is_peak.any():
             return None
-        strongest = np.argmax(power * is_line)
+        strongest = np.argmax(power * is_peak)
         return float(self.frequencies_hz[strongest]), float(prominence[strongest])
 
 
 def spectrum(clip: Clip) -> Spectrum:
-    """The spectrum of the timestamps in the clip's first four seconds, up to 300 Hz."""
+    """Compute the power spectrum of a clip's timestamps, over its first 4 s and up to 300 Hz.
+
+    Parameters
+    ----------
+    clip : Events or Recording
+
+    Returns
+    -------
+    Spectrum
+        Its `power` is empty if the clip has no events or is shorter than 750 µs.
+    """
     parts, origin_us, end_us = [], None, 0
     edges_us = np.arange(0, SPECTRUM_US + 1, _SPECTRUM_BIN_US)
     for chunk in excerpt(clip, SPECTRUM_US):
@@ -117,4 +130,4 @@ def spectrum(clip: Clip) -> Spectrum:
     power = np.abs(np.fft.rfft((counts - counts.mean()) * window)) ** 2
     power /= counts.mean() * (window @ window)
     step_hz = 1e6 / (len(counts) * _SPECTRUM_BIN_US)
-    return Spectrum(step_hz, power[1 : int(HIGHEST_HZ / step_hz) + 1].round(3).tolist())
+    return Spectrum(step_hz, power[1 : int(_MAX_HZ / step_hz) + 1].round(3).tolist())

@@ -1,4 +1,4 @@
-"""Running tasks here, or on the Dask workers of an enclosing `cluster`."""
+"""Running tasks in this process, or on the Dask workers of an enclosing `cluster`."""
 
 import os
 import pickle
@@ -19,17 +19,17 @@ Key = TypeVar("Key")
 Tasks = Iterable[tuple[Key, Callable[[], Any]]]
 
 _CONNECT_SECONDS = 10
-# Clips that are held in memory travel with each task, so only so many tasks wait at the scheduler.
-_MOST_WAITING_BYTES = 2**30
+# In-memory clips are sent with each task, so the bytes queued at the scheduler are limited.
+_MAX_QUEUED_BYTES = 2**30
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
-# torch has one random generator for the process, which two trainings at once would share.
-_ONE_AT_A_TIME = Lock()
+# Two concurrent trainings would share torch's global random generator.
+_TRAINING_LOCK = Lock()
 
 
 class Outcome(NamedTuple, Generic[Key]):
-    """What a task returned, or else what it raised."""
+    """A task's return value, or its exception."""
 
     key: Key
     value: Any = None
@@ -38,10 +38,21 @@ class Outcome(NamedTuple, Generic[Key]):
 
 @contextmanager
 def cluster(address: Any = None, *, workers: int | None = None) -> Iterator[None]:
-    """Within this, `compare` and `reproduce` run their trainings on Dask.
+    """A context in which `compare` and `reproduce` run their trainings on Dask workers.
 
-    `address` is a scheduler's, or a Dask cluster object. `workers` starts that many processes on
-    this machine instead, which share out its cores and GPUs. With neither, nothing changes.
+    With neither argument, the trainings run in this process as usual.
+
+    Parameters
+    ----------
+    address : str or Dask cluster object, optional
+        The scheduler to connect to, such as "tcp://scheduler:8786".
+    workers : int, optional
+        Instead, start this many local processes, which divide the cores and GPUs between them.
+
+    Examples
+    --------
+    >>> with spiking.cluster(workers=4):
+    ...     results = spiking.compare("recordings/", folds=5)
     """
     if address is None and workers is None:
         yield
@@ -51,7 +62,7 @@ def cluster(address: Any = None, *, workers: int | None = None) -> Iterator[None
     if workers is not None and not 1 <= workers <= core_count():
         raise SpikingError(
             f"This machine has {counted(core_count(), 'core')}, so it cannot have {workers} "
-            "workers. Each takes one core or more."
+            "workers. Each worker needs at least one core."
         )
     distributed = import_optional("distributed", "cluster")
     with ExitStack() as stack:
@@ -74,9 +85,9 @@ def on_cluster() -> bool:
 
 
 def outcomes(tasks: Tasks[Key]) -> Iterator[Outcome[Key]]:
-    """Run `(key, task)` pairs, which on a cluster must be picklable, and yield each as it ends."""
+    """Run `(key, task)` pairs and yield outcomes as they finish. A cluster pickles the tasks."""
     if on_cluster():
-        yield from _spread(_client.get(), iter(tasks))
+        yield from _run_on_cluster(_client.get(), iter(tasks))
         return
     for key, task in tasks:
         yield _attempt(key, task)
@@ -90,7 +101,7 @@ def _attempt(key: Key, task: Callable[[], Any]) -> Outcome[Key]:
 
 
 def worker_environments(workers: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
-    """Each local worker's share of a machine. GPUs are shared only if there are too few."""
+    """The thread limits and GPU of each local worker. GPUs are shared only if there are too few."""
     threads = dict.fromkeys(_THREAD_LIMITS, str(cores // workers))
     return [
         threads | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {})
@@ -132,7 +143,9 @@ def _local_cluster(distributed: Any, workers: int) -> Iterator[Any]:
             os.environ.pop(name, None)
 
 
-def _spread(client: Any, tasks: Iterator[tuple[Key, Callable[[], Any]]]) -> Iterator[Outcome[Key]]:
+def _run_on_cluster(
+    client: Any, tasks: Iterator[tuple[Key, Callable[[], Any]]]
+) -> Iterator[Outcome[Key]]:
     import cloudpickle
     from distributed import as_completed
 
@@ -141,7 +154,7 @@ def _spread(client: Any, tasks: Iterator[tuple[Key, Callable[[], Any]]]) -> Iter
 
     def has_room() -> bool:
         waiting_bytes = sum(size for _, size in sent.values())
-        return waiting_bytes < _MOST_WAITING_BYTES or len(sent) < len(client.nthreads())
+        return waiting_bytes < _MAX_QUEUED_BYTES or len(sent) < len(client.nthreads())
 
     if not client.nthreads():
         say(console, "The cluster has no workers yet. Waiting for them.")
@@ -149,15 +162,15 @@ def _spread(client: Any, tasks: Iterator[tuple[Key, Callable[[], Any]]]) -> Iter
         while True:
             while has_room() and (pair := next(tasks, None)):
                 key, task = pair
-                # Not `scatter`: the scheduler could not send that again after losing a worker.
+                # `scatter` is avoided, since the scheduler cannot resend its data if a worker dies.
                 try:
                     pickled = cloudpickle.dumps(task)
                 except (pickle.PicklingError, TypeError) as error:
-                    yield Outcome(key, error=SpikingError(f"No worker can be sent this: {error}"))
+                    yield Outcome(key, error=SpikingError(f"Cannot pickle this run: {error}"))
                     continue
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    future = client.submit(_train, pickled, code, pure=False)
+                    future = client.submit(_run_on_worker, pickled, code, pure=False)
                 sent[future] = key, len(pickled)
                 ended.add(future)
             if not sent:
@@ -182,17 +195,17 @@ def _collect(key: Key, future: Any) -> Outcome[Key]:
     except Exception as error:
         if future.cancelled():
             raise SpikingError(
-                "The cluster was lost. Finished runs are kept: run this again to go on."
+                "The cluster was lost. Finished runs are kept: run the command again to resume."
             ) from error
         return Outcome(key, error=error)
 
 
-def _train(pickled: bytes, code: str) -> Any:
-    """A worker's side of a task."""
+def _run_on_worker(pickled: bytes, code: str) -> Any:
+    """Run a task on a worker."""
     if code != code_digest():
         raise SpikingError(
-            "A worker has other code than this process. Install the same spiking-vision on both, "
-            "and restart the workers."
+            "A worker has different code from this process. Install the same spiking-vision on "
+            "both, and restart the workers."
         )
-    with _ONE_AT_A_TIME:
+    with _TRAINING_LOCK:
         return pickle.loads(pickled)()

@@ -1,4 +1,4 @@
-"""What a reproduction leaves in its folder and prints: JSON, tables and a page."""
+"""The output of a reproduction: JSON, tables and an HTML report."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from spiking.utils.formatting import Table, say
 
 
 class Reproduction(ABC):
-    """A paper's findings. `table_names` are all that it can have; the data may allow fewer."""
+    """The results for one paper. `table_names` lists all tables; the data may allow only some."""
 
     results_name: ClassVar[str]
     table_names: ClassVar[tuple[str, ...]]
@@ -25,9 +25,9 @@ class Reproduction(ABC):
     @classmethod
     @contextmanager
     def folder(cls, out: PathLike) -> Iterator[Path]:
-        """`out`, locked, unless that would overwrite another kind of report."""
+        """Lock `out`, unless it holds a report of another kind."""
         if Path(out, REPORT).exists() and not Path(out, cls.results_name).exists():
-            raise SpikingError(f"{out} holds the report of something else. Choose another folder.")
+            raise SpikingError(f"{out} already holds a different report. Choose another folder.")
         with locked(out) as folder:
             yield folder
 
@@ -39,7 +39,7 @@ class Reproduction(ABC):
             for suffix, text_of in ((".csv", Table.csv), (".tex", Table.latex)):
                 if name in tables:
                     write_text(folder / (name + suffix), text_of(tables[name]))
-                else:  # an earlier run's would pass for this one's
+                else:  # remove a stale table from an earlier run
                     (folder / (name + suffix)).unlink(missing_ok=True)
         page = self._page().write(folder / REPORT)
         say(Console(), *self.notices())
@@ -49,7 +49,7 @@ class Reproduction(ABC):
 
     @abstractmethod
     def notices(self) -> list[str]:
-        """What sets these figures apart from the paper's."""
+        """How this run differs from the paper's."""
 
     @abstractmethod
     def tables(self) -> dict[str, Table]: ...

@@ -1,4 +1,4 @@
-"""Charts in the pages' style. They know nothing of what they show."""
+"""Generic Matplotlib charts in the style of the reports."""
 
 import warnings
 from base64 import b64encode
@@ -44,7 +44,7 @@ _STYLE = {
     "legend.fontsize": 8,
     "lines.linewidth": 1.5,
     "lines.markersize": 4,
-    "svg.fonttype": "none",  # the browser sets the text, so any script shows
+    "svg.fonttype": "none",  # the browser renders the text, so any alphabet works
     "svg.hashsalt": "spiking",
     "text.parse_math": False,  # a name may hold a $
     "text.usetex": False,
@@ -65,7 +65,23 @@ def chart(
     height: float = 3.0,
     wide: bool = False,
 ) -> Figure:
-    """Whatever `draw` puts on an empty Matplotlib figure that is `height` inches high."""
+    """Make a chart with a custom Matplotlib function.
+
+    Parameters
+    ----------
+    draw : callable
+        Draws on the empty `matplotlib.figure.Figure` that it is given.
+    caption : str
+    height : float
+        In inches.
+    wide : bool
+        Whether the chart takes the full width of the page.
+
+    Returns
+    -------
+    Figure
+        A block for `Page.section`.
+    """
     content = BytesIO()
     with styled():
         canvas = figure.Figure((9.5 if wide else 4.6, height), layout="constrained")
@@ -85,10 +101,24 @@ def lines(
     dashed: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
     among: Iterable[str] = (),
 ) -> Figure:
-    """A line for each name's (x, y). `dashed` gives names a second line, such as a paper's.
+    """Make a line chart.
 
-    With `shares`, y runs from 0 to 1 and is shown in per cent. `among` lists all the names of a
-    page, so that each keeps its colour on a chart that lacks some of them.
+    Parameters
+    ----------
+    series : mapping of str to (x, y)
+        The points of each named line.
+    x_label, y_label, caption : str
+    shares : bool
+        Whether y is a fraction from 0 to 1, shown as a percentage.
+    dashed : mapping of str to (x, y), optional
+        A second, dashed line for some of the names, such as a paper's results.
+    among : iterable of str
+        All names on the page, so that each has the same colour in every chart.
+
+    Returns
+    -------
+    Figure
+        A block for `Page.section`.
     """
 
     def draw(canvas: figure.Figure) -> None:
@@ -103,7 +133,7 @@ def lines(
         if all(np.asarray(x).dtype.kind in "iu" for x, _ in series.values()):
             axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
         if shares:
-            per_cent(axes).set_ylim(0, 1.03)
+            percent_axis(axes).set_ylim(0, 1.03)
         else:
             axes.yaxis.set_major_formatter(lambda value, _: quantity(value))
         solid = [line for line in axes.lines if line.get_label() != "_dashed"]
@@ -120,15 +150,31 @@ def bars(
     *,
     shares: bool = False,
 ) -> Figure:
-    """Horizontal bars: for each category, one from every series. NaN leaves a gap."""
+    """Make a grouped horizontal bar chart.
+
+    Parameters
+    ----------
+    categories : sequence of str
+    series : mapping of str to array of shape (categories,)
+        The values of each named series. NaN leaves a gap.
+    label, caption : str
+        The axis label and the caption.
+    shares : bool
+        Whether the values are fractions, shown as percentages.
+
+    Returns
+    -------
+    Figure
+        A block for `Page.section`.
+    """
 
     def draw(canvas: figure.Figure) -> None:
         axes = labelled_axes(canvas, label, "")
         thickness = 0.8 / len(series)
-        places = np.arange(len(categories))
+        positions = np.arange(len(categories))
         for number, values in enumerate(series.values()):
-            axes.barh(places - 0.4 + number * thickness, values, thickness, align="edge")
-        axes.set_yticks(places, map(shortened, categories))
+            axes.barh(positions - 0.4 + number * thickness, values, thickness, align="edge")
+        axes.set_yticks(positions, map(shortened, categories))
         axes.set_ylim(len(categories) - 0.5, -0.5)
         axes.grid(False, axis="y")
         axes.xaxis.set_major_formatter(
@@ -147,7 +193,7 @@ def labelled_axes(canvas: figure.Figure, x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def per_cent(axes: Axes) -> Axes:
+def percent_axis(axes: Axes) -> Axes:
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     return axes
 
@@ -177,7 +223,7 @@ def legend_height(names: Sequence[str]) -> float:
 
 
 def shortened(name: str, length: int = 22) -> str:
-    """A name without its middle, since names that are alike differ at an end."""
+    """Elide the middle of a long name, since similar names usually differ at an end."""
     name = "".join(character if character.isprintable() else " " for character in name)
     return name if len(name) <= length else f"{name[: length // 2]}…{name[1 - length // 2 :]}"
 

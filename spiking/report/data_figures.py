@@ -7,6 +7,7 @@ from spiking.evaluate import summary
 from spiking.evaluate.survey import SAMPLE_US, Refresh, Survey
 from spiking.evaluate.timing import RateCurve
 from spiking.report import charts
+from spiking.report.data_tables import class_table, describe_peak, statistics_table
 from spiking.report.page import Block, Figure, Folded, Mosaic, Page
 from spiking.utils.formatting import counted, quantity
 
@@ -14,7 +15,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 _TIME = "Time since the clip began (ms)"
 _RATE = "Events per second"
-_VERSIONS = ("As recorded", "Refresh removed")
+_PANEL_TITLES = ("As recorded", "Refresh removed")
 
 
 def data_page(data: Survey) -> Page:
@@ -26,13 +27,25 @@ def data_page(data: Survey) -> Page:
 
 
 def statistics_tables(data: Survey) -> list[Block]:
-    by_class = Folded("Clips by class", [summary.class_table(data)])
-    return [summary.statistics_table(data.overall), by_class if len(data.classes) > 1 else None]
+    by_class = Folded("Clips by class", [class_table(data)])
+    return [statistics_table(data.overall), by_class if len(data.classes) > 1 else None]
 
 
 def mosaic(data: Survey) -> Mosaic:
+    """Show the sample images of each class.
+
+    Parameters
+    ----------
+    data : Survey
+        The result of `spiking.evaluate.survey.survey`.
+
+    Returns
+    -------
+    Mosaic
+        A block for `Page.section`.
+    """
     caption = (
-        f"Clips drawn at random, each as its busiest {SAMPLE_US // 1000} ms. "
+        f"Random clips, each showing its busiest {SAMPLE_US // 1000} ms. "
         "Orange is ON and blue is OFF."
     )
     return Mosaic({name: one.samples for name, one in data.classes.items()}, caption)
@@ -73,16 +86,16 @@ def rate_figures(data: Survey) -> list[Figure]:
 
 
 def refresh_figures(refresh: Refresh) -> list[Figure]:
-    """One clip's spectrum and, where that has a line, what refresh removal does to the clip."""
+    """Plot one clip's spectrum and, if it has a peak, the effect of refresh removal."""
     before, after = refresh.spectra
     if not any(before.power):
         return []
     spectra = [(one.frequencies_hz, np.maximum(one.power, 0.1)) for one in refresh.spectra]
     labels = "Frequency (Hz)", "Power (random events = 1)"
-    caption = f"The spectrum of the timestamps of {refresh.clip}: {summary.refresh_line(before)}."
+    caption = f"The spectrum of the timestamps of {refresh.clip}: {describe_peak(before)}."
     if before.line() is None:
         return [_before_and_after(spectra[:1], labels, caption, log_y=True)]
-    caption += f" After refresh removal, {summary.refresh_line(after)}."
+    caption += f" After refresh removal, {describe_peak(after)}."
     flattening = (
         "The start of the same clip. Refresh removal flattens every change of rate, so a model "
         "gets re-timed clips only with remove_refresh=true."
@@ -98,7 +111,7 @@ def _before_and_after(
 ) -> Figure:
     def draw(canvas: figure.Figure) -> None:
         panels = canvas.subplots(len(curves), sharex=True, sharey=True, squeeze=False)[:, 0]
-        for axes, curve, title in zip(panels, curves, _VERSIONS, strict=False):
+        for axes, curve, title in zip(panels, curves, _PANEL_TITLES, strict=False):
             axes.plot(*curve, lw=0.8)
             axes.set_title(title, loc="left", size=9)
             axes.yaxis.set_major_formatter(lambda value, _: quantity(value))

@@ -1,4 +1,4 @@
-"""Pictures of recordings: a sheet of frames, a film, or a data set's mosaic."""
+"""Images and videos of recordings: a contact sheet, a film, or a mosaic of a data set."""
 
 import math
 from base64 import b64decode
@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
 
-import imageio.v2 as imageio
 import numpy as np
 from matplotlib import figure
 from PIL import Image
 
 from spiking.analysis.pictures import event_counts, picture
-from spiking.errors import SpikingError
+from spiking.errors import SpikingError, import_optional
 from spiking.evaluate.statistics import statistics
 from spiking.evaluate.survey import Survey
 from spiking.events import Clip
@@ -23,8 +22,8 @@ from spiking.utils.formatting import duration
 SHEET_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
 FILM_SUFFIXES = (".gif", ".mp4")
 _SHEET_FRAMES = 12
-_MOST_GIF_FRAMES = 2000
-_MOST_MP4_FRAMES = 200_000
+_MAX_GIF_FRAMES = 2000
+_MAX_MP4_FRAMES = 200_000
 _FILM_WINDOW_US = 40_000
 _FILM_SIDE = 384
 
@@ -37,7 +36,7 @@ def write_sheet(clip: Clip, path: Path, window_us: int | None = None) -> None:
     starts_us = np.unique(np.linspace(0, last, _SHEET_FRAMES).round().astype(int)) * window_us
     frames = list(_frames(clip, starts_us.tolist(), window_us, 640))
     titles = [f"{start_us / 1000:,g} ms" for start_us in starts_us.tolist()]
-    heading = f"{Path(str(clip)).name}: {duration(window_us / 1e6)} a frame, ON orange, OFF blue"
+    heading = f"{Path(str(clip)).name}: {duration(window_us / 1e6)} per frame, ON orange, OFF blue"
     _write_grid(path, frames, titles, heading, columns=4, inches=2.5)
 
 
@@ -60,22 +59,34 @@ def write_film(clip: Clip, path: Path, window_us: int | None = None) -> None:
     window_us = window_us or min(max(length_us // 50, 1), _FILM_WINDOW_US)
     starts_us = range(0, max(length_us, 1), window_us)
     is_gif = path.suffix.lower() == ".gif"
-    if len(starts_us) > (limit := _MOST_GIF_FRAMES if is_gif else _MOST_MP4_FRAMES):
+    if len(starts_us) > (limit := _MAX_GIF_FRAMES if is_gif else _MAX_MP4_FRAMES):
         raise SpikingError(
             f"That is {len(starts_us):,} frames, and the limit for {path.suffix} is {limit:,}. "
             f"Give a longer --window{', or write an .mp4' * is_gif}."
         )
-    # H.264 needs even sides.
-    pace = {"duration": 40, "loop": 0} if is_gif else {"fps": 25, "macro_block_size": 2}
-    with replacing(path) as draft, imageio.get_writer(draft, **pace) as film:  # type: ignore[arg-type]
-        for frame in _frames(clip, starts_us, window_us, _FILM_SIDE if is_gif else 1280):
-            zoom = max(_FILM_SIDE // max(frame.size), 1)
-            size = (zoom * frame.width, zoom * frame.height)
-            film.append_data(np.asarray(frame.resize(size, Image.Resampling.NEAREST)))
+    frames = map(_enlarged, _frames(clip, starts_us, window_us, _FILM_SIDE if is_gif else 1280))
+    with replacing(path) as draft:
+        if is_gif:
+            next(frames).save(draft, save_all=True, append_images=frames, duration=40, loop=0)
+        else:
+            _write_mp4(frames, draft)
+
+
+def _write_mp4(frames: Iterator[Image.Image], path: Path) -> None:
+    import_optional("imageio_ffmpeg", "video")
+    imageio = import_optional("imageio.v2", "video")
+    with imageio.get_writer(path, fps=25, macro_block_size=2) as film:  # H.264 needs even sides
+        for frame in frames:
+            film.append_data(np.asarray(frame))
+
+
+def _enlarged(frame: Image.Image) -> Image.Image:
+    zoom = max(_FILM_SIDE // max(frame.size), 1)
+    return frame.resize((zoom * frame.width, zoom * frame.height), Image.Resampling.NEAREST)
 
 
 def _rounded_up(microseconds: float) -> int:
-    """To two digits, so that the frames' titles are round."""
+    """Round up to two significant digits, so that the frame titles are short."""
     step = 10 ** max(len(str(int(microseconds))) - 2, 0)
     return max(math.ceil(microseconds / step), 1) * step
 
@@ -83,7 +94,7 @@ def _rounded_up(microseconds: float) -> int:
 def _frames(
     clip: Clip, starts_us: Sequence[int], window_us: int, side: int
 ) -> Iterator[Image.Image]:
-    """The windows that start at these times since the clip began, in one pass over it."""
+    """Render the windows at these offsets from the clip's start, in one pass over it."""
     sensor, chunks = clip.sensor, clip.chunks()
     chunk = next(chunks)
     origin_us = chunk.start_us
@@ -111,7 +122,7 @@ def _write_grid(
     columns: int,
     inches: float,
 ) -> None:
-    """Each image, under its title, is `inches` wide."""
+    """Write a grid of titled images, each `inches` wide."""
     columns = min(columns, len(images))
     rows = -(-len(images) // columns)
     height = inches * min(max(image.height / image.width for image in images), 4) + 0.25
@@ -119,8 +130,8 @@ def _write_grid(
         size = (max(columns * inches, 5), rows * height + 0.4)
         canvas = figure.Figure(size, layout="constrained")
         canvas.suptitle(charts.shortened(heading, 100))
-        for place, (image, title) in enumerate(zip(images, titles, strict=True), start=1):
-            axes = canvas.add_subplot(rows, columns, place, anchor="N")
+        for index, (image, title) in enumerate(zip(images, titles, strict=True), start=1):
+            axes = canvas.add_subplot(rows, columns, index, anchor="N")
             axes.imshow(image, interpolation="auto")
             axes.set_title(charts.shortened(title, round(14 * inches)), size=8, pad=3)
             axes.set_axis_off()

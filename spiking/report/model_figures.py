@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 from matplotlib import figure
 
-from spiking.evaluate.results import ModelResult, Results
+from spiking.evaluate.records import ModelResult
+from spiking.evaluate.results import Results
 from spiking.report import charts
 from spiking.report.page import Figure
-from spiking.utils.formatting import Table, counted, in_reading_order, percent
+from spiking.utils.formatting import Table, counted, natural_order, percent
 
-_MOST_CLASSES_WITH_COUNTS = 17
-_MOST_CLASSES_WITH_NAMES = 30
-_MOST_STEPS_AS_DASHES = 40
+_MAX_CLASSES_WITH_COUNTS = 17
+_MAX_CLASSES_WITH_NAMES = 30
+_MAX_STEPS_AS_DASHES = 40
 _COSTS = {
     "estimated_energy_joules": ("Estimated energy per clip", "J"),
     "latency_seconds": ("Latency from events to label", "s"),
@@ -23,7 +24,7 @@ _COSTS = {
 
 
 def cost_figures(results: Results) -> list[Figure]:
-    """Accuracy against each cost that a model has."""
+    """Plot accuracy against each cost that was measured."""
     return [
         _against_cost(results, cost)
         for cost in _COSTS
@@ -38,7 +39,7 @@ def time_figure(results: Results) -> Figure | None:
     times_ms = np.array(results.protocol.times_us) / 1000
     clips = max(sum(run.early_clips for run in model.runs) for model in measured.values())
     caption = (
-        f"Accuracy on {counted(clips, 'test clip')} cut short: every later event is left out. "
+        f"Accuracy on {counted(clips, 'test clip')} truncated at each time. "
         "The models were trained on whole clips."
     )
     curves = {name: (times_ms, model.accuracy_by_time) for name, model in measured.items()}
@@ -60,14 +61,14 @@ def learning_figures(results: Results) -> list[Figure]:
             lines(training, "Epoch", "Accuracy", caption, shares=True, dashed=validation)
         )
     if loss:
-        figures.append(lines(loss, "Epoch", "Loss", f"Each model's own loss{over}."))
+        figures.append(lines(loss, "Epoch", "Loss", f"Training loss{over}."))
     return figures
 
 
 def confusion_figure(results: Results, name: str) -> Figure:
-    order = in_reading_order(results.protocol.classes)
+    order = natural_order(results.protocol.classes)
     counts = results.confusion(name)[np.ix_(order, [*order, -1])]
-    rows = [charts.shortened(results.protocol.classes[place], 16) for place in order]
+    rows = [charts.shortened(results.protocol.classes[index], 16) for index in order]
     columns = [*rows, "no answer"] if counts[:, -1].any() else rows
     counts = counts[:, : len(columns)]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -79,28 +80,28 @@ def confusion_figure(results: Results, name: str) -> Figure:
         axes.spines[:].set_visible(False)
         if len(columns) > len(rows):
             axes.axvline(len(rows) - 0.5, color="#8892a3", lw=0.6)
-        size = 8 if len(rows) <= _MOST_CLASSES_WITH_COUNTS else 6
-        named = range(0, len(rows), -(-len(rows) // _MOST_CLASSES_WITH_NAMES))
-        axes.set_yticks(named, [rows[place] for place in named])
+        size = 8 if len(rows) <= _MAX_CLASSES_WITH_COUNTS else 6
+        named = range(0, len(rows), -(-len(rows) // _MAX_CLASSES_WITH_NAMES))
+        axes.set_yticks(named, [rows[index] for index in named])
         across = [*named, *range(len(rows), len(columns))]
         upright = max(map(len, columns)) * len(across) <= 36
-        axes.set_xticks(across, [columns[place] for place in across], rotation=0 if upright else 90)
+        axes.set_xticks(across, [columns[index] for index in across], rotation=0 if upright else 90)
         axes.tick_params(length=0, labelsize=size)
-        if len(rows) <= _MOST_CLASSES_WITH_COUNTS:
+        if len(rows) <= _MAX_CLASSES_WITH_COUNTS:
             size = min(9, 330 // (len(columns) * max(len(str(counts.max())), 3)))
             for row, column in np.argwhere(counts):
                 colour = "white" if shares[row, column] > 0.4 else "black"
                 text = str(counts[row, column])
                 axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
 
-    caption = f"{name}: {percent(results.models[name].accuracy)}. Shaded by share of the row."
+    caption = f"{name}: {percent(results.models[name].accuracy)}. Colours are normalised by row."
     return charts.chart(draw, caption, height=4.2 if len(rows) > 4 else 3)
 
 
 def confusion_table(results: Results, names: Sequence[str]) -> Table | None:
-    """The commonest errors, where a matrix has too many classes to show its counts."""
+    """List the most frequent errors, if the matrix has too many classes to show counts."""
     classes = [*results.protocol.classes, "no answer"]
-    if len(classes) - 1 <= _MOST_CLASSES_WITH_COUNTS:
+    if len(classes) - 1 <= _MAX_CLASSES_WITH_COUNTS:
         return None
     rows = []
     for name in names:
@@ -111,7 +112,7 @@ def confusion_table(results: Results, names: Sequence[str]) -> Table | None:
             if errors[true, predicted]:
                 rows.append([name, classes[true], classes[predicted], errors[true, predicted]])
     header = ["Model", "True", "Predicted", "Clips"]
-    return Table(header, rows, "Each model's commonest errors.", 3) if rows else None
+    return Table(header, rows, "Each model's most frequent errors.", 3) if rows else None
 
 
 def raster_figure(name: str, model: ModelResult) -> Figure | None:
@@ -124,7 +125,7 @@ def raster_figure(name: str, model: ModelResult) -> Figure | None:
         panels = canvas.subplots(len(run.raster), sharex=True, squeeze=False)[:, 0]
         for axes, (layer, spikes) in zip(panels, run.raster.items(), strict=True):
             times_ms = np.array(spikes["times_us"]) / 1000
-            if 1 < len(steps_ms) <= _MOST_STEPS_AS_DASHES:
+            if 1 < len(steps_ms) <= _MAX_STEPS_AS_DASHES:
                 ends_ms = times_ms + 0.8 * min(np.diff(steps_ms).min(), steps_ms[-1] / 7)
                 axes.hlines(spikes["neurons"], times_ms, ends_ms, lw=0.4, rasterized=True)
             else:
@@ -156,7 +157,7 @@ def _against_cost(results: Results, cost: str) -> Figure:
     names = [name for name, model in results.models.items() if getattr(model, cost)]
 
     def draw(canvas: figure.Figure) -> None:
-        axes = charts.per_cent(charts.labelled_axes(canvas, label, "Accuracy"))
+        axes = charts.percent_axis(charts.labelled_axes(canvas, label, "Accuracy"))
         points, style_of = [], charts.styles(results.models)
         for name in names:
             model, (colour, marker) = results.models[name], style_of[name]

@@ -6,15 +6,22 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from spiking.utils.files import PathLike, write_text
 from spiking.utils.formatting import Table
 
 
 @dataclass(frozen=True)
 class Figure:
-    """An image as a `data:` address. Neighbours share a row on a wide screen, unless `wide`."""
+    """An image with a caption. Consecutive figures share a row on a wide screen.
+
+    Parameters
+    ----------
+    source : str
+        The image as a data URI.
+    caption : str
+    wide : bool
+        Whether the figure takes a whole row.
+    """
 
     source: str
     caption: str
@@ -23,7 +30,14 @@ class Figure:
 
 @dataclass(frozen=True)
 class Mosaic:
-    """Small images, as `data:` addresses, under the name of their class."""
+    """Thumbnails grouped by class.
+
+    Parameters
+    ----------
+    samples : mapping of str to sequence of str
+        Each class name, and its images as data URIs.
+    caption : str
+    """
 
     samples: Mapping[str, Sequence[str]]
     caption: str
@@ -31,14 +45,28 @@ class Mosaic:
 
 @dataclass(frozen=True)
 class Facts:
-    """Terms, each with its value."""
+    """A definition list.
+
+    Parameters
+    ----------
+    values : mapping
+        Each term and its value.
+    """
 
     values: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Folded:
-    """Blocks that a reader opens by clicking on `summary`."""
+    """A collapsed group of blocks.
+
+    Parameters
+    ----------
+    summary : str
+        The text to click on.
+    blocks : sequence of blocks
+        What is shown when it is expanded.
+    """
 
     summary: str
     blocks: Sequence["Block"]
@@ -50,7 +78,18 @@ Block = str | Table | Figure | Mosaic | Facts | Folded | None
 
 @dataclass
 class Page:
-    """`notices` stand out above the first section, for what a reader must not miss."""
+    """A self-contained HTML page.
+
+    Parameters
+    ----------
+    title, subtitle : str
+    notices : sequence of str
+        Warnings, highlighted above the first section.
+
+    Examples
+    --------
+    >>> Page("Low light").section("Accuracy", Table(["Day"], [["91%"]])).write("light.html")
+    """
 
     title: str
     subtitle: str = ""
@@ -58,12 +97,18 @@ class Page:
     sections: list[tuple[str, Sequence[Block]]] = field(default_factory=list)
 
     def section(self, title: str, *blocks: Block) -> Self:
-        """Add a section, unless it would be empty."""
+        """Add a section unless it is empty, and return the page.
+
+        A block is a paragraph of text, a `Table`, `Figure`, `Mosaic`, `Facts` or `Folded`.
+        """
         if any(blocks):
             self.sections.append((title, blocks))
         return self
 
     def html(self) -> str:
+        """Render the page as one HTML document."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
         templates = Environment(
             loader=PackageLoader("spiking.report", "."),
             autoescape=True,
@@ -74,6 +119,7 @@ class Page:
         return templates.get_template("page.html").render(page=self, by_kind=_by_kind)
 
     def write(self, path: PathLike) -> Path:
+        """Write the page to an .html file, and return its path."""
         write_text(path, self.html())
         return Path(path)
 

@@ -1,4 +1,4 @@
-"""A table of text, and numbers as people read them, for the terminal, a page, CSV and LaTeX."""
+"""Tables and number formatting for the terminal, HTML, CSV and LaTeX."""
 
 import csv
 import io
@@ -34,7 +34,19 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 @dataclass(frozen=True)
 class Table:
-    """Cells under a header. The first `text_columns` are set left, and the others right."""
+    """A table that renders in the terminal, on a `Page`, as CSV and as LaTeX.
+
+    Parameters
+    ----------
+    header : sequence of str
+        The column titles.
+    rows : sequence of sequences
+        The cells, row by row. Each is rendered with `str`.
+    caption : str
+        Text below the table.
+    text_columns : int
+        The number of left-aligned columns. The rest are right-aligned.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -42,13 +54,14 @@ class Table:
     text_columns: int = 1
 
     def csv(self) -> str:
+        """Return CSV text, with cells that look like formulas escaped."""
         content = io.StringIO()
         rows = (self.header, *self.rows)
-        csv.writer(content).writerows([_spreadsheet_text(cell) for cell in row] for row in rows)
+        csv.writer(content).writerows([_escape_formula(cell) for cell in row] for row in rows)
         return content.getvalue()
 
     def latex(self) -> str:
-        """A `tabular` for the booktabs package."""
+        """Return a `tabular` for the booktabs package."""
         header, *rows = (
             " & ".join(str(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
             for row in (self.header, *self.rows)
@@ -59,17 +72,19 @@ class Table:
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
     def __rich__(self) -> table.Table:
-        shown = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for place, title in enumerate(self.header):
-            is_text = place < self.text_columns
-            shown.add_column(Text(title), justify="left" if is_text else "right", overflow="fold")
+        rendered = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for index, title in enumerate(self.header):
+            is_text = index < self.text_columns
+            rendered.add_column(
+                Text(title), justify="left" if is_text else "right", overflow="fold"
+            )
         for row in self.rows:
-            shown.add_row(*(Text(str(cell)) for cell in row))
-        return shown
+            rendered.add_row(*(Text(str(cell)) for cell in row))
+        return rendered
 
 
 def say(console: Console, *parts: str | Table) -> None:
-    """Print lines just as they are, whatever markup a name resembles, and tables set apart."""
+    """Print lines without interpreting markup, and tables with a blank line around them."""
     follows_table = False
     for part in filter(None, parts):
         if follows_table or isinstance(part, Table):
@@ -78,18 +93,25 @@ def say(console: Console, *parts: str | Table) -> None:
         console.print(part, markup=False, highlight=False, emoji=False, soft_wrap=not follows_table)
 
 
-def percent(share: float | None) -> str:
-    return MISSING if share is None else f"{share:.1%}"
+def as_text(*parts: str | Table) -> str:
+    """What `say` would print."""
+    text = io.StringIO()
+    say(Console(file=text, width=120, force_jupyter=False), *parts)
+    return text.getvalue().rstrip()
+
+
+def percent(fraction: float | None) -> str:
+    return MISSING if fraction is None else f"{fraction:.1%}"
 
 
 def quantity(value: float | None, unit: str = "") -> str:
-    """Three digits and an SI prefix, as in 1.23 M or 45.6 µJ."""
+    """Format with three significant digits and an SI prefix, as in 1.23 M or 45.6 µJ."""
     if value is None:
         return MISSING
     value = float(f"{value:.3g}")
     prefixes = ["T", "G", "M", "k", ""] + (["m", "µ", "n", "p"] if unit and value else [])
-    for place, prefix in enumerate(prefixes):
-        scale = 10.0 ** (12 - 3 * place)
+    for index, prefix in enumerate(prefixes):
+        scale = 10.0 ** (12 - 3 * index)
         if abs(value) >= scale or prefix == prefixes[-1]:
             break
     return f"{value / scale:.3g} {prefix}{unit}".strip()
@@ -105,17 +127,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def in_reading_order(names: Sequence[str]) -> list[int]:
-    """The places of `names`, sorted so that "2" comes before "10"."""
-    return sorted(range(len(names)), key=lambda place: reading_order(names[place]))
+def natural_order(names: Sequence[str]) -> list[int]:
+    """The indices that sort `names` naturally, so that "2" comes before "10"."""
+    return sorted(range(len(names)), key=lambda index: reading_order(names[index]))
 
 
-def written(value: Any) -> str:
-    """A setting's value as `--set` takes it."""
+def format_setting(value: Any) -> str:
+    """Format a parameter value in the syntax of `--set`."""
     is_json = value is None or isinstance(value, bool | list | tuple | dict)
     return json.dumps(value, separators=(",", ":"), default=str) if is_json else str(value)
 
 
-def _spreadsheet_text(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+def _escape_formula(cell: Any) -> Any:
+    """Escape text that a spreadsheet would evaluate as a formula."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell

@@ -1,4 +1,4 @@
-"""The reproduction's tables, page and files, with the paper's numbers beside ours."""
+"""The tables, report and JSON of the reproduction, with the paper's numbers next to ours."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from spiking.evaluate import summary
-from spiking.evaluate.fingerprint import versions
-from spiking.evaluate.survey import Survey
-from spiking.models import Classifier
+from spiking.evaluate.records import ModelResult
+from spiking.evaluate.results import Results
 from spiking.papers.cifar10_dvs import published
-from spiking.papers.cifar10_dvs.trials import FORMAT_VERSION, Score
 from spiking.papers.output import Reproduction
 from spiking.report import Facts, Figure, Folded, Page, charts, data_figures
-from spiking.utils.formatting import MISSING, Table, duration, written
+from spiking.report.comparison import settings_facts
+from spiking.report.data_tables import STATISTIC_TITLES
+from spiking.utils.formatting import MISSING, Table, duration
 
+FORMAT_VERSION = 1
 _CITATION = (
     "Li, Liu, Ji, Li and Shi (2017), CIFAR10-DVS: An Event-Stream Dataset for Object "
     "Classification. Frontiers in Neuroscience 11:309."
@@ -26,20 +27,17 @@ class Findings(Reproduction):
     results_name = "cifar10-dvs.json"
     table_names = ("table3", "table4", "table5")
 
-    data: Survey
-    protocol: str
-    seed: int
-    models: Mapping[str, Classifier]
-    table_4: Mapping[str, Sequence[Score]]
-    table_5: Mapping[int, Sequence[Score]]
+    table_4: Results
+    table_5: Mapping[int, ModelResult]
 
     def notices(self) -> list[str]:
-        notices = [summary.SIMULATED] * self.data.simulated
-        shape = self.data.overall.clips, len(self.data.classes), self.data.sensor[:2]
+        data = self.table_4.data
+        notices = [summary.SIMULATED] * data.simulated
+        shape = data.overall.clips, len(data.classes), data.sensor[:2]
         if shape != (published.RECORDINGS, published.CLASSES, published.SENSOR):
             notices.append(
-                f"This run has {summary.contents(self.data)}. The paper has 10,000 in 10 classes, "
-                "128x128 pixels, so its numbers do not compare with these."
+                f"This run has {summary.contents(data)}. The paper has 10,000 in 10 classes, "
+                "128x128 pixels, so its numbers are not comparable."
             )
         return notices
 
@@ -49,54 +47,57 @@ class Findings(Reproduction):
 
     @property
     def _ours(self) -> str:
-        return "Ours (simulated)" if self.data.simulated else "Ours"
+        return "Ours (simulated)" if self.table_4.data.simulated else "Ours"
 
     def _statistics(self) -> Table:
-        rows, ours = [], self.data.overall
+        rows, ours = [], self.table_4.data.overall
         for name, paper in published.TABLE_3.items():
             digits = 0 if name.endswith("events") else 2
-            own = _spread((ours.mean[name], ours.deviation[name]), digits)
-            rows.append([summary.STATISTIC_TITLES[name], own, _spread(paper, digits)])
+            own = _plus_minus((ours.mean[name], ours.deviation[name]), digits)
+            rows.append([STATISTIC_TITLES[name], own, _plus_minus(paper, digits)])
         caption = (
             "Table 3. Mean ± standard deviation over recordings. The paper prints 11,852 OFF "
-            "events, which has lost a digit."
+            "events, which is missing a digit."
         )
         return Table(["Statistic", self._ours, "Paper"], rows, caption)
 
     def _accuracies(self) -> Table:
-        rows = []
-        for name, scores in self.table_4.items():
-            parts = [score.part_accuracy for score in scores if score.part_accuracy is not None]
-            own, paper = _accuracy(scores), published.TABLE_4.get(name)
-            per_part = _spread(_per_cent(parts) if parts else None)
-            rows.append([name, _spread(own), _spread(paper), per_part])
-        caption = f"Table 4. Accuracy in per cent, mean ± standard deviation. {self.protocol}"
-        caption += " The paper gives few of its settings. Our defaults adapt, and pool pixels."
-        if "boe-forest" in self.models:
-            trees = self.models["boe-forest"].get_params()["trees"]
+        rows, models = [], self.table_4.models
+        for name, model in models.items():
+            parts = [run.part_accuracy for run in model.runs if run.part_accuracy is not None]
+            paper = _plus_minus(published.TABLE_4.get(name))
+            rows.append([name, _percentages(model.fold_accuracies), paper, _percentages(parts)])
+        caption = (
+            "Table 4. Accuracy in per cent, mean ± standard deviation. "
+            f"{self.table_4.protocol.description} The paper gives few of its settings. Our "
+            "defaults adapt to the data and downsample it."
+        )
+        if "boe-forest" in models:
+            trees = models["boe-forest"].settings["trees"]
             caption += (
-                f" Our forest has {trees:,} trees, and the paper's {published.FOREST_TREES:,}."
+                f" Our forest has {trees:,} trees; the paper's has {published.FOREST_TREES:,}."
             )
         return Table(["Model", self._ours, "Paper", "Ours per slice or bag"], rows, caption)
 
     def _loops(self) -> Table:
         rows = []
-        for loops, scores in self.table_5.items():
+        for loops, model in self.table_5.items():
             *paper, paper_seconds = published.TABLE_5[loops]
-            seconds = float(np.mean([score.seconds for score in scores]))
+            seconds = max(run.fit_seconds + run.predict_seconds for run in model.runs)
             times = duration(seconds), duration(paper_seconds)
-            rows.append([loops, _spread(_accuracy(scores)), _spread(paper), *times])
+            rows.append([loops, _percentages(model.fold_accuracies), _plus_minus(paper), *times])
         caption = (
             "Table 5. Accuracy of boe-svm in per cent, on the first loops of up to "
-            f"{published.TABLE_5_PER_CLASS} recordings a class. Times are for one split's "
-            "features, training and testing; the paper's are from a 1.7 GHz Core i5-3317U."
+            f"{published.TABLE_5_PER_CLASS} recordings per class. Our time is that of the "
+            "slowest fold, which includes reading and features unless they were cached. The "
+            "paper's is for one split on a 1.7 GHz Core i5-3317U."
         )
         return Table(["Loops", self._ours, "Paper", "Our time", "Paper's time"], rows, caption)
 
     def _accuracy_chart(self) -> Figure:
-        names = [name for name in self.table_4 if not name.startswith("knn ")]
+        names = [name for name in self.table_4.models if not name.startswith("knn ")]
         series = {
-            self._ours: [_accuracy(self.table_4[name])[0] / 100 for name in names],
+            self._ours: [_accuracy(self.table_4.models[name]) for name in names],
             "Paper": [published.TABLE_4.get(name, (np.nan,))[0] / 100 for name in names],
         }
         return charts.bars(names, series, "Accuracy", "Table 4's models.", shares=True)
@@ -104,58 +105,65 @@ class Findings(Reproduction):
     def _loops_chart(self) -> Figure:
         loops = list(self.table_5)
         series = {
-            self._ours: (loops, [_accuracy(self.table_5[count])[0] / 100 for count in loops]),
+            self._ours: (loops, [_accuracy(self.table_5[count]) for count in loops]),
             "Paper": (loops, [published.TABLE_5[count][0] / 100 for count in loops]),
         }
         return charts.lines(series, "Loops", "Accuracy", "Table 5's accuracies.", shares=True)
 
     def _page(self) -> Page:
-        tables, contents = self.tables(), f"{self.data.name}: {summary.contents(self.data)}"
-        page = Page("The CIFAR10-DVS benchmark", contents, self.notices())
+        tables, results, data = self.tables(), self.table_4, self.table_4.data
+        page = Page("The CIFAR10-DVS benchmark", summary.headline(data), self.notices())
         page.section("Classification", tables["table4"], self._accuracy_chart())
         if self.table_5:
             page.section("Number of loops", tables["table5"], self._loops_chart())
         page.section("Statistics", tables["table3"])
-        page.section("Screen refresh (Figure 3)", *data_figures.refresh_figures(self.data.refresh))
-        page.section("Samples (Figure 4)", data_figures.mosaic(self.data))
-        page.section("Firing rate (Figure 5)", *data_figures.rate_figures(self.data))
-        settings = {
-            name: " ".join(f"{key}={written(value)}" for key, value in model.get_params().items())
-            for name, model in self.models.items()
-        }
-        facts = Facts({"paper": _CITATION, "seed": self.seed} | versions())
-        return page.section("Protocol", facts, Folded("Settings", [Facts(settings)]))
+        page.section("Screen refresh (Figure 3)", *data_figures.refresh_figures(data.refresh))
+        page.section("Samples (Figure 4)", data_figures.mosaic(data))
+        page.section("Firing rate (Figure 5)", *data_figures.rate_figures(data))
+        facts = Facts({"paper": _CITATION, "seed": results.protocol.seed} | results.versions)
+        return page.section("Protocol", facts, Folded("Settings", [settings_facts(results)]))
 
     def _document(self) -> dict[str, object]:
-        def folds(scores: Sequence[Score]) -> dict[str, object]:
-            accuracy = np.mean([score.accuracy for score in scores])
-            return {"accuracy": accuracy, "folds": [score._asdict() for score in scores]}
-
-        overall = self.data.overall
+        results, data = self.table_4, self.table_4.data
         return {
             "format_version": FORMAT_VERSION,
-            "data": self.data.name,
-            "simulated": self.data.simulated,
-            "recordings": overall.clips,
-            "protocol": self.protocol,
-            "seed": self.seed,
-            "versions": versions(),
-            "table3": {"mean": overall.mean, "deviation": overall.deviation},
+            "data": data.name,
+            "simulated": data.simulated,
+            "recordings": data.overall.clips,
+            "protocol": results.protocol.description,
+            "seed": results.protocol.seed,
+            "versions": results.versions,
+            "table3": {"mean": data.overall.mean, "deviation": data.overall.deviation},
             "table4": {
-                name: folds(scores) | {"settings": self.models[name].get_params()}
-                for name, scores in self.table_4.items()
+                name: _fold_scores(model) | {"settings": model.settings}
+                for name, model in results.models.items()
             },
-            "table5": {loops: folds(scores) for loops, scores in self.table_5.items()},
+            "table5": {loops: _fold_scores(model) for loops, model in self.table_5.items()},
         }
 
 
-def _per_cent(shares: Sequence[float]) -> tuple[float, float]:
-    return 100 * float(np.mean(shares)), 100 * float(np.std(shares, ddof=1))
+def _fold_scores(model: ModelResult) -> dict[str, object]:
+    folds = [
+        {
+            "accuracy": accuracy,
+            "part_accuracy": run.part_accuracy,
+            "seconds": run.fit_seconds + run.predict_seconds,
+        }
+        for accuracy, run in zip(model.fold_accuracies, model.runs, strict=True)
+    ]
+    return {"accuracy": _accuracy(model), "folds": folds}
 
 
-def _accuracy(scores: Sequence[Score]) -> tuple[float, float]:
-    return _per_cent([score.accuracy for score in scores])
+def _accuracy(model: ModelResult) -> float:
+    """The mean over folds, as in the paper. `model.accuracy` pools the test clips instead."""
+    return float(np.mean(model.fold_accuracies))
 
 
-def _spread(pair: Sequence[float] | None, digits: int = 2) -> str:
+def _percentages(scores: Sequence[float]) -> str:
+    return (
+        f"{100 * np.mean(scores):.2f} ± {100 * np.std(scores, ddof=1):.2f}" if scores else MISSING
+    )
+
+
+def _plus_minus(pair: Sequence[float] | None, digits: int = 2) -> str:
     return MISSING if pair is None else f"{pair[0]:,.{digits}f} ± {pair[1]:,.{digits}f}"

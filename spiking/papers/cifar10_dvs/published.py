@@ -1,8 +1,8 @@
-"""The figures of Li, Liu, Ji, Li and Shi (2017), Frontiers in Neuroscience 11:309."""
+"""The results of Li, Liu, Ji, Li and Shi (2017), Frontiers in Neuroscience 11:309."""
 
 RECORDINGS, CLASSES, SENSOR, FOLDS = 10_000, 10, (128, 128), 10
 
-# Each is a mean and a standard deviation. The paper prints 11,852 OFF events, which has lost a
+# Each is a mean and a standard deviation. The paper prints 11,852 OFF events, which is missing a
 # digit: its text has more OFF than ON events, and the deviation alone is twice that.
 TABLE_3 = {
     "on_events": (86_551, 29_182),

@@ -20,16 +20,16 @@ def density_figures(task: str, data: Dataset) -> list[Figure]:
     density = 1000 * events / np.maximum(spans, 1)
     shown = example_classes(task, data, 6)
     subjects = np.full(len(data), "all") if data.subjects is None else data.subjects
-    people = np.unique(subjects)
-    means = {label: np.full(len(people), np.nan) for label in data.classes}
+    names = np.unique(subjects)
+    means = {label: np.full(len(names), np.nan) for label in data.classes}
     for label, own in means.items():
-        for place, person in enumerate(people):
-            if (rows := (data.labels == label) & (subjects == person)).any():
-                own[place] = density[rows].mean()
+        for index, subject in enumerate(names):
+            if (rows := (data.labels == label) & (subjects == subject)).any():
+                own[index] = density[rows].mean()
 
     figures = []
     if data.subjects is not None:
-        series = {label: (np.arange(1, len(people) + 1), means[label]) for label in shown}
+        series = {label: (np.arange(1, len(names) + 1), means[label]) for label in shown}
         caption = f"Figure 4a, {task}. Mean event density of each subject."
         figures.append(charts.lines(series, "Subject", _LABEL, caption))
     curves = {}
@@ -56,9 +56,9 @@ def _over_time(scans: Sequence[Scan]) -> np.ndarray:
 
 def _draw_classes(canvas: figure.Figure, means: dict[str, np.ndarray]) -> None:
     axes = charts.labelled_axes(canvas, "", _LABEL)
-    for place, values in enumerate(means.values()):
-        spread = place + np.linspace(-0.2, 0.2, len(values) + 2)[1:-1]
+    for index, values in enumerate(means.values()):
+        spread = index + np.linspace(-0.2, 0.2, len(values) + 2)[1:-1]
         axes.plot(spread, values, "o", color=charts.COLOURS[0], alpha=0.5)
-        axes.plot(place, np.nanmean(values), "^", color=charts.COLOURS[1], markersize=7)
+        axes.plot(index, np.nanmean(values), "^", color=charts.COLOURS[1], markersize=7)
     axes.set_xticks(range(len(means)), map(charts.shortened, means), rotation=45, ha="right")
     axes.set_ylim(bottom=0)

@@ -1,4 +1,4 @@
-"""The studies as a page, as tables and as JSON."""
+"""The tables, report and JSON of the reproduction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from spiking.utils.formatting import Table
 from spiking.utils.parallel import core_count
 
 FORMAT_VERSION = 1
-_NEEDS = {
+_MISSING_TABLE_NOTES = {
     "table4": "Table IV needs cnn-lstm among the models.",
     "table6": "Table VI needs c3d or a spiking model, and unseen subjects' clips whose light tag "
     "is low.",
@@ -37,7 +37,7 @@ class Findings(Reproduction):
 
     def notices(self) -> list[str]:
         notices = [summary.SIMULATED] * any(study.data.simulated for study in self.studies)
-        notices += ["This is the quick setting: a check of the set-up, not a result."] * self.quick
+        notices += ["This is a quick run, which only checks the set-up."] * self.quick
         for study in self.studies:
             task, classes = published.TASKS.get(study.name), len(study.data.classes)
             if task is None:
@@ -51,17 +51,17 @@ class Findings(Reproduction):
                     f"{study.name} names no subjects, so a person may be on both sides of its "
                     "split. Add a subject column."
                 )
-        return notices + self._about_models()
+        return notices + self._model_notices()
 
-    def _about_models(self) -> list[str]:
+    def _model_notices(self) -> list[str]:
         models_of: dict[str, dict[str, None]] = {}
         for study in self.studies:
             results = study.results
             for name in published.NETWORKS:
                 if name in results.models and (notes := results.models[name].notes):
                     models_of.setdefault(" ".join(notes), {})[name] = None
-            for run, why in results.failures.items():
-                models_of.setdefault(f"Failed on {study.name}: {why}", {})[run] = None
+            for run, error in results.failures.items():
+                models_of.setdefault(f"Failed on {study.name}: {error}", {})[run] = None
         return [f"{', '.join(names)}: {note}" for note, names in models_of.items()]
 
     def tables(self) -> dict[str, Table]:
@@ -82,7 +82,7 @@ class Findings(Reproduction):
         return torch.cuda.get_device_name() if on_gpu else f"{core_count()} CPU cores"
 
     def _page(self) -> Page:
-        shown, studies = _NEEDS | self.tables(), self.studies
+        shown, studies = _MISSING_TABLE_NOTES | self.tables(), self.studies
         contents = "; ".join(f"{s.name}: {summary.contents(s.results.data)}" for s in studies)
         page = Page("The NeuroIV experiments", contents, self.notices())
         page.section("Models and tasks", shown["table5"], *map(_task_chart, studies))
@@ -96,7 +96,7 @@ class Findings(Reproduction):
         strips = (pictures.strips(s.name, s.data) for s in studies)
         page.section("Encoded frames", *strips, *self._window_pictures())
         splits = {study.name: study.results.protocol.description for study in studies}
-        details = "Each task's folder has its own report.html, with confusions, notes and settings."
+        details = "Each task's folder has its own report.html, with notes and settings."
         facts = Facts(
             {"Paper": published.CITATION, "Seed": studies[0].results.protocol.seed} | splits
         )

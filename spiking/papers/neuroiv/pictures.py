@@ -1,4 +1,4 @@
-"""Figures 3, 6, 8 and 9: clouds of events, and what each encoder and camera makes of a clip."""
+"""Figures 3, 6, 8 and 9: event clouds, and the frames of each encoder and camera."""
 
 from typing import Any
 
@@ -12,29 +12,29 @@ from spiking.evaluate.timing import excerpt
 from spiking.events import Events
 from spiking.papers.neuroiv.published import TABLE_4, TASKS
 from spiking.papers.neuroiv.study import shared_modalities
-from spiking.papers.neuroiv.tasks import letters
+from spiking.papers.neuroiv.tasks import normalise_label
 from spiking.report import Figure, charts
 
-_CLOUD_US, _CLOUD_EVENTS, _MOST_CLOUDS = 2_000_000, 4000, 16
+_CLOUD_US, _CLOUD_EVENTS, _MAX_CLOUDS = 2_000_000, 4000, 16
 _STRIP_US, _STRIP_FRAMES = 50_000, 6
 _WINDOWS_US = (10_000, 30_000, 50_000)
 _OFF_AND_ON = np.array([charts.COLOURS[0], charts.COLOURS[4]])
 
 
 def example_classes(task: str, data: Dataset, count: int) -> list[str]:
-    """Up to `count` classes, led by the one that the paper shows."""
-    example = letters(TASKS[task].example) if task in TASKS else None
-    return sorted(data.classes, key=lambda label: letters(label) != example)[:count]
+    """Up to `count` classes, starting with the one that the paper shows."""
+    example = normalise_label(TASKS[task].example) if task in TASKS else None
+    return sorted(data.classes, key=lambda label: normalise_label(label) != example)[:count]
 
 
 def clouds(task: str, data: Dataset) -> Figure:
-    labels = data.classes[:_MOST_CLOUDS]
+    labels = data.classes[:_MAX_CLOUDS]
     columns = min(len(labels), 3 if len(labels) in (5, 6, 9) else 4)
     rows = -(-len(labels) // columns)
 
     def draw(canvas: figure.Figure) -> None:
-        for place, label in enumerate(labels, 1):
-            axes = canvas.add_subplot(rows, columns, place, projection="3d")
+        for index, label in enumerate(labels, 1):
+            axes = canvas.add_subplot(rows, columns, index, projection="3d")
             _draw_cloud(axes, Events.join(excerpt(_first(data, label), _CLOUD_US)))
             axes.set_title(charts.shortened(label))
 
@@ -60,7 +60,7 @@ def strips(task: str, data: Dataset) -> Figure:
                 _draw_frame(axes, frame, white)
             line[0].set_ylabel(name)
 
-    caption = f"Figure 6, {task}. Six moments of {label}, in 50 ms windows and from each camera."
+    caption = f"Figure 6, {task}. Six frames of {label}, in 50 ms windows and from each camera."
     return charts.chart(draw, caption, height=1.2 * len(rows), wide=True)
 
 

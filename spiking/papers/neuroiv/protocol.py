@@ -1,4 +1,4 @@
-"""Running the paper's experiments on whatever part of them a data set allows."""
+"""Running those of the paper's experiments that a data set allows."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,14 +8,14 @@ from sklearn.base import clone
 
 from spiking.data import Dataset, dataset
 from spiking.errors import SpikingError
+from spiking.evaluate.experiment import named_models
 from spiking.evaluate.folder import file_name
-from spiking.evaluate.plan import named_models
 from spiking.evaluate.settings import configure
 from spiking.models import Classifier
 from spiking.papers.neuroiv.findings import Findings
 from spiking.papers.neuroiv.published import NETWORKS, TASKS
-from spiking.papers.neuroiv.study import Experiments
-from spiking.papers.neuroiv.tasks import small_part, split_tasks
+from spiking.papers.neuroiv.study import StudyRunner
+from spiking.papers.neuroiv.tasks import quick_subset, split_tasks
 from spiking.utils.files import PathLike
 from spiking.utils.formatting import counted, say
 from spiking.utils.progress import console
@@ -26,7 +26,7 @@ _VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
     "cnn": {"cnn, summed frame": {"steps": 1, "step_us": None}},
 }
 _QUICK = {"width": 0.125, "frames": 8, "epochs": 40}
-# Inception's cost falls only with the frames' size, and its features are quickly learned.
+# Inception's cost depends only on the frame size, and the LSTM on its features converges quickly.
 _QUICK_CNN_LSTM = {"width": 0.0625, "epochs": 20}
 
 
@@ -39,11 +39,27 @@ def reproduce(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Print Tables IV to VIII, write them and the figures to `out`, and return the page's path.
+    """Run the paper's experiments, print Tables IV to VIII, and write them with the figures.
 
-    The tags `task` and `light` and the paired modalities decide which tables can be made. `quick`
-    takes narrow networks and at most ten subjects. `settings` are like `{"c3d.epochs": 5}`.
-    Finished runs in `out` are not repeated.
+    Parameters
+    ----------
+    data : Dataset, str or Path
+        Its `task` and `light` tags and its paired frames decide which tables can be made.
+    out : str or Path
+        The output folder. Finished runs that are stored there are reused.
+    models : sequence of str
+        The names of the models to train.
+    quick : bool
+        Use narrow networks and at most ten subjects.
+    seed : int
+        Seeds the split and the models.
+    settings : mapping, optional
+        Model parameters, such as `{"c3d.epochs": 5}`.
+
+    Returns
+    -------
+    Path
+        The HTML report.
     """
     settings = settings or {}
     if any(key.rpartition(".")[2] == "modality" for key in settings):
@@ -51,10 +67,10 @@ def reproduce(
     data = dataset(data)
     tasks = split_tasks(data)
     swept = "gesture" if "gesture" in tasks else next(iter(tasks))
-    plans = [
-        Experiments(
+    runners = [
+        StudyRunner(
             name,
-            small_part(part, seed) if quick else part,
+            quick_subset(part, seed) if quick else part,
             _models_for(name, models, quick, seed, settings),
             name == swept,
             seed,
@@ -63,12 +79,12 @@ def reproduce(
     ]
     with Findings.folder(out) as folder:
         studies = []
-        for number, plan in enumerate(plans, 1):
-            sizes = f"{counted(len(plan.runs), 'run')} on {counted(len(plan.data), 'clip')}"
-            say(console, f"{plan.name}: {sizes}.")
-            # A task's name is the user's text, which may not suit a folder.
-            name = plan.name if plan.name in TASKS else f"{number}-{file_name(plan.name)}"
-            studies.append(plan.carry_out(folder / name))
+        for number, runner in enumerate(runners, 1):
+            sizes = f"{counted(len(runner.runs), 'run')} on {counted(len(runner.data), 'clip')}"
+            say(console, f"{runner.name}: {sizes}.")
+            # A task name comes from the user, and may not be a valid folder name.
+            name = runner.name if runner.name in TASKS else f"{number}-{file_name(runner.name)}"
+            studies.append(runner.run(folder / name))
         return Findings(studies, quick).publish(folder)
 
 

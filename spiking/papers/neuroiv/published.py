@@ -1,4 +1,4 @@
-"""The paper's tasks and its figures. Accuracies are in per cent."""
+"""The paper's tasks and results. Accuracies are in per cent."""
 
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def _by_network_and_modality(*rows: tuple[float, ...]) -> dict[tuple[str, str], 
     }
 
 
-# CNN-LSTM at each of WINDOWS_MS, on a part of the gestures that the paper does not define.
+# CNN-LSTM at each of WINDOWS_MS, on an unspecified subset of the gestures.
 TABLE_4 = {
     "frq": (87.3, 89.6, 90.1, 85.2),
     "sae": (81.4, 84.2, 85.6, 83.4),
@@ -79,7 +79,7 @@ TABLE_7 = {
         (63.3, 84.4, 82.4, 85.6),
     ),
 }
-# Milliseconds a frame on the gaze task, on hardware that the paper does not name.
+# Milliseconds per frame on the gaze task, on hardware that the paper does not name.
 TABLE_8 = _by_network_and_modality(
     (1.76, 1.49, 2.01, 2.01),
     (1.58, 1.55, 1.54, 0.98),

@@ -25,9 +25,9 @@ _LOW_LIGHT_NETWORK = "c3d"
 
 @dataclass
 class Study:
-    """What a task's models scored. Most keys are a model's name and a modality.
+    """The scores on one task, keyed by `(model, modality)`. Failed models are absent.
 
-    `by_window` is keyed by an encoder and a window in milliseconds. A model that failed is absent.
+    `by_window` is keyed by `(encoder, window in milliseconds)`.
     """
 
     name: str
@@ -41,12 +41,12 @@ class Study:
 
     @property
     def title(self) -> str:
-        """A table may be shown without its page, and must still say what is simulated."""
+        """The task name, marked if simulated, since a table may be shown without the report."""
         return f"simulated {self.name}" if self.data.simulated else self.name
 
 
-class Experiments:
-    """A task's runs, planned and checked. Models train and are tested in normal light."""
+class StudyRunner:
+    """Sets up and runs one task's models. They are trained and tested in normal light."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Experiments:
                 self.by_window[encoder, ms] = run
 
     def _variant(self, name: str, **settings: Any) -> str:
-        """The name of the run with these settings, which is added unless the model has them."""
+        """Add a run of model `name` with these settings, if it differs, and return its name."""
         base = self.runs[name]
         if settings.items() <= base.get_params().items():
             return name
@@ -85,7 +85,7 @@ class Experiments:
         self.runs |= added
         return next(iter(added))
 
-    def carry_out(self, out: Path) -> Study:
+    def run(self, out: Path) -> Study:
         results = compare(self.data, self.runs, seed=self.seed, out=out, costs=False)
         write_report(results)
         study = Study(self.name, self.data, results, low_light_clips=len(self.low))
@@ -94,11 +94,11 @@ class Experiments:
             key: finished[run].accuracy for key, run in self.by_window.items() if run in finished
         }
         for name in track(dict.fromkeys(name for name, _ in self.by_modality), "Testing"):
-            self._examine(name, study)
+            self._score_modalities(name, study)
         return study
 
-    def _examine(self, name: str, study: Study) -> None:
-        """Score a model on each modality, and its trained networks in low light and together."""
+    def _score_modalities(self, name: str, study: Study) -> None:
+        """Record a model's score on each modality, in low light, and with the modalities fused."""
         trained: dict[str, Any] = {}
         for (owner, modality), run in self.by_modality.items():
             if owner == name and run in study.results.models:
@@ -120,7 +120,7 @@ class Experiments:
 
 
 def shared_modalities(data: Dataset) -> list[str]:
-    """The paired cameras that every clip has, in the paper's order."""
+    """The paired modalities that every clip has, in the paper's order."""
     held = {recording.modalities for recording in data.recordings}
     order = *published.MODALITIES[1:], "grey"
     return [modality for modality in order if all(modality in names for names in held)]

@@ -1,4 +1,4 @@
-"""Tables IV to VIII, with the paper's figure in brackets after ours."""
+"""Tables IV to VIII, with the paper's value in brackets after ours."""
 
 from collections.abc import Sequence
 
@@ -10,8 +10,8 @@ _TITLES = {"rgb": "RGB", FUSED: "All, fused"}
 _BRACKETS = "The paper's figures are in brackets."
 
 
-def _beside(ours: float | None, paper: float | None, digits: int = 1) -> str:
-    """Our share and the paper's per cent."""
+def _with_paper(ours: float | None, paper: float | None, digits: int = 1) -> str:
+    """Format our fraction and the paper's percentage, both in per cent."""
     own = MISSING if ours is None else f"{100 * ours:.1f}"
     return own if paper is None else f"{own} ({paper:.{digits}f})"
 
@@ -36,10 +36,10 @@ def by_window(studies: Sequence[Study]) -> Table | None:
     for encoder, row in published.TABLE_4.items():
         paper = dict(zip(published.WINDOWS_MS, row, strict=True)) if study.name == "gesture" else {}
         ours = {ms: study.by_window.get((encoder, ms)) for ms in published.WINDOWS_MS}
-        rows.append([encoder, *(_beside(share, paper.get(ms)) for ms, share in ours.items())])
+        rows.append([encoder, *(_with_paper(share, paper.get(ms)) for ms, share in ours.items())])
     caption = (
         f"Table IV. Accuracy of cnn-lstm on {study.title} in per cent, by encoder and window. The "
-        "paper's figures, in brackets, are from a part of its gestures that it does not define."
+        "paper's figures, in brackets, are from an unspecified subset of its gestures."
     )
     return Table(["Encoder", *(f"{ms} ms" for ms in published.WINDOWS_MS)], rows, caption)
 
@@ -52,17 +52,17 @@ def by_task(studies: Sequence[Study]) -> Table:
             if modality == "events":
                 found = study.results.models[name]
                 interval = "{:.1f}–{:.1f}".format(*(100 * end for end in found.accuracy_interval))
-                rows.append([study.title, name, _beside(accuracy, paper.get(name), 2), interval])
-        majority = _beside(study.results.protocol.majority_rate, None)
-        rows.append([study.title, "always the commonest class", majority, MISSING])
+                rows.append(
+                    [study.title, name, _with_paper(accuracy, paper.get(name), 2), interval]
+                )
+        majority = _with_paper(study.results.protocol.majority_rate, None)
+        rows.append([study.title, "majority-class baseline", majority, MISSING])
     tested = ", ".join(
         f"{counted(len(study.results.protocol.clips), 'clip')} of {study.title}"
         for study in studies
     )
     caption = f"Table V. Accuracy on events in per cent, on {tested}. {_BRACKETS} "
-    caption += (
-        "The intervals allow for clips of one subject being alike, so few subjects widen them."
-    )
+    caption += "The intervals treat each subject as a cluster, so few subjects widen them."
     return Table(["Task", "Model", "Accuracy", "95% interval"], rows, caption, text_columns=2)
 
 
@@ -71,7 +71,7 @@ def by_light(studies: Sequence[Study]) -> Table | None:
     for study in studies:
         for (name, modality), low in study.low_light.items():
             paper = published.TABLE_6.get((study.name, name, modality), (None, None))
-            scores = map(_beside, (study.accuracy[name, modality], low), paper)
+            scores = map(_with_paper, (study.accuracy[name, modality], low), paper)
             rows.append([study.title, name, _title(modality), *scores])
     caption = (
         "Table VI. Accuracy in per cent of models trained in normal light. Low light is tested on "
@@ -90,7 +90,7 @@ def by_modality(studies: Sequence[Study]) -> Table | None:
         paper = published.TABLE_7.get(study.name, {})
         for name in _networks(study):
             keys = [(name, modality) for modality in modalities]
-            cells = (_beside(study.accuracy.get(key), paper.get(key)) for key in keys)
+            cells = (_with_paper(study.accuracy.get(key), paper.get(key)) for key in keys)
             rows.append([study.title, name, *cells])
     caption = (
         "Table VII. Accuracy in per cent, by modality. The fusion averages the probabilities of "
@@ -112,7 +112,7 @@ def time_per_frame(studies: Sequence[Study], device: str) -> Table | None:
             cells.append(own if paper is None else f"{own} ({paper:.2f})")
         rows.append([_title(modality), *cells])
     caption = (
-        f"Table VIII. Milliseconds a frame, for one clip of {study.title} from its resized frames "
+        f"Table VIII. Milliseconds per frame, for one clip of {study.title} from resized frames "
         f"to its label, on {device}. The paper's figures, in brackets, are for full-size networks "
         "on hardware that it does not name."
     )

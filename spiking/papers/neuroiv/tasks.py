@@ -15,26 +15,28 @@ _NORMAL_LIGHT_WORDS = {"normal", "day", "daylight", "daytime", "bright", "high",
 _QUICK_SUBJECTS, _QUICK_TAKES = 10, 2
 
 
-def letters(name: str) -> str:
-    """A class name without its case, spaces or numbering: "04_move_left" is "MoveLeft"."""
+def normalise_label(name: str) -> str:
+    """Drop case, spaces and numbering, so that "04_move_left" matches "MoveLeft"."""
     return re.sub("[^a-z]", "", name.lower())
 
 
-_TASK_OF_CLASS = {letters(label): name for name, task in TASKS.items() for label in task.classes}
+_TASK_OF_CLASS = {
+    normalise_label(label): name for name, task in TASKS.items() for label in task.classes
+}
 
 
 def split_tasks(data: Dataset) -> dict[str, Dataset]:
-    """The data by its `task` tag, else by the paper's class names, else as one task.
+    """Split the data by its `task` tag, else by the paper's class names, else not at all.
 
-    A task that is one of the paper's has its name in `TASKS`.
+    A task that matches one of the paper's gets its name from `TASKS`.
     """
     if "task" in data.tags:
         tags = data.tags["task"].tolist()
         known = {tag: _paper_task(tag) for tag in set(tags)}
         uses = Counter(known.values())
         names = [known[tag] if uses[known[tag]] == 1 else tag for tag in tags]
-    elif all(letters(label) in _TASK_OF_CLASS for label in data.classes):
-        names = [_TASK_OF_CLASS[letters(label)] for label in data.labels]
+    elif all(normalise_label(label) in _TASK_OF_CLASS for label in data.classes):
+        names = [_TASK_OF_CLASS[normalise_label(label)] for label in data.labels]
     else:
         names = [data.name] * len(data)
     return {name: data.subset(np.equal(names, name)) for name in sorted(set(names))}
@@ -45,7 +47,7 @@ def _paper_task(tag: str) -> str:
 
 
 def in_low_light(data: Dataset) -> np.ndarray:
-    """Which clips' `light` tag says low. A blank tag is normal light."""
+    """A mask of the clips whose `light` tag means low light. A blank tag means normal light."""
     tags = data.tags.get("light", np.full(len(data), ""))
     low = []
     for tag in np.unique(tags).tolist():
@@ -60,20 +62,20 @@ def in_low_light(data: Dataset) -> np.ndarray:
     return np.isin(tags, low)
 
 
-def small_part(data: Dataset, seed: int) -> Dataset:
-    """Ten subjects with two takes of a class in each light, or twenty clips with no subjects."""
+def quick_subset(data: Dataset, seed: int) -> Dataset:
+    """Keep ten subjects with two takes per class and light level, else twenty clips per class."""
     if data.subjects is None:
-        people, takes = np.zeros(len(data)), _QUICK_SUBJECTS * _QUICK_TAKES
+        subjects, takes = np.zeros(len(data)), _QUICK_SUBJECTS * _QUICK_TAKES
     else:
-        people, takes = data.subjects, _QUICK_TAKES
-    sides = np.zeros(len(data)) if data.splits is None else data.splits
+        subjects, takes = data.subjects, _QUICK_TAKES
+    splits = np.zeros(len(data)) if data.splits is None else data.splits
     random, kept = np.random.default_rng(seed), np.zeros(len(data), bool)
-    for side in np.unique(sides):
-        chosen = random.permutation(np.unique(people[sides == side]))[:_QUICK_SUBJECTS]
-        kept |= (sides == side) & np.isin(people, chosen)
+    for split in np.unique(splits):
+        chosen = random.permutation(np.unique(subjects[splits == split]))[:_QUICK_SUBJECTS]
+        kept |= (splits == split) & np.isin(subjects, chosen)
     seen: Counter[tuple[object, ...]] = Counter()
-    kinds = list(zip(people, sides, data.labels, in_low_light(data), strict=True))
+    strata = list(zip(subjects, splits, data.labels, in_low_light(data), strict=True))
     for row in random.permutation(np.flatnonzero(kept)):
-        seen[kinds[row]] += 1
-        kept[row] = seen[kinds[row]] <= takes
+        seen[strata[row]] += 1
+        kept[row] = seen[strata[row]] <= takes
     return data.subset(kept)

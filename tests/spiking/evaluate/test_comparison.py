@@ -10,9 +10,9 @@ from spiking.data import Dataset, Recording, dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import Results, compare, sweep
 from spiking.evaluate.comparison import Interrupted
+from spiking.evaluate.experiment import make_experiment
 from spiking.evaluate.fingerprint import model_digest
 from spiking.evaluate.folder import locked
-from spiking.evaluate.plan import make_plan
 from spiking.events import Events
 from tests.tiny import Tiny, column, write_bin
 
@@ -61,7 +61,7 @@ def test_accuracy_against_time_starts_when_the_events_do():
 def test_jobs_share_splits_keep_subjects_apart_and_can_be_pickled(class_folders):
     files = dataset(class_folders)
     data = Dataset(files.recordings, files.labels, subjects=list("abcde") * 4)
-    jobs = make_plan(data, {"one": Tiny(), "two": Tiny(epochs=3)}, folds=5).jobs
+    jobs = make_experiment(data, {"one": Tiny(), "two": Tiny(epochs=3)}, folds=5).jobs
     for first, second in zip(jobs[:5], jobs[5:], strict=True):
         assert first.test.clips == second.test.clips
         assert not set(first.training.groups) & set(first.test.groups)

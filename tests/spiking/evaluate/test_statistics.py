@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spiking.evaluate.statistics import EIGHT_STATISTICS, Statistics, Tally, statistics
+from spiking.evaluate.statistics import (
+    EIGHT_STATISTICS,
+    Statistics,
+    StatisticsAccumulator,
+    statistics,
+)
 from spiking.events import Events
 
 
@@ -26,9 +31,9 @@ def test_chunks_give_numpys_values_for_the_whole(seed, cut_us):
     random = np.random.default_rng(seed)
     t, x, y, p = (random.integers(0, high, 200) for high in (1000, 346, 260, 2))
     events = Events(np.sort(t), x, y, p, 346, 260, start_us=0, end_us=1000)
-    tally = Tally()
-    tally.add(events.between(0, cut_us))
-    tally.add(events.between(cut_us, 1000))
+    accumulator = StatisticsAccumulator()
+    accumulator.add(events.between(0, cut_us))
+    accumulator.add(events.between(cut_us, 1000))
     counts = (200, p.sum(), 200 - p.sum(), p.sum() / (200 - p.sum()))
     places = (x.mean(), y.mean(), x.std(), y.std(), np.ptp(x), np.ptp(y))
-    assert tally.statistics() == pytest.approx((*counts, *places, 1000))
+    assert accumulator.statistics() == pytest.approx((*counts, *places, 1000))

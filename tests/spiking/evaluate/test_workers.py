@@ -15,8 +15,8 @@ from spiking.cli import main
 from spiking.data import Dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import Results, cluster, compare, workers
+from spiking.evaluate.job import Job
 from spiking.models import load
-from spiking.papers.cifar10_dvs.trials import Trials
 from tests.held import Held
 from tests.tiny import Tiny, column
 
@@ -108,7 +108,7 @@ def test_a_paper_gives_the_same_table_on_a_cluster(real_cluster, class_folders):
         command = ["reproduce", "cifar10-dvs", str(class_folders), "--models=knn", "--folds=2"]
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
             if more:
-                patch.delattr(Trials, "_score")  # so that only the workers can train
+                patch.delattr(Job, "run")  # so that only the workers can train
             main([*command, f"--out={out}", *more])
         rows = json.loads((out / "cifar10-dvs.json").read_text())["table4"]
         tables.append([(row, [fold["accuracy"] for fold in rows[row]["folds"]]) for row in rows])
@@ -117,12 +117,12 @@ def test_a_paper_gives_the_same_table_on_a_cluster(real_cluster, class_folders):
 
 def test_a_worker_with_other_code_is_refused(real_cluster, data, monkeypatch):
     monkeypatch.setattr(workers, "code_digest", lambda: "edited")
-    with cluster(real_cluster[0]), pytest.raises(SpikingError, match="other code"):
+    with cluster(real_cluster[0]), pytest.raises(SpikingError, match="different code"):
         compare(data, ["tiny"], folds=2)
 
 
 def test_large_tasks_wait_their_turn(real_cluster, monkeypatch):
-    monkeypatch.setattr(workers, "_MOST_WAITING_BYTES", 1)
+    monkeypatch.setattr(workers, "_MAX_QUEUED_BYTES", 1)
     numbers = iter(range(6))
     with cluster(real_cluster[0]):
         ended = workers.outcomes((number, partial(pow, number, 2)) for number in numbers)

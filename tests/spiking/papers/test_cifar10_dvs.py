@@ -10,8 +10,9 @@ from spiking import SpikingError
 from spiking.cli import main
 from spiking.data.simulated import simulated
 from spiking.data.splits import make_folds
+from spiking.evaluate.experiment import make_experiment
+from spiking.evaluate.job import Job
 from spiking.papers.cifar10_dvs import reproduce
-from spiking.papers.cifar10_dvs.trials import Trials
 from spiking.simulate import Rig, film_folder
 
 RIG = Rig((16, 16), loops=2)
@@ -44,7 +45,7 @@ def results(folder):
     ("row", "name", "settings"),
     [("sfnn", "sfnn", {"epochs": 2}), ("knn MNoXA", "knn", {"statistic": "MNoXA"})],
 )
-def test_shared_features_score_as_plain_cross_validation(data, out, row, name, settings):
+def test_the_folds_score_as_plain_cross_validation(data, out, row, name, settings):
     folds = [(fold.train, fold.test) for fold in make_folds(data, folds=2).folds]
     model = spiking.model(name, **settings)
     expected = cross_val_score(model, data.recordings, data.labels, cv=folds).tolist()
@@ -58,7 +59,7 @@ def test_the_page_sets_the_paper_beside_ours_and_says_what_differs(out):
         "86,551",
         "16.71",
         "Ours (simulated)",
-        "do not compare",
+        "not comparable",
         "Figure 4",
     ):
         assert text in page
@@ -68,16 +69,40 @@ def test_the_page_sets_the_paper_beside_ours_and_says_what_differs(out):
 
 
 def test_only_changed_models_run_again(data, out, monkeypatch):
-    before, trained, score = results(out), [], Trials._score
-
-    def counting(self, model, *rest):
-        trained.append(type(model).__name__)
-        return score(self, model, *rest)
-
-    monkeypatch.setattr(Trials, "_score", counting)
+    before, trained, run = results(out), [], Job.run
+    monkeypatch.setattr(Job, "run", lambda job: trained.append(job.name) or run(job))
     reproduce(data, out, **OPTIONS | {"settings": {"sfnn.epochs": 1}})
     reproduce(data, out, **OPTIONS)
-    assert (trained, results(out)) == (["SFNN", "SFNN"], before)
+    assert (trained, results(out)) == (["sfnn", "sfnn"], before)
+
+
+def test_the_accuracy_per_slice_is_the_model_s_own(data, out):
+    train, test, _ = make_folds(data, folds=2).folds[0]
+    train, test = data.subset(train), data.subset(test)
+    model = spiking.model("sfnn", epochs=2).fit(train.recordings, train.labels)
+    rows = results(out)["table4"]
+    expected = model.score_parts(test.recordings, test.labels)
+    assert rows["sfnn"]["folds"][0]["part_accuracy"] == expected
+    assert rows["knn"]["folds"][0]["part_accuracy"] is None
+    assert not list(out.rglob("*.safetensors"))
+
+
+def test_simulated_clips_can_be_cached_between_folds(data):
+    first, second = make_experiment(data, {"knn": spiking.model("knn")}, folds=2).jobs
+    identities = [clip.identity for clip in first.test.clips]
+    assert identities == [clip.identity for clip in second.training.clips]
+    assert len(set(identities) - {None}) == 15
+
+
+def test_the_stored_folds_of_the_first_release_are_left_alone(data, tmp_path):
+    stored = tmp_path / "runs" / "0123456789abcdef01234567.json"
+    stored.parent.mkdir()
+    stored.write_text(text := '{"format_version": 1, "folds": [[0.5, null, 0.1]]}')
+    for name in ("report.html", "cifar10-dvs.json"):
+        (tmp_path / name).write_text("{}")
+    reproduce(data, tmp_path, models=["boe-forest"], folds=2, settings={"trees": 2})
+    assert stored.read_text() == text
+    assert list(results(tmp_path)["table4"]) == ["boe-forest"]
 
 
 def test_mistakes_are_refused_before_any_work(data, tmp_path):

@@ -10,8 +10,8 @@ from spiking.errors import SpikingError
 from spiking.models import model
 from spiking.papers.neuroiv import TASKS, published, reproduce
 from spiking.papers.neuroiv.protocol import _models_for
-from spiking.papers.neuroiv.study import Experiments
-from spiking.papers.neuroiv.tasks import in_low_light, small_part, split_tasks
+from spiking.papers.neuroiv.study import StudyRunner
+from spiking.papers.neuroiv.tasks import in_low_light, quick_subset, split_tasks
 from tests.tiny import column
 
 
@@ -48,17 +48,17 @@ def test_light_tags():
 
 
 def test_the_quick_part_keeps_every_class_of_ten_subjects():
-    part = small_part(described(["a", "b"] * 150, np.arange(300) // 10), seed=0)
+    part = quick_subset(described(["a", "b"] * 150, np.arange(300) // 10), seed=0)
     assert (len(set(part.subjects)), len(part), part.classes) == (10, 40, ["a", "b"])
 
 
 def test_the_plan_shares_runs_and_keeps_low_light_subjects_unseen():
-    plan = Experiments("gesture", gestures(), {"cnn-lstm": model("cnn-lstm")}, True, seed=0)
-    assert len(plan.runs) == 12 + 4
-    assert plan.by_window["frq", 50] == "cnn-lstm"
-    assert plan.runs[plan.by_window["sae", 70]].window_us == 70_000
-    assert set(plan.low.subjects) == set(plan.test.subjects)
-    assert (set(plan.data.tags["light"]), set(plan.low.tags["light"])) == ({"normal"}, {"low"})
+    runner = StudyRunner("gesture", gestures(), {"cnn-lstm": model("cnn-lstm")}, True, seed=0)
+    assert len(runner.runs) == 12 + 4
+    assert runner.by_window["frq", 50] == "cnn-lstm"
+    assert runner.runs[runner.by_window["sae", 70]].window_us == 70_000
+    assert set(runner.low.subjects) == set(runner.test.subjects)
+    assert (set(runner.data.tags["light"]), set(runner.low.tags["light"])) == ({"normal"}, {"low"})
 
 
 def test_it_runs_what_the_data_allows_and_resumes(tmp_path, capsys):

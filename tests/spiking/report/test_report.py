@@ -60,7 +60,7 @@ def test_the_page_needs_no_other_file(report):
 def test_odd_names_stay_text(report):
     assert "b" not in report.tags
     assert set(ODD) <= set(report.text)
-    assert ODD[1] in report.chart("cut short")
+    assert ODD[1] in report.chart("truncated")
 
 
 def test_the_reader_is_told_what_limits_the_result(report):

@@ -4,7 +4,7 @@ import io
 import pytest
 from rich.console import Console
 
-from spiking.utils.formatting import Table, duration, in_reading_order, quantity, say
+from spiking.utils.formatting import Table, duration, natural_order, quantity, say
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_quantities(value, unit, text):
 
 
 def test_numbers_in_names_sort_by_value():
-    assert in_reading_order(["b10", "B2", "a"]) == [2, 1, 0]
+    assert natural_order(["b10", "B2", "a"]) == [2, 1, 0]
 
 
 def test_long_durations():

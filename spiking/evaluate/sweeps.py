@@ -1,4 +1,4 @@
-"""One model at every combination of some settings."""
+"""Parameter sweeps."""
 
 from collections.abc import Iterable
 from itertools import product
@@ -7,22 +7,40 @@ from typing import Any
 
 from sklearn.base import clone
 
-from spiking import models
 from spiking.errors import SpikingError, unknown
 from spiking.evaluate.settings import set_parameter
-from spiking.utils.formatting import written
+from spiking.models import Classifier
+from spiking.models import model as make_model
+from spiking.utils.formatting import format_setting
 
 MAX_COMBINATIONS = 1000
 
 
 def sweep(
-    model: str | models.Classifier, name: str | None = None, /, **grid: Iterable[Any]
-) -> dict[str, models.Classifier]:
-    """Models for `compare`: `sweep("snn", epochs=[5, 10])` gives "snn epochs=5" and so on.
+    model: str | Classifier, name: str | None = None, /, **grid: Iterable[Any]
+) -> dict[str, Classifier]:
+    """Make a copy of a model for every combination of parameter values.
 
-    A Classifier keeps its other settings, and `name` says what to call it.
+    Parameters
+    ----------
+    model : str or Classifier
+        A model name, or a model whose other parameters are kept.
+    name : str, optional
+        The prefix of the keys. By default it is the model's name.
+    **grid : iterable
+        The values of each parameter, up to 1,000 combinations in all.
+
+    Returns
+    -------
+    dict of str to Classifier
+        Untrained models, ready for `compare`.
+
+    Examples
+    --------
+    >>> list(spiking.sweep("snn", epochs=[5, 10]))
+    ['snn epochs=5', 'snn epochs=10']
     """
-    base = models.model(model) if isinstance(model, str) else model
+    base = make_model(model) if isinstance(model, str) else model
     name = name or (model if isinstance(model, str) else type(model).__name__.lower())
     choices = {}
     for parameter, values in grid.items():
@@ -40,7 +58,9 @@ def sweep(
     swept = {}
     for combination in product(*choices.values()):
         settings = dict(zip(choices, combination, strict=True))
-        title = " ".join([name, *(f"{key}={written(value)}" for key, value in settings.items())])
+        title = " ".join(
+            [name, *(f"{key}={format_setting(value)}" for key, value in settings.items())]
+        )
         swept[title] = clone(base)
         for parameter, value in settings.items():
             set_parameter(swept[title], parameter, value)
