@@ -1,4 +1,4 @@
-"""Other libraries' ways from a file to columns, and on to frames."""
+"""Other libraries' readers, and their pipelines from a file to frames."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -10,13 +10,9 @@ import aedat
 import dv_processing as dv
 import evt3
 import faery
-import h5py
 import numpy as np
-import pandas as pd
-import polars
 import tonic.io
 from expelliarmus import Wizard
-from scipy.io import loadmat
 from spikingjelly.datasets import cifar10_dvs, utils
 
 from benchmarks.encoders import WINDOW_US, numpy_frq
@@ -77,21 +73,12 @@ def evt3_read(path: str) -> Any:
     return {"t": events.timestamp, "x": events.x, "y": events.y, "p": events.polarity}
 
 
-def h5py_read(path: str) -> Any:
-    with h5py.File(path) as file:
-        return {name: column[:] for name, column in file["events"].items()}
-
-
 def faery_read(path: str) -> Any:
     return faery.events_stream_from_file(path).to_array()
 
 
-def scipy_read(path: str) -> Any:
-    return loadmat(path, squeeze_me=True)
-
-
 def readers_of(kind: str, sensor: Sensor) -> dict[str, Reader]:
-    """Those that read the format correctly: expelliarmus has EVT 3.0's times wrong."""
+    """The peers that read a camera format correctly. expelliarmus misreads EVT 3.0 times."""
     readers: dict[str, dict[str, Reader]] = {
         "aedat2": {"SpikingJelly": partial(spikingjelly_aedat2, sensor=sensor)},
         "aedat3": {"tonic": tonic_aedat3},
@@ -103,13 +90,8 @@ def readers_of(kind: str, sensor: Sensor) -> dict[str, Reader]:
             "SpikingJelly": utils.load_ATIS_bin,
             "tonic": partial(tonic.io.read_mnist_file, dtype=XYTP),
         },
-        "text": {"pandas": pd.read_csv, "Polars": polars.read_csv},
-        "npy": {"NumPy": np.load},
-        "npz": {"NumPy": lambda path: dict(np.load(path))},
-        "hdf5": {"h5py": h5py_read},
-        "mat": {"SciPy": scipy_read},
     }
-    return readers[kind]
+    return readers.get(kind, {})
 
 
 def pipeline(read: Reader, path: str, sensor: Sensor) -> np.ndarray:

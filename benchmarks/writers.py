@@ -1,4 +1,4 @@
-"""Each format that is written: from memory, and from EVT 3.0 through `spiking convert`."""
+"""Writing each camera format: from memory, and from EVT 3.0 with `spiking convert`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,9 +6,7 @@ from pathlib import Path
 
 import dv_processing as dv
 import faery
-import h5py
 import numpy as np
-import polars
 
 import spiking
 from benchmarks import event_files
@@ -22,24 +20,16 @@ def peers_of(path: Path, events: spiking.Events) -> dict[str, Call]:
     array = np.rec.fromarrays(columns.values(), faery.EVENTS_DTYPE)
     with_faery = partial(faery.events_stream_from_array(array, size).to_file, path)
 
-    def with_h5py() -> None:
-        with h5py.File(path, "w") as file:
-            for name in "txyp":
-                column = array[name]
-                file.create_dataset(name, data=column, fletcher32=True)
-
     def with_dv(store: object) -> None:
         config = dv.io.MonoCameraWriter.EventOnlyConfig("camera", size)
         dv.io.MonoCameraWriter(str(path), config).writeEvents(store)
 
     if path.suffix == ".aedat4":
         return {"dv": partial(with_dv, dv_store(events)), "faery": with_faery}
-    if path.suffix == ".csv":
-        return {"Polars": partial(polars.DataFrame(columns).write_csv, path), "faery": with_faery}
-    return {"h5py": with_h5py} if path.suffix == ".h5" else {}
+    return {}
 
 
-def afresh(path: Path, write: Call) -> None:
+def write_new_file(path: Path, write: Call) -> None:
     """Replacing a file would have the system flush the new one to disk."""
     path.unlink(missing_ok=True)
     write()
@@ -52,8 +42,8 @@ def writing(suffix: str, _: Path | None) -> Iterator[Figure]:
         yield raced(
             "`write`",
             size,
-            partial(afresh, ours, partial(spiking.write, ours, ring(size))),
-            {name: partial(afresh, theirs, write) for name, write in peers.items()},
+            partial(write_new_file, ours, partial(spiking.write, ours, ring(size))),
+            {name: partial(write_new_file, theirs, write) for name, write in peers.items()},
         )
         ours.unlink()
         theirs.unlink(missing_ok=True)
@@ -66,4 +56,4 @@ def writing(suffix: str, _: Path | None) -> Iterator[Figure]:
         yield figure
 
 
-FEATURES = {suffix: partial(writing, suffix) for suffix in (".h5", ".aedat4", ".aedat", ".csv")}
+FEATURES = {suffix: partial(writing, suffix) for suffix in (".aedat4", ".aedat")}

@@ -34,20 +34,35 @@ class Clip(Protocol):
     def sensor(self) -> Sensor: ...
 
     def events(self) -> "Events":
-        """The whole clip."""
+        """Return the whole clip."""
 
     def chunks(self) -> Iterator["Events"]:
-        """The clip in one or more pieces, whose spans follow on without gap or overlap."""
+        """Yield the clip in one or more chunks with contiguous spans."""
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False, slots=True)
 class Events:
     """Immutable columns of events that cover the half-open span `[start_us, end_us)`.
 
-    `t` is ascending microseconds, the origin of `x` and `y` is top left, and `p` is 1 for ON and
-    0 for OFF; it may be given as 0/1, -1/+1 or booleans. Times in another unit, and any with a
-    fraction, need `time_unit`. The span defaults to `[t[0], t[-1] + 1)`, and the size to the
-    largest coordinates.
+    Parameters
+    ----------
+    t : array-like of shape (events,)
+        Ascending timestamps, in microseconds unless `time_unit` is given.
+    x, y : array-like of shape (events,)
+        Pixel coordinates, with the origin at the top left.
+    p : array-like of shape (events,)
+        Polarities as 0/1, -1/+1 or booleans. They are stored as 1 for ON and 0 for OFF.
+    width, height : int, optional
+        The sensor size in pixels. By default, the smallest that holds the events.
+    start_us, end_us : int, optional
+        The span in microseconds. By default, `[t[0], t[-1] + 1)`.
+    time_unit : {"s", "ms", "us", "ns"}, optional
+        The unit of `t`. It is required if any time has a fraction.
+
+    Examples
+    --------
+    >>> Events(t=[10, 25], x=[2, 0], y=[0, 1], p=[1, 0], width=3, height=2)
+    Events(2 on 3x2 in [10, 26) us)
     """
 
     t: NDArray[np.int64]
@@ -88,7 +103,7 @@ class Events:
         start_us: int,
         end_us: int,
     ) -> "Events":
-        """Take over columns that are known to be valid, with no check and no copy.
+        """Wrap columns that are known to be valid, without checking or copying them.
 
         Kernels index by these values, so this is for decoders and transforms that check as they go.
         """
@@ -98,7 +113,7 @@ class Events:
 
     @classmethod
     def join(cls, chunks: Iterable["Events"]) -> "Events":
-        """One or more consecutive pieces as a whole."""
+        """Concatenate one or more consecutive chunks."""
         parts = list(chunks)
         if len(parts) == 1:
             return parts[0]
@@ -172,7 +187,7 @@ _FIELDS = tuple(field.name for field in fields(Events))
 
 
 def common_sensor(clips: Iterable[Clip]) -> Sensor:
-    """The one size that `clips` declare, else the smallest that holds them all."""
+    """Return the size that `clips` declare, or else the smallest that holds them all."""
     examples = {clip.sensor: clip for clip in clips}
     declared = [sensor for sensor in examples if sensor.declared]
     widest = Sensor(max(s.width for s in examples), max(s.height for s in examples), bool(declared))
@@ -236,7 +251,7 @@ def _check_ascending(times: np.ndarray) -> None:
 
 
 def polarities(p: np.ndarray, advice: str = "") -> NDArray[np.int8]:
-    """0/1, -1/+1 or booleans as a fresh 0/1 column."""
+    """Convert 0/1, -1/+1 or booleans to a new 0/1 column."""
     on = p == 1
     off = len(p) - np.count_nonzero(on)
     if off != np.count_nonzero(p == 0) and off != np.count_nonzero(p == -1):

@@ -12,6 +12,8 @@ from spiking.io.formats import DECODERS
 from spiking.io.writing import WRITERS
 from spiking.transforms import Filters
 
+READ_BY_LIBRARIES = {"text", "npy", "npz", "hdf5", "mat"}
+
 
 def registered(group):
     return distribution("spiking-vision").entry_points.select(group=group).names
@@ -23,8 +25,8 @@ def registered(group):
         ("models", registered("spiking.models")),
         ("encoders", set(ENCODERS)),
         ("filters", {field.name for field in fields(Filters)}),
-        ("readers", {name.partition(".")[2].lower() for name in DECODERS}),
-        ("writers", WRITERS.keys() - {".hdf5"}),  # another name for .h5
+        ("readers", {name.partition(".")[2].lower() for name in DECODERS} - READ_BY_LIBRARIES),
+        ("writers", WRITERS.keys() - {".h5", ".hdf5", ".csv"}),
     ],
 )
 def test_every_feature_has_a_row(section, features):

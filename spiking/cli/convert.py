@@ -14,13 +14,13 @@ def convert(
     source: Annotated[Path, typer.Argument(help="A recording in any format.")],
     target: Annotated[Path, typer.Argument(help="The new file: .h5, .csv, .aedat4 or .aedat.")],
     start_us: Annotated[
-        int | None, typer.Option(help="Leave out events before this time on the file's clock.")
+        int | None, typer.Option(help="Start of the range, in µs on the file's clock.")
     ] = None,
-    end_us: Annotated[int | None, typer.Option(help="Leave out events from this time on.")] = None,
+    end_us: Annotated[int | None, typer.Option(help="End of the range, exclusive.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     **reading: Any,
 ) -> None:
-    """Write a recording's events in another format."""
+    """Convert a recording's events to another format."""
     from spiking.data import Recording
     from spiking.io.writing import write
 
@@ -37,4 +37,4 @@ def convert(
     if target.suffix.lower() == ".csv" and recording.sensor.declared:
         typer.echo(f"CSV stores no sensor size: read it with --size {recording.sensor}.")
     if recording.modalities:
-        typer.echo(f"The camera's frames are only in {source}.")
+        typer.echo(f"Frames are not converted. They remain in {source}.")

@@ -84,14 +84,14 @@ def _reading(
     *,
     size: Size = None,
     time_unit: Annotated[
-        str | None, typer.Option(metavar="UNIT", help="Of a table's times: s, ms, us or ns.")
+        str | None, typer.Option(metavar="UNIT", help="Time unit of a table: s, ms, us or ns.")
     ] = None,
     columns: Annotated[
-        str | None, typer.Option(metavar="ORDER", help="Of a table's columns, such as t,x,y,p.")
+        str | None, typer.Option(metavar="ORDER", help="Column order of a table, such as t,x,y,p.")
     ] = None,
-    sort: Annotated[bool, typer.Option("--sort", help="Put a table's rows in time order.")] = False,
+    sort: Annotated[bool, typer.Option("--sort", help="Sort a table's rows by time.")] = False,
     salvage: Annotated[
-        bool, typer.Option("--salvage", help="Keep the sound start of a damaged file.")
+        bool, typer.Option("--salvage", help="Read up to the first corrupt event.")
     ] = False,
 ) -> dict[str, Any]:
     given = {"time_unit": time_unit, "columns": columns, "sort": sort, "salvage": salvage}

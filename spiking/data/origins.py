@@ -10,7 +10,7 @@ import numpy as np
 
 from spiking.events import Events, Sensor, common_sensor
 from spiking.io import EventFile
-from spiking.io.file import Bookmark, Survey
+from spiking.io.file import Bookmark, FileIndex
 from spiking.utils.progress import track
 
 FrameMaker = Callable[[int | None], np.ndarray]
@@ -36,9 +36,9 @@ class Generated:
     ) -> Iterator[Events]:
         yield self.read(start_us, end_us, bookmark)
 
-    def survey(self) -> Survey:
+    def survey(self) -> FileIndex:
         events = self.make()
-        return Survey(events.sensor, (events.start_us, events.end_us), len(events), [])
+        return FileIndex(events.sensor, (events.start_us, events.end_us), len(events), [])
 
     def sensor(self) -> Sensor:
         return self.make().sensor

@@ -13,7 +13,7 @@ from spiking.encoders.windows import whole_number
 from spiking.errors import SpikingError, unknown
 from spiking.events import Events, Sensor
 from spiking.io import EventFile, ReadOptions
-from spiking.io.file import Bookmark, Survey, file_stamp
+from spiking.io.file import Bookmark, FileIndex, file_stamp
 from spiking.utils.files import PathLike
 
 MAX_CLIPS = 2_000_000
@@ -143,7 +143,7 @@ class Recording:
         return self.cut(self.origin.survey(), clip_us, stride_us)
 
     def cut(
-        self, survey: Survey, clip_us: int | None = None, stride_us: int | None = None
+        self, survey: FileIndex, clip_us: int | None = None, stride_us: int | None = None
     ) -> list[Self]:
         """`clips`, given the origin's survey. With no length, this clip with a place to seek to."""
         self.whole_span = survey.span

@@ -32,12 +32,33 @@ def read(
     sort: bool = False,
     salvage: bool = False,
 ) -> Events:
-    """Read a recording, or its events in `[start_us, end_us)` on the file's own clock.
+    """Read an event file of any supported format into memory.
 
-    `size` is `(width, height)`, for a file that stores none. For tables and arrays that do not say,
-    `time_unit` is "s", "ms", "us" or "ns" and `columns` is their order, such as "t,x,y,p"; `sort`
-    puts their rows in time order. `salvage` keeps the sound start of a damaged file, with a
-    warning. To read in chunks, use `spiking.Recording(path).chunks()`.
+    To read a large file in chunks, use `spiking.Recording(path).chunks()`.
+
+    Parameters
+    ----------
+    path : str or path-like
+    size : (width, height), optional
+        The sensor size in pixels, for a file that stores none.
+    start_us, end_us : int, optional
+        Read only `[start_us, end_us)`, in microseconds on the file's own clock.
+    time_unit : {"s", "ms", "us", "ns"}, optional
+        The unit of a table's times, if its headings do not give it.
+    columns : str, optional
+        The order of a table's columns, such as "t,x,y,p", with "_" for a column to skip.
+    sort : bool, default False
+        Sort a table's rows by time.
+    salvage : bool, default False
+        Read a damaged file up to the first corrupt event, with a warning.
+
+    Returns
+    -------
+    Events
+
+    Examples
+    --------
+    >>> events = spiking.read("clip.aedat4", start_us=0, end_us=500_000)  # doctest: +SKIP
     """
     options = ReadOptions(size, time_unit, columns, sort, salvage)
     return EventFile(os.fspath(path), options).read(start_us, end_us)

@@ -73,16 +73,16 @@ class Aedat2(RecordDecoder):
         assert self.sensor is not None
         if self.is_davis:
             return first_rows(columns, _decode_davis(words, *self.sensor[:2], *columns)), records
-        kept, sound = _decode_dvs128(words, *columns)
-        if sound < min(records, 16) and not self.chip:
+        kept, valid = _decode_dvs128(words, *columns)
+        if valid < min(records, 16) and not self.chip:
             raise SpikingError(
                 "The header names no chip, and the addresses are not a DVS128's. "
                 "For a DAVIS, give its size (--size 346x260)."
             )
-        return first_rows(columns, kept), sound
+        return first_rows(columns, kept), valid
 
     def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
-        """A pixel is read when reset and again when exposed, and its grey is the difference."""
+        """A pixel's grey level is its reset read minus its signal read."""
         if not self.is_davis:
             return
         assert self.sensor is not None
@@ -92,16 +92,16 @@ class Aedat2(RecordDecoder):
         for data, _ in self.records(self.data_start, 2**16):
             words = data.view("<u4")
             while len(words):
-                used, time_us = _read_picture(words, reads, progress)
+                used, time_us = _read_frame(words, reads, progress)
                 words = words[used:]
                 if time_us >= 0:
                     times = np.array([time_us])
-                    clock.mend_times(times, state, self.period_us, self.max_jitter_us, True)
+                    clock.repair_times(times, state, self.period_us, self.max_jitter_us, True)
                     grey = (reads[0] - reads[1]).clip(0) >> 2
                     yield int(times[0]), grey.astype(np.uint8)
 
     def has_frames(self) -> bool:
-        """Whether the first records hold picture samples. A whole pass would be too slow."""
+        """Whether the first records hold frame samples. A whole pass would be too slow."""
         if not self.is_davis:
             return False
         addresses = np.fromfile(self.path, ">u4", 2**21, offset=self.data_start)[::2]
@@ -144,7 +144,7 @@ def _decode_dvs128(
         x[i] = 127 - (address >> 1 & 127)
         y[i] = 127 - (address >> 8 & 127)
         p[i] = 1 - (address & 1)
-    if all_bits < 2**15:  # the usual case, kept apart so that the loop above is vectorised
+    if all_bits < 2**15:  # Filtering in a separate pass lets the loop above vectorise.
         return len(t), len(t)
     kept = 0
     for i in range(len(t)):
@@ -166,7 +166,7 @@ def _decode_davis(
     y: np.ndarray,
     p: np.ndarray,
 ) -> int:
-    others = 0x80000400  # picture and IMU samples, and triggers
+    non_event_bits = 0x80000400  # frame and IMU samples, and triggers
     all_bits = np.uint32(0)
     for i in range(len(t)):
         address = from_big_endian(words[2 * i])
@@ -175,20 +175,20 @@ def _decode_davis(
         x[i] = width - 1 - (address >> 12 & 1023)
         y[i] = height - 1 - (address >> 22 & 511)
         p[i] = address >> 11 & 1
-    if not all_bits & others:
+    if not all_bits & non_event_bits:
         return len(t)
     kept = np.uint64(0)
     for i in range(len(t)):
         t[kept], x[kept], y[kept], p[kept] = t[i], x[i], y[i], p[i]
-        kept += np.uint64(from_big_endian(words[2 * i]) & others == 0)
+        kept += np.uint64(from_big_endian(words[2 * i]) & non_event_bits == 0)
     return np.int64(kept)
 
 
 @njit(cache=True, nogil=True)
-def _read_picture(words: np.ndarray, reads: np.ndarray, progress: np.ndarray) -> tuple[int, int]:
-    """Fill in reset and signal reads. Returns the words used, and a time if a picture is whole.
+def _read_frame(words: np.ndarray, reads: np.ndarray, progress: np.ndarray) -> tuple[int, int]:
+    """Fill in reset and signal reads. Returns the words used, and a time if a frame is whole.
 
-    `progress` is the picture's count of reset reads and of signal reads, and when it began.
+    `progress` is the frame's count of reset reads and of signal reads, and when it began.
     Unlike events, these samples are not mirrored in x.
     """
     _, height, width = reads.shape
@@ -201,7 +201,7 @@ def _read_picture(words: np.ndarray, reads: np.ndarray, progress: np.ndarray) ->
             progress[0], progress[1], progress[2] = 0, 0, from_big_endian(words[i + 1])
         reads[cycle, y, x] = address & 1023
         progress[cycle] += 1
-        if progress[1] > progress[0]:  # a picture whose start is missing
+        if progress[1] > progress[0]:  # a frame whose start is missing
             progress[0], progress[1] = 0, 0
         if progress[1] == width * height:
             progress[0], progress[1] = 0, 0

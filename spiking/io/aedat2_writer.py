@@ -4,12 +4,12 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
-from spiking.io.chunking import pieces
+from spiking.io.chunking import column_batches
 from spiking.io.decoder import Columns
 from spiking.utils.files import PathLike, replacing
 
 _DVS128 = (128, 128)
-_LARGEST = (1024, 512)
+_MAX_SIZE = (1024, 512)
 _CHIPS = {
     _DVS128: "ch.unizh.ini.jaer.chip.retina.DVS128",
     (240, 180): "eu.seebetter.ini.chips.davis.DAVIS240C",
@@ -26,9 +26,9 @@ def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
     bits, so a clip that starts beyond them, or before zero, is moved to start at zero.
     """
     sensor = clip.sensor
-    if sensor.width > _LARGEST[0] or sensor.height > _LARGEST[1]:
+    if sensor.width > _MAX_SIZE[0] or sensor.height > _MAX_SIZE[1]:
         raise SpikingError(
-            f"AEDAT 2.0 holds sensors up to {Sensor(*_LARGEST)}, not {sensor}. "
+            f"AEDAT 2.0 holds sensors up to {Sensor(*_MAX_SIZE)}, not {sensor}. "
             "Use a smaller size or another format."
         )
     count, start_us, end_us, latest_us, shift_us = 0, None, 0, 0, 0
@@ -38,7 +38,7 @@ def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
             if start_us is None:
                 start_us = latest_us = chunk.start_us
                 shift_us = 0 if 0 <= start_us < _PERIOD_US else start_us
-            for columns in pieces(chunk, _ROWS_AT_ONCE):
+            for columns in column_batches(chunk, _ROWS_AT_ONCE):
                 _check_pauses(t := columns[0], latest_us)
                 file.write(_records(columns, sensor, shift_us).data)
                 count, latest_us = count + len(t), t[-1]
@@ -49,7 +49,7 @@ def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
 
 
 def _header(sensor: Sensor, start_us: int, end_us: int, simulated: bool) -> bytes:
-    """Its length does not depend on the span, which is known only at the end."""
+    """The header has a fixed length, so that the span can be filled in at the end."""
     lines = [
         "#!AER-DAT2.0",
         "# Each event is a big-endian uint32 address and a uint32 time in microseconds",

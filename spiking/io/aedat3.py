@@ -23,11 +23,11 @@ from spiking.io.decoder import (
 MAX_PACKET_BYTES = 2**28
 _HEADER_END = b"#!END-HEADER\r\n"
 _POLARITY, _FRAME, _LAST_TYPE = 1, 2, 255
-# Type, source, event size, place of the time, time overflow, capacity, events, valid events.
+# Type, source, event size, timestamp offset, time overflow, capacity, events, valid events.
 _PACKET = struct.Struct("<HH6I")
 _PACKET_BYTES = _PACKET.size
-# Marks, four times, width, height and position, before 16-bit pixels.
-_PICTURE = struct.Struct("<9I")
+# Flags, four timestamps, width, height and position, before 16-bit pixels.
+_FRAME_HEADER = struct.Struct("<9I")
 
 
 class Aedat3(Decoder):
@@ -38,7 +38,9 @@ class Aedat3(Decoder):
         header, found, _ = head.partition(_HEADER_END)
         if not found:
             raise SpikingError("Its AEDAT 3.1 header is cut off or damaged. Copy the file again.")
-        if (packing := re.search(rb"^#Format: *(\w+)", header, re.M)) and packing[1] != b"RAW":
+        if (compression := re.search(rb"^#Format: *(\w+)", header, re.M)) and compression[
+            1
+        ] != b"RAW":
             raise SpikingError("Its packets are compressed. Save it from cAER as RAW.")
         self.data_start = len(header) + len(found)
         self.sensor = chip_sensor(" ".join(re.findall(r"Source.*", header.decode("latin-1"))))
@@ -74,12 +76,14 @@ class Aedat3(Decoder):
                         raise ValueError("too large")
                     for _ in range(number if kind == _FRAME else 0):
                         data = file.read(size)
-                        marks, _, _, time_us, _, width, height, _, _ = _PICTURE.unpack_from(data)
-                        channels = marks >> 1 & 7
-                        pixels = np.frombuffer(
-                            data, "<u2", width * height * channels, _PICTURE.size
+                        flags, _, _, time_us, _, width, height, _, _ = _FRAME_HEADER.unpack_from(
+                            data
                         )
-                        if marks & 1:
+                        channels = flags >> 1 & 7
+                        pixels = np.frombuffer(
+                            data, "<u2", width * height * channels, _FRAME_HEADER.size
+                        )
+                        if flags & 1:
                             yield overflow << 31 | time_us, pixels.reshape(height, width, channels)
                 except (struct.error, ValueError, OverflowError) as error:
                     raise DamagedFile(f"The packet at byte {offset:,} is damaged.") from error
@@ -90,7 +94,7 @@ class Aedat3(Decoder):
 def _decode_packets(
     data: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
 ) -> tuple[int, int, int]:
-    """The events kept, the bytes of whole packets, and the next one's bytes, or -1 if damaged."""
+    """Return the event count, the bytes consumed, and the next packet's size (-1 if corrupt)."""
     kept, used = 0, 0
     while used + _PACKET_BYTES <= len(data):
         header = data[used : used + _PACKET_BYTES].view(np.int32)
@@ -105,18 +109,24 @@ def _decode_packets(
             return kept, used, length
         if kind == _POLARITY:
             words = data[used + _PACKET_BYTES : used + length].view(np.uint32)
-            own_t, own_x, own_y, own_p, valid = t[kept:], x[kept:], y[kept:], p[kept:], 0
+            packet_t, packet_x, packet_y, packet_p, valid = (
+                t[kept:],
+                x[kept:],
+                y[kept:],
+                p[kept:],
+                0,
+            )
             for i in range(number):
-                own_t[i] = (overflow << 31) + words[2 * i + 1]
-                own_x[i] = words[2 * i] >> 17
-                own_y[i] = words[2 * i] >> 2 & 0x7FFF
-                own_p[i] = words[2 * i] >> 1 & 1
+                packet_t[i] = (overflow << 31) + words[2 * i + 1]
+                packet_x[i] = words[2 * i] >> 17
+                packet_y[i] = words[2 * i] >> 2 & 0x7FFF
+                packet_p[i] = words[2 * i] >> 1 & 1
                 valid += words[2 * i] & 1
-            if valid < number:  # rare, and kept apart so that the loop above is vectorised
+            if valid < number:  # A separate pass lets the loop above vectorise.
                 valid = 0
                 for i in range(number):
-                    own_t[valid], own_x[valid] = own_t[i], own_x[i]
-                    own_y[valid], own_p[valid] = own_y[i], own_p[i]
+                    packet_t[valid], packet_x[valid] = packet_t[i], packet_x[i]
+                    packet_y[valid], packet_p[valid] = packet_y[i], packet_p[i]
                     valid += words[2 * i] & 1
             kept += valid
         used += length

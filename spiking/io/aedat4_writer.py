@@ -13,13 +13,13 @@ from numba import njit
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
-from spiking.io.chunking import pieces
+from spiking.io.chunking import column_batches
 from spiking.io.decoder import Columns
 from spiking.utils.parallel import FEW_THREADS, parallel_map
 
 _EVENTS_PER_PACKET = 10_000
 _LZ4 = 1
-# A field list, the distance back to it, then stream, bytes, offset, events, first and last time.
+# A vtable, its offset, then stream, bytes, offset, events, first and last time.
 _INDEX_ENTRY = struct.Struct("<6x7Hiii4q")
 _INDEX_FIELDS = (14, 44, 12, 4, 20, 28, 36, 14)
 _DESCRIPTION = """<dv version="2.0">
@@ -41,10 +41,12 @@ def write_aedat4(path: Path, clip: Clip, simulated: bool) -> int:
     count, entries, sensor = 0, [], clip.sensor
     with path.open("wb") as file:
         file.write(_header(sensor, simulated, index_start=-1))
-        for t, packet in parallel_map(_packet, pieces(clip, _EVENTS_PER_PACKET), FEW_THREADS):
+        for t, packet in parallel_map(
+            _packet, column_batches(clip, _EVENTS_PER_PACKET), FEW_THREADS
+        ):
             file.write(struct.pack("<ii", 0, len(packet)))
-            facts = 0, len(packet), file.tell(), len(t), t[0], t[-1]
-            entries.append(_INDEX_ENTRY.pack(*_INDEX_FIELDS, *facts))
+            entry = 0, len(packet), file.tell(), len(t), t[0], t[-1]
+            entries.append(_INDEX_ENTRY.pack(*_INDEX_FIELDS, *entry))
             file.write(packet)
             count += len(t)
         index_start = file.tell()
@@ -79,7 +81,7 @@ def _header(sensor: Sensor, simulated: bool, index_start: int) -> bytes:
 
 
 def _compressed_vector(identifier: bytes, length: int, items: bytes | memoryview) -> bytes:
-    """A size-prefixed table whose one field is a vector. The checksum lets damage be seen."""
+    """A size-prefixed table whose one field is a vector. The checksum reveals corruption."""
     table = struct.pack("<II4s2x3HiII", 28 + len(items), 16, identifier, 6, 8, 4, 6, 4, length)
     return lz4.frame.compress(table + items, content_checksum=True)
 
@@ -87,6 +89,6 @@ def _compressed_vector(identifier: bytes, length: int, items: bytes | memoryview
 def _index(entries: list[bytes]) -> bytes:
     count = len(entries)
     offsets = np.zeros(count + count % 2, "<u4")  # an even number, to align what follows
-    places = np.arange(count)
-    offsets[:count] = offsets.nbytes + places * _INDEX_ENTRY.size + 20 - 4 * places
+    indices = np.arange(count)
+    offsets[:count] = offsets.nbytes + indices * _INDEX_ENTRY.size + 20 - 4 * indices
     return _compressed_vector(b"FTAB", count, offsets.tobytes() + b"".join(entries))

@@ -6,7 +6,7 @@ from numba import njit
 from spiking.io.decoder import Columns, empty_columns, first_rows
 from spiking.io.records import RecordDecoder
 
-# A record on this row is no event: it adds 2^13 us to all later times.
+# A record on this row is an overflow marker, which adds 2^13 us to all later times.
 _OVERFLOW_ROW = 240
 
 
@@ -36,7 +36,7 @@ def _decode_atis(
         p[i] = data[5 * i + 2] >> 7
         t[i] = added_us + ((data[5 * i + 2] & 127) << 16 | data[5 * i + 3] << 8 | data[5 * i + 4])
         markers += data[5 * i + 1] == _OVERFLOW_ROW
-    if markers == 0:  # the usual case, kept apart so that the loop above is vectorised
+    if markers == 0:  # Filtering in a separate pass lets the loop above vectorise.
         return len(t)
     kept = 0
     for i in range(len(t)):

@@ -1,4 +1,4 @@
-"""Regrouping a decoder's blocks as chunks whose spans follow on, and chunks for a writer."""
+"""Regrouping decoded blocks into chunks with contiguous spans, and clips into batches."""
 
 from collections.abc import Iterator
 from typing import SupportsIndex
@@ -15,10 +15,10 @@ def consecutive_chunks(
     wanted: tuple[int | None, int | None],
     stored: tuple[int | None, int | None],
 ) -> Iterator[Events]:
-    """Cut blocks to the `wanted` span, and regroup them so that no time is in two chunks."""
+    """Cut blocks to the `wanted` span, and regroup them so that no timestamp is split."""
     start_us, end_us = wanted
     cursor = start_us
-    held: list[list[np.ndarray]] = []  # the events of the latest time, which may not be all yet
+    pending: list[list[np.ndarray]] = []  # The next block may continue the latest timestamp.
     last: list[np.ndarray] | None = None
     for block, sensor in blocks:
         columns, t = list(block[:4]), block.t
@@ -33,26 +33,26 @@ def consecutive_chunks(
             continue
         if cursor is None:
             cursor = int(t[0]) if stored[0] is None else min(stored[0], int(t[0]))
-        if held:
-            held_us = int(held[0][0][0])
-            same = t.searchsorted(held_us, "right")
-            held.append(_rows(columns, 0, same))
+        if pending:
+            pending_us = int(pending[0][0][0])
+            same = t.searchsorted(pending_us, "right")
+            pending.append(_rows(columns, 0, same))
             columns = _rows(columns, same, None)
             if len(columns[0]):
-                yield _chunk(_joined(held), sensor, cursor, held_us + 1)
-                cursor, held = held_us + 1, []
-        if not held and is_last:
+                yield _chunk(_joined(pending), sensor, cursor, pending_us + 1)
+                cursor, pending = pending_us + 1, []
+        if not pending and is_last:
             last = columns
-        elif not held:
+        elif not pending:
             latest_us = int(t[-1])
             first_latest = columns[0].searchsorted(latest_us)
             if first_latest:
                 yield _chunk(_rows(columns, 0, first_latest), sensor, cursor, latest_us)
                 cursor = latest_us
-            held = [_rows(columns, first_latest, None)]
+            pending = [_rows(columns, first_latest, None)]
         if is_last and block.resume is not None:
             break
-    last = last or (_joined(held) if held else list(empty_columns(0)))
+    last = last or (_joined(pending) if pending else list(empty_columns(0)))
     if cursor is None:
         cursor = stored[0] or 0
         cursor = cursor if end_us is None else min(cursor, end_us)
@@ -62,7 +62,7 @@ def consecutive_chunks(
     yield _chunk(last, sensor, cursor, end_us)
 
 
-def pieces(clip: Clip, rows: int) -> Iterator[Columns]:
+def column_batches(clip: Clip, rows: int) -> Iterator[Columns]:
     """Views of the clip's columns, with 1 to `rows` events each."""
     for chunk in clip.chunks():
         for first in range(0, len(chunk), rows):

@@ -1,4 +1,4 @@
-"""Turning the times that a file stores into one ascending time line."""
+"""Repairing stored timestamps, so that they ascend across wraps, jitter and clock resets."""
 
 import numpy as np
 from numba import njit
@@ -8,8 +8,8 @@ MAX_JITTER_US = 10_000
 MAX_TIME_US = 2**61
 _NEVER = -(2**62)
 
-# The state: what is added to stored times, the last two times on the line, where the line stood
-# in stored time if the last event reset the clock, and counts of what was mended.
+# The state: the offset added to stored times, the last two output times, the stored time before
+# a reset that the last event made, and counts of the repairs.
 SHIFT, LAST, BEFORE_LAST, RESET_FROM, RESETS, LATE_EVENTS = range(6)
 FIRST_STATE = (0, _NEVER, _NEVER, -_NEVER, 0, 0)
 
@@ -46,10 +46,10 @@ def inspect_block(
 
 
 @njit(cache=True, nogil=True)
-def mend_times(
+def repair_times(
     t: np.ndarray, state: np.ndarray, period_us: int, max_jitter_us: int, may_reset: bool
 ) -> int:
-    """Undo wraps, lateness and resets as far as allowed. Returns how many times were sound.
+    """Undo wraps, lateness and resets as far as allowed. Returns the number of valid times.
 
     A late event takes the time of the one before it, and after a reset the line carries on from
     where it stood. One time far from both of its neighbours is damage.

@@ -1,4 +1,4 @@
-"""Telling which column of a table is which, and the unit of its times."""
+"""Identifying the columns of a table, and the unit of its times."""
 
 import re
 from collections.abc import Sequence
@@ -33,38 +33,38 @@ ASK_FOR_ORDER = "Give it with --columns, such as t,x,y,p (columns=), with _ for 
 
 
 class Layout(NamedTuple):
-    """The places of t, x, y and p among the columns, and the unit of t if anything states it."""
+    """The indices of t, x, y and p among the columns, and the unit of t if anything states it."""
 
-    places: tuple[int, ...]
+    indices: tuple[int, ...]
     unit: str | None = None
 
 
 def named_layout(names: Sequence[str]) -> Layout | None:
-    """The layout that these headings give, if they name each of the four columns once."""
+    """Return the layout, if the headings name each of t, x, y and p exactly once."""
     return _named_layout(tuple(names))
 
 
-@lru_cache(maxsize=64)  # a data set's files all have the same few names
+@lru_cache(maxsize=64)  # The files of a data set share their headings.
 def _named_layout(names: tuple[str, ...]) -> Layout | None:
     found: dict[str, list[int]] = {role: [] for role in _NAMES}
     unit = None
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         spelled = re.sub("[µμ]", "u", name.lower()).partition("@")[0]
         spelled = re.sub(r"[\W_]s\W*$", "sec", spelled.strip())  # "t_s" has a unit, "ts" has none
         for role, pattern in _NAMES.items():
             if match := pattern.fullmatch(re.sub(r"[\W_]", "", spelled)):
-                found[role].append(place)
+                found[role].append(index)
                 if role == "t" and match[1]:
                     unit = next(u for u, words in _UNITS.items() if re.fullmatch(words, match[1]))
-    if any(len(places) != 1 for places in found.values()):
+    if any(len(indices) != 1 for indices in found.values()):
         return None
-    return Layout(tuple(places[0] for places in found.values()), unit)
+    return Layout(tuple(indices[0] for indices in found.values()), unit)
 
 
 def find_layout(
     names: Sequence[str] | None, sample: Sequence[np.ndarray], options: ReadOptions
 ) -> Layout:
-    """From the options, else the headings, else the one usual order that the first rows fit."""
+    """Take the layout from the options, the headings, or the one usual order that fits."""
     named = None if names is None else named_layout(names)
     if options.columns is not None:
         given = re.split(r"[,\s]+", options.columns.strip())
@@ -76,9 +76,9 @@ def find_layout(
                 + ASK_FOR_ORDER
             )
         unit = layout.unit or (named.unit if named else None)
-        return Layout(layout.places, options.time_unit or unit)
+        return Layout(layout.indices, options.time_unit or unit)
     if named:
-        return Layout(named.places, options.time_unit or named.unit)
+        return Layout(named.indices, options.time_unit or named.unit)
     if names is not None:
         listed = ", ".join(names)[:200]
         raise SpikingError(
@@ -114,7 +114,7 @@ def table_polarities(p: np.ndarray) -> np.ndarray:
     return polarities(p, " Check the order of the columns (--columns).")
 
 
-def check_whole_times(t: np.ndarray) -> None:
-    """Whole numbers with no unit are microseconds, unless they plainly are not."""
+def check_plausible_microseconds(t: np.ndarray) -> None:
+    """Times with no unit are taken as microseconds, so refuse Unix time in nanoseconds."""
     if len(t) and abs(float(t[0])) > 1e17:
         raise SpikingError(f"The time {t[0]} is too large for microseconds. {ASK_FOR_UNIT}")

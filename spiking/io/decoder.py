@@ -1,4 +1,4 @@
-"""What a file format provides: the facts in its header, and its events block by block."""
+"""The interface of a file format: its header metadata, and its events block by block."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,22 +11,22 @@ from spiking.errors import SpikingError, unknown
 from spiking.events import MAX_SENSOR_SIDE, MICROSECONDS_PER, Sensor
 from spiking.io.clock import MAX_JITTER_US
 
-# Where decoding can carry on: a byte or row number, then whatever state the format needs.
+# Where decoding can resume: a byte or row number, followed by the decoder's state.
 Position = tuple[int, ...]
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class DamagedFile(SpikingError):
-    """A file that is sound up to some place, which `salvage=True` reads as far as that."""
+    """The file is cut off or corrupt. `salvage=True` reads the events before the damage."""
 
 
 class NotEvents(SpikingError):
-    """A file that holds something else, such as notes or labels."""
+    """The file holds something other than events, such as notes or labels."""
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a file may leave unsaid. `spiking.read` describes each."""
+    """The options for reading a file. See `spiking.read` for the parameters."""
 
     size: tuple[int, int] | None = None
     time_unit: str | None = None
@@ -44,7 +44,7 @@ class ReadOptions:
 
 
 class Block(NamedTuple):
-    """Fresh columns of the types that Events holds.
+    """Newly allocated columns with the dtypes of Events.
 
     `resume` is None after the last block, and may be empty where damage follows.
     """
@@ -57,7 +57,7 @@ class Block(NamedTuple):
 
 
 class Decoder(ABC):
-    """One file of one format. Making it reads the header alone, and it keeps nothing open.
+    """Decodes one file. The constructor reads only the header, and no file is kept open.
 
     Errors need not name the file, and times and coordinates need no check: `EventFile` does both.
     """
@@ -66,7 +66,7 @@ class Decoder(ABC):
     # A camera's own output may be a little out of order or reset its clock; a table may not.
     max_jitter_us: ClassVar[int] = MAX_JITTER_US
     may_reset: ClassVar[bool] = True
-    # The time at which the stored counter starts again from zero, or 0 if it never does.
+    # The period at which stored timestamps wrap around, or 0 if they never do.
     period_us: ClassVar[int] = 0
 
     sensor: Sensor | None = None
@@ -81,11 +81,11 @@ class Decoder(ABC):
         """Blocks of roughly `events` events each, from `position` or the start."""
 
     def seek(self, time_us: int) -> Position | None:
-        """A position with no event from `time_us` on before it, if the file has an index."""
+        """Return a position before every event at or after `time_us`, if the format can seek."""
         return None
 
     def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
-        """The camera's own pictures, each with its time."""
+        """Yield the camera's APS frames as (time in microseconds, pixels)."""
         return iter(())
 
     def has_frames(self) -> bool:
@@ -95,13 +95,13 @@ class Decoder(ABC):
 def checked_sensor(width: int, height: int) -> Sensor:
     if not (1 <= width <= MAX_SENSOR_SIDE and 1 <= height <= MAX_SENSOR_SIDE):
         raise SpikingError(
-            f"A sensor of {width}x{height} cannot be: a side is 1 to {MAX_SENSOR_SIDE} pixels."
+            f"A {width}x{height} sensor is not supported: a side is 1 to {MAX_SENSOR_SIDE} pixels."
         )
     return Sensor(width, height)
 
 
 def empty_columns(length: int) -> Columns:
-    # One allocation, which the allocator keeps for the next block; four are handed back each time.
+    # malloc reuses one large allocation for the next block, but returns four to the system.
     buffer = np.empty(17 * length, np.uint8)
     pixels = buffer[8 * length : 16 * length].view(np.int32)
     t, p = buffer[: 8 * length].view(np.int64), buffer[16 * length :].view(np.int8)

@@ -27,19 +27,19 @@ class RecordingWarning(UserWarning):
 
 
 class Bookmark(NamedTuple):
-    """A place to start decoding. No event before it is later than `after_us`."""
+    """A position at which decoding can resume. No event before it is later than `after_us`."""
 
     after_us: int
     position: Position
     clock: tuple[int, ...]
     stamp: tuple[int, ...]
-    # A block size that reaches about as far as is wanted.
+    # The block size that covers the requested span.
     events: int
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What one pass over a file finds."""
+class FileIndex:
+    """A file's sensor, span, event count and seek points, found in one pass."""
 
     sensor: Sensor
     span: tuple[int, int]
@@ -47,17 +47,25 @@ class Survey:
     bookmarks: list[Bookmark]
 
     def bookmark_for(self, start_us: int, end_us: int) -> Bookmark | None:
-        """The last place from which every event of this span is still to come."""
+        """Return the last bookmark before every event of this span."""
         first, last = (
-            bisect_left(self.bookmarks, time_us, key=lambda mark: mark.after_us)
+            bisect_left(self.bookmarks, time_us, key=lambda bookmark: bookmark.after_us)
             for time_us in (start_us, end_us)
         )
-        mark = self.bookmarks[first - 1] if first else None
-        return mark and mark._replace(events=mark.events * (last - first + 1))
+        bookmark = self.bookmarks[first - 1] if first else None
+        return bookmark and bookmark._replace(events=bookmark.events * (last - first + 1))
 
 
 class EventFile:
-    """A small, picklable handle. It reads the header when first needed and keeps nothing open."""
+    """A small, picklable handle to an event file.
+
+    It reads the header when first needed, and keeps no file open.
+
+    Parameters
+    ----------
+    path : str
+    options : ReadOptions
+    """
 
     __slots__ = ("_decoder", "_stamp", "options", "path")
 
@@ -71,7 +79,7 @@ class EventFile:
             return self._current_decoder()
 
     def sensor(self) -> Sensor:
-        """The stored or given size, else, after a pass over the file, the least that holds it."""
+        """Return the stored or given size, or else scan the file for the smallest that fits."""
         with self.named_errors():
             decoder = self._current_decoder()
             sensor = self._declared(decoder)
@@ -106,7 +114,7 @@ class EventFile:
         bookmark: Bookmark | None = None,
         size: int = CHUNK_EVENTS,
     ) -> Iterator[Events]:
-        """One or more pieces of about `size` events or fewer, whose spans follow on."""
+        """Yield one or more chunks of up to about `size` events, with contiguous spans."""
         if start_us is not None and end_us is not None and end_us < start_us:
             raise SpikingError(f"The span [{start_us}, {end_us}) ends before it starts.")
         with self.named_errors():
@@ -125,8 +133,8 @@ class EventFile:
                 (stored_start, stored_end),
             )
 
-    def survey(self) -> Survey:
-        """Decode the whole file, holding little of it at a time."""
+    def survey(self) -> FileIndex:
+        """Index the file in one pass, in constant memory."""
         with self.named_errors():
             decoder = self._current_decoder()
             sensor = self._declared(decoder) or _NO_SENSOR
@@ -140,11 +148,11 @@ class EventFile:
                     count += len(block.t)
                 if block.resume:
                     bookmarks.append(self._bookmark(block.resume, state, events_per_bookmark))
-        return Survey(sensor, span or (0, 0), count, bookmarks)
+        return FileIndex(sensor, span or (0, 0), count, bookmarks)
 
     @contextmanager
     def named_errors(self) -> Iterator[None]:
-        """Put the file's name on whatever goes wrong in reading it."""
+        """Add the file's path to any error raised while reading it."""
         try:
             yield
         except DamagedFile as error:
@@ -181,7 +189,7 @@ class EventFile:
     def _checked_blocks(
         self, decoder: Decoder, bookmark: Bookmark | None, size: int, quiet: bool = False
     ) -> Iterator[tuple[Block, Sensor, np.ndarray]]:
-        """Blocks that are in order and on the sensor, with the size so far and the clock."""
+        """Yield validated blocks, each with the sensor size so far and the clock state."""
         declared = self._declared(decoder)
         width, height = declared[:2] if declared else (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE)
         sensor = declared or _NO_SENSOR
@@ -192,27 +200,27 @@ class EventFile:
             for block in _sorted(blocks) if self.options.sort and not decoder.period_us else blocks:
                 t, x, y, p, _ = block
                 in_order, right, bottom = clock.inspect_block(t, x, y, state)
-                sound, fault = len(t), None
+                valid, fault = len(t), None
                 if not in_order and len(t):
-                    sound = clock.mend_times(
+                    valid = clock.repair_times(
                         t, state, decoder.period_us, decoder.max_jitter_us, decoder.may_reset
                     )
-                    if sound < len(t):
-                        fault = _time_fault(decoder, t[sound], state)
+                    if valid < len(t):
+                        fault = _time_fault(decoder, t[valid], state)
                 if right >= width or bottom >= height:
                     outside = int(((x < 0) | (x >= width) | (y < 0) | (y >= height)).argmax())
-                    if outside <= sound:
-                        sound = outside
-                        fault = f"lies at x = {x[sound]}, y = {y[sound]}, outside {width}x{height}."
+                    if outside <= valid:
+                        valid = outside
+                        fault = f"lies at x = {x[valid]}, y = {y[valid]}, outside {width}x{height}."
                         fault += " Check the size that you gave (--size)." * bool(self.options.size)
                 if fault:
-                    block = Block(t[:sound], x[:sound], y[:sound], p[:sound], ())
+                    block = Block(t[:valid], x[:valid], y[:valid], p[:valid], ())
                     right, bottom = int(block.x.max(initial=0)), int(block.y.max(initial=0))
                 if not declared and (right >= sensor.width or bottom >= sensor.height):
                     sides = max(sensor.width, right + 1), max(sensor.height, bottom + 1)
                     sensor = Sensor(*sides, declared=False)
                 yield block, sensor, state
-                count += sound
+                count += valid
                 if fault:
                     since = f" after {bookmark.after_us} us" if bookmark else ""
                     raise DamagedFile(f"Event {count + 1:,}{since} {fault}")
@@ -222,7 +230,7 @@ class EventFile:
             self._warn(f"{error} The events before that are kept.")
         if (state[clock.RESETS] or state[clock.LATE_EVENTS]) and not quiet:
             self._warn(
-                f"Time was mended: {state[clock.RESETS]:,} clock resets, and "
+                f"Timestamps were repaired: {state[clock.RESETS]:,} clock resets, and "
                 f"{state[clock.LATE_EVENTS]:,} late events given the time before them."
             )
 

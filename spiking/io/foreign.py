@@ -1,4 +1,4 @@
-"""Events in other libraries' containers, taken in without importing those libraries."""
+"""Converting to and from other libraries' containers, without importing those libraries."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,9 +11,17 @@ from spiking.io.columns import named_layout
 
 
 def as_clip(events: Any, size: tuple[int, int] | None = None) -> Clip:
-    """A clip as it is, or Events from a tonic array, a dv-processing store, a DataFrame or a dict.
+    """Convert another library's events to a clip. A clip is returned unchanged.
 
-    None of those has a sensor size, so without `size` it is that of the largest coordinates.
+    Parameters
+    ----------
+    events : Clip, structured array, dv-processing EventStore, DataFrame or dict of columns
+    size : (width, height), optional
+        The sensor size in pixels. By default, the smallest that holds the events.
+
+    Returns
+    -------
+    Clip
     """
     if hasattr(events, "chunks") and hasattr(events, "events"):
         return events
@@ -28,12 +36,22 @@ def as_clip(events: Any, size: tuple[int, int] | None = None) -> Clip:
             f"Events are needed here, not {type(events).__name__}: a Recording, Events, or an "
             "array with fields t, x, y and p. Open files with spiking.read or spiking.dataset."
         )
-    t, x, y, p = (np.asarray(table[names[place]]) for place in layout.places)
+    t, x, y, p = (np.asarray(table[names[index]]) for index in layout.indices)
     return Events(t, x, y, p, *(size or ()), time_unit=layout.unit)
 
 
 def as_array(clip: Clip) -> np.ndarray:
-    """The clip as tonic's transforms take it: a structured array of x, y, t and p."""
+    """Convert a clip to the structured array that tonic's transforms take.
+
+    Parameters
+    ----------
+    clip : Events or Recording
+
+    Returns
+    -------
+    ndarray of shape (events,)
+        With the int64 fields x, y, t (microseconds) and p (1 for ON).
+    """
     events = clip.events()
     array = np.empty(len(events), [(name, np.int64) for name in "xytp"])
     for name in "xytp":

@@ -1,4 +1,4 @@
-"""Choosing a file's decoder: by its content, and by its suffix where the format has no mark."""
+"""Choosing a file's decoder: by its content, or by its suffix if the format has no magic bytes."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def open_decoder(path: str, options: ReadOptions) -> Decoder:
         head = file.read(HEAD_BYTES)
     if not head:
         raise SpikingError("The file is empty. Remove it, or copy it again.")
-    name = next((name for mark, name in _BY_CONTENT.items() if head.startswith(mark)), None)
+    name = next((name for magic, name in _BY_CONTENT.items() if head.startswith(magic)), None)
     if name is None and (text := _PROPHESEE_TEXT.match(head)):
         name = next(
             (name for line, name in _BY_PROPHESEE_HEADER.items() if line.search(text[0])), None
@@ -55,7 +55,7 @@ def open_decoder(path: str, options: ReadOptions) -> Decoder:
 
 
 def is_something_else(path: str) -> bool:
-    """Whether a file plainly holds no events. One that is only damaged or unclear may."""
+    """Whether a file clearly holds no events. False for a damaged or ambiguous one."""
     try:
         next(open_decoder(path, ReadOptions()).blocks(None, 1), None)
     except (SpikingError, OSError) as error:
@@ -65,6 +65,6 @@ def is_something_else(path: str) -> bool:
 
 @cache
 def _decoder_class(name: str) -> type[Decoder]:
-    """Formats are imported when met, since some stand on libraries that are slow to load."""
+    """Import decoders lazily, because some need libraries that are slow to load."""
     module, _, attribute = name.partition(".")
     return getattr(import_module(f"spiking.io.{module}"), attribute)

@@ -1,4 +1,4 @@
-"""MATLAB `.mat`: named arrays, or dat2mat.m's six columns, in which CIFAR10-DVS is passed on."""
+"""MATLAB `.mat`: named arrays, or the six columns of CIFAR10-DVS's dat2mat.m."""
 
 import zlib
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatReadError
 
 from spiking.events import Sensor
-from spiking.io.arrays import ArrayDecoder, Table, table_among
+from spiking.io.arrays import ArrayDecoder, EventTable, find_table
 from spiking.io.clock import MAX_JITTER_US
 from spiking.io.columns import Layout
 from spiking.io.decoder import Columns, Position, ReadOptions
@@ -19,11 +19,11 @@ _DVS128 = Sensor(128, 128)
 
 
 class Mat(ArrayDecoder):
-    """The format has no way to read part of a variable, so the whole of it is loaded."""
+    """SciPy cannot read part of a variable, so the whole file is loaded."""
 
     name = "a MATLAB table"
     max_jitter_us = MAX_JITTER_US
-    faults = (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error)
+    library_errors = (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error)
 
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
         super().__init__(path, head, options)
@@ -38,10 +38,10 @@ class Mat(ArrayDecoder):
             self.layout, self.sensor = _DAT2MAT, _DVS128
 
     @contextmanager
-    def opened(self) -> Iterator[Table | None]:
+    def open_table(self, skips_rows: bool) -> Iterator[EventTable | None]:
         if self.is_hdf5:
             with self._hdf5_arrays() as arrays:
-                yield table_among(arrays)
+                yield find_table(arrays)
             return
         arrays = {}
         for name, value in loadmat(self.path, appendmat=False).items():
@@ -49,7 +49,7 @@ class Mat(ArrayDecoder):
                 arrays.update(zip(value.dtype.names, value.item(), strict=True))
             elif isinstance(value, np.ndarray):
                 arrays[name] = value
-        yield table_among(arrays)
+        yield find_table(arrays)
 
     @contextmanager
     def _hdf5_arrays(self) -> Iterator[dict]:
@@ -61,7 +61,7 @@ class Mat(ArrayDecoder):
     def seek(self, time_us: int) -> Position | None:
         return None
 
-    def columns(self, table: Table, first: int, end: int) -> Columns:
-        t, x, y, p = super().columns(table, first, end)
+    def columns(self, table: EventTable, rows: slice) -> Columns:
+        t, x, y, p = super().columns(table, rows)
         # dat2mat.m counts rows from the bottom.
         return t, x, _DVS128.height - 1 - y if self.layout == _DAT2MAT else y, p

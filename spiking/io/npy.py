@@ -1,10 +1,12 @@
-"""NumPy's `.npy` and `.npz`, read a few rows at a time. Nothing is ever unpickled."""
+"""NumPy's `.npy` and `.npz`. Nothing is ever unpickled."""
 
 import math
 import os
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from threading import Lock
 from tokenize import TokenError
 from typing import IO
@@ -13,75 +15,79 @@ import numpy as np
 from numpy.lib import format as npy
 
 from spiking.errors import SpikingError
-from spiking.io.arrays import ArrayDecoder, Table, table_among
-from spiking.io.decoder import ReadOptions, checked_sensor
-from spiking.io.zip_members import InflateError, open_member
+from spiking.io.arrays import ArrayDecoder, EventTable, find_table
+from spiking.io.decoder import Position, ReadOptions, checked_sensor
 
-_FAULTS = (ValueError, EOFError, SyntaxError, TokenError, TypeError, NotImplementedError)
-_ZIP_FAULTS = (zipfile.BadZipFile, InflateError, OSError, RuntimeError, OverflowError)
-# Deflate cannot shrink anything further than this.
-_MOST_COMPRESSION = 1032
+_NPY_ERRORS = (ValueError, EOFError, SyntaxError, TokenError, TypeError, NotImplementedError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, RuntimeError, OverflowError)
+_MAX_DEFLATE_RATIO = 1032
+# NumPy parses headers with `ast`, which is not thread-safe in some releases of Python 3.11.
+_HEADER_LOCK = Lock()
 
 
-class _StoredArray:
-    """An array in a stream, sliced as `[first:end]` or `[row, first:end]` without loading it."""
+class _LazyArray:
+    """An array in a stream, sliced as `[rows]` or `[row, columns]`.
+
+    `np.load` reads a whole `.npz` member, so a huge recording would run out of memory.
+    """
 
     def __init__(self, open_stream: Callable[[], IO[bytes]], stream_bytes: int) -> None:
         self.open_stream, self.stream_bytes = open_stream, stream_bytes
         stream = open_stream()
-        is_first_version = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        self.shape, self.by_column, self.dtype = read_header(stream)
+        origin, is_version_1 = stream.tell(), npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
+        with _HEADER_LOCK:
+            self.shape, self.fortran_order, self.dtype = read_header(stream)
         if self.dtype.hasobject:
             raise SpikingError("It holds pickled objects, which are not safe. Save plain arrays.")
         if min(self.shape, default=0) < 0:
             raise ValueError("a negative length")
-        self.start = stream.tell()
-        # A stream for each run of values, since going back in a compressed one starts it again.
-        self.streams, self.lock = {0: stream}, Lock()
+        self.start, self.end = stream.tell(), origin + stream_bytes
+        # Each column has its own stream, because seeking back restarts decompression.
+        self.streams = {0: stream}
 
     def __getitem__(self, key: slice | tuple[int, slice]) -> np.ndarray:
         rows, columns = self.shape[0], math.prod(self.shape[1:])
         if isinstance(key, tuple):
             row, first, end = key[0], key[1].start, key[1].stop
-            if self.by_column:
-                return self.run(row, first * rows, end * rows)[row::rows]
-            return self.run(row, row * columns + first, row * columns + end)
-        if self.by_column and columns > 1:
-            runs = [self.run(c, c * rows + key.start, c * rows + key.stop) for c in range(columns)]
-            return np.stack(runs).T
-        return self.run(0, key.start * columns, key.stop * columns).reshape(-1, *self.shape[1:])
+            if self.fortran_order:
+                return self.flat(first * rows, end * rows, row)[row::rows]
+            return self.flat(row * columns + first, row * columns + end, row)
+        if self.fortran_order and columns > 1:
+            parts = [
+                self.flat(c * rows + key.start, c * rows + key.stop, c) for c in range(columns)
+            ]
+            return np.stack(parts).T
+        return self.flat(key.start * columns, key.stop * columns).reshape(-1, *self.shape[1:])
 
-    def run(self, lane: int, first: int, end: int) -> np.ndarray:
-        if self.start + end * self.dtype.itemsize > self.stream_bytes:
+    def flat(self, first: int, end: int, stream: int = 0) -> np.ndarray:
+        if self.start + end * self.dtype.itemsize > self.end:
             raise EOFError(f"it ends at byte {self.stream_bytes:,}")
         data = np.empty((end - first) * self.dtype.itemsize, np.uint8)
-        with self.lock:
-            if lane not in self.streams:
-                self.streams[lane] = self.open_stream()
-            self.streams[lane].seek(self.start + first * self.dtype.itemsize)
-            if self.streams[lane].readinto(data.data) != len(data):  # type: ignore[attr-defined]
-                raise EOFError("it ends early")
+        if stream not in self.streams:
+            self.streams[stream] = self.open_stream()
+        self.streams[stream].seek(self.start + first * self.dtype.itemsize)
+        if self.streams[stream].readinto(data.data) != len(data):  # type: ignore[attr-defined]
+            raise EOFError("it ends early")
         return data.view(self.dtype)
 
 
 class Npy(ArrayDecoder):
     name = "an array"
-    faults = _FAULTS
-    blocks_at_once = 2
+    library_errors = _NPY_ERRORS
 
     @contextmanager
-    def opened(self) -> Iterator[Table | None]:
+    def open_table(self, skips_rows: bool) -> Iterator[EventTable | None]:
         with ExitStack() as files:
-            array = _StoredArray(
+            array = _LazyArray(
                 lambda: files.enter_context(open(self.path, "rb")), os.path.getsize(self.path)
             )
-            yield table_among({"events": array})
+            yield find_table({"events": array})
 
 
 class Npz(ArrayDecoder):
     name = "a set of arrays"
-    faults = _FAULTS + _ZIP_FAULTS
+    library_errors = _NPY_ERRORS + _ZIP_ERRORS
 
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
         super().__init__(path, head, options)
@@ -93,24 +99,35 @@ class Npz(ArrayDecoder):
             }
             if self.members.keys() >= {"width", "height"}:
                 with self._arrays(["width", "height"]) as sides:
-                    self.sensor = checked_sensor(
-                        *(int(one.run(0, 0, 1)[0]) for one in sides.values())
-                    )
+                    self.sensor = checked_sensor(*(int(s.flat(0, 1)[0]) for s in sides.values()))
+
+    def seek(self, time_us: int) -> Position | None:
+        is_compressed = any(member.compress_type for member in self.members.values())
+        return None if is_compressed else super().seek(time_us)
 
     @contextmanager
-    def opened(self) -> Iterator[Table | None]:
-        with self._arrays(self.members) as arrays:
-            yield table_among(arrays)
+    def open_table(self, skips_rows: bool) -> Iterator[EventTable | None]:
+        with self._arrays(self.members, skips_rows) as arrays:
+            yield find_table(arrays)
 
     @contextmanager
-    def _arrays(self, names: Iterable[str]) -> Iterator[dict[str, _StoredArray]]:
-        most_bytes = os.path.getsize(self.path) * _MOST_COMPRESSION
-        with ExitStack() as streams:
+    def _arrays(
+        self, names: Iterable[str], skips_rows: bool = False
+    ) -> Iterator[dict[str, _LazyArray]]:
+        max_bytes = os.path.getsize(self.path) * _MAX_DEFLATE_RATIO
+        with open(self.path, "rb") as file, zipfile.ZipFile(file) as archive, ExitStack() as stack:
 
-            def array(member: zipfile.ZipInfo) -> _StoredArray:
-                return _StoredArray(
-                    lambda: streams.enter_context(open_member(self.path, member)),
-                    min(member.file_size, most_bytes),
-                )
+            def open_member(member: zipfile.ZipInfo) -> IO[bytes]:
+                stream = stack.enter_context(archive.open(member))
+                if skips_rows and member.compress_type == zipfile.ZIP_STORED:
+                    # Before Python 3.12, zipfile seeks by reading, so each clip of a long recording
+                    # would read all that precedes it. Opening left `file` at the member's data.
+                    stream = stack.enter_context(open(self.path, "rb"))
+                    stream.seek(file.tell())
+                return stream
 
-            yield {name: array(self.members[name]) for name in names}
+            yield {
+                name: _LazyArray(partial(open_member, member), min(member.file_size, max_bytes))
+                for name in names
+                for member in [self.members[name]]
+            }

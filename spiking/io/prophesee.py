@@ -31,12 +31,12 @@ _EVT3_UNDEFINED = 1 << 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 13
 _EVT3_RARE = 1 << _VECTOR_BASE | 1 << _VECTOR_12 | 1 << _VECTOR_8 | 1 << _TIME_HIGH
 _NO_TIME = -1
 
-# EVT 3.0 words each change one part of an event. The parts are kept in one integer, so that the
+# EVT 3.0 words each change one field of an event. The fields are packed in one integer, so that the
 # common words need no branch: x and polarity in bits 0 to 11, y in 12 to 23, and then the time.
 _Y_BIT, _LOW_BIT, _HIGH_BIT = 12, 24, 36
-_PART_UNIT = np.zeros(16, np.int64)
-_PART_UNIT[[_EVENT, _ROW, _TIME_LOW]] = 1, 1 << _Y_BIT, 1 << _LOW_BIT
-_OTHER_PARTS = ~(_PART_UNIT * 0xFFF)
+_FIELD_UNIT = np.zeros(16, np.int64)
+_FIELD_UNIT[[_EVENT, _ROW, _TIME_LOW]] = 1, 1 << _Y_BIT, 1 << _LOW_BIT
+_OTHER_FIELDS = ~(_FIELD_UNIT * 0xFFF)
 _LOWEST_BIT = np.bitwise_count((np.arange(4096) & -np.arange(4096)) - 1)
 
 
@@ -74,8 +74,8 @@ class Dat(_Prophesee):
 
     def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
         columns = empty_columns(len(data) // self.record_bytes)
-        sound = _decode_dat(data.view("<u4"), *columns)
-        return first_rows(columns, sound), sound
+        valid = _decode_dat(data.view("<u4"), *columns)
+        return first_rows(columns, valid), valid
 
 
 class Evt2(_Prophesee):
@@ -86,8 +86,8 @@ class Evt2(_Prophesee):
 
     def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
         columns = empty_columns(len(data) // self.record_bytes)
-        count, sound = _decode_evt2(data.view("<u4"), state, *columns)
-        return first_rows(columns, count), sound
+        count, valid = _decode_evt2(data.view("<u4"), state, *columns)
+        return first_rows(columns, count), valid
 
 
 class Evt3(_Prophesee):
@@ -97,9 +97,9 @@ class Evt3(_Prophesee):
 
     def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
         words = data.view("<u2")
-        most, sound = _count_evt3(words)
+        most, valid = _count_evt3(words)
         columns = empty_columns(most + 1)  # the kernel writes ahead, to save a branch
-        return first_rows(columns, _decode_evt3(words[:sound], state, *columns)), sound
+        return first_rows(columns, _decode_evt3(words[:valid], state, *columns)), valid
 
 
 @njit(cache=True, nogil=True)
@@ -144,12 +144,12 @@ def _decode_evt2(
 
 @njit(cache=True, nogil=True)
 def _count_evt3(words: np.ndarray) -> tuple[int, int]:
-    """The events in the words, and how many precede any undefined one."""
+    """Return the event count, and the number of words before the first undefined one."""
     count, undefined = 0, uint16(0)
     for i in range(len(words)):
         kind = uint16(words[i] >> 12)
         bits = uint16(words[i] & (0xFFF * (kind == _VECTOR_12) | 0xFF * (kind == _VECTOR_8)))
-        bits = uint16(bits - (bits >> 1 & 0x555))  # a count of the set bits that vectorises
+        bits = uint16(bits - (bits >> 1 & 0x555))  # A popcount that vectorises.
         bits = uint16((bits & 0x333) + (bits >> 2 & 0x333))
         count += uint16((bits & 15) + (bits >> 4 & 15) + (bits >> 8) + (kind == _EVENT))
         undefined = uint16(undefined | uint16(_EVT3_UNDEFINED) >> kind & 1)
@@ -168,7 +168,7 @@ def _decode_evt3(
     count = uint64(0)
     for i in range(len(words)):
         kind, value = np.int64(words[i] >> 12), np.int64(words[i] & 0xFFF)
-        event = event & _OTHER_PARTS[kind] | value * _PART_UNIT[kind]
+        event = event & _OTHER_FIELDS[kind] | value * _FIELD_UNIT[kind]
         t[count] = event
         count += uint64(kind == _EVENT)
         if not _EVT3_RARE >> kind & 1:

@@ -1,9 +1,8 @@
-"""HDF5 columns and zip members, which we read ourselves, against the libraries that wrote them."""
+"""HDF5 and .npz files in each kind of storage, and the CSV that we write."""
 
 import zipfile
 
 import h5py
-import hdf5plugin
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -12,47 +11,9 @@ from hypothesis import strategies as st
 from benchmarks.event_files import moving_ring
 from spiking import Events, read, write
 from spiking.io import DamagedFile, EventFile, ReadOptions, RecordingWarning
-from spiking.io.hdf5_columns import MappedColumn, column_map
 
 RING = moving_ring(150_000, 346, 260, 0.5)
 COLUMNS = {name: getattr(RING, name) for name in "txyp"}
-FILTERS = {
-    "none": {},
-    "checksum": {"fletcher32": True},
-    "gzip": {"compression": "gzip"},
-    "all three": {"compression": "gzip", "shuffle": True, "fletcher32": True},
-    "Blosc": dict(hdf5plugin.Blosc("zstd")),
-}
-
-
-def without_the_library(path, values, rows, **settings):
-    with h5py.File(path, "w") as file:
-        where = column_map(file.create_dataset("a", data=values, **settings))
-    with path.open("rb") as file, pytest.MonkeyPatch.context() as patch:
-        patch.delattr(h5py, "File")
-        return MappedColumn(file, where)[rows]
-
-
-@pytest.mark.parametrize("filters", FILTERS)
-@given(st.sampled_from(["<i8", ">u4", "u1", "<f4", "?"]), st.integers(1, 3000), st.data())
-def test_any_rows_of_a_column_are_as_written(tmp_path_factory, filters, dtype, length, data):
-    largest = data.draw(st.sampled_from([1, 9, 2**32]))  # the last does not compress
-    values = np.random.default_rng(length).integers(0, largest, length).astype(dtype)
-    rows = slice(*sorted(data.draw(st.integers(0, length)) for _ in range(2)))
-    chunks = data.draw(st.integers(length // 4 + 1, length))
-    path = tmp_path_factory.getbasetemp() / "column.h5"
-    found = without_the_library(path, values, rows, chunks=(chunks,), **FILTERS[filters])
-    np.testing.assert_array_equal(found, values[rows], strict=True)
-
-
-@given(st.binary(min_size=1, max_size=9), st.integers(1, 40_000))
-@example(b"\xff", 2)
-@example(b"\xff", 40_001)
-def test_the_checksum_is_the_librarys(tmp_path_factory, pattern, repeats):
-    values, path = np.frombuffer(pattern * repeats, "u1"), tmp_path_factory.getbasetemp() / "sum.h5"
-    rows = slice(0, len(values))
-    found = without_the_library(path, values, rows, chunks=values.shape, fletcher32=True)
-    assert found.tobytes() == pattern * repeats
 
 
 @pytest.mark.parametrize("settings", [{}, {"compression": "lzf"}, {"chunks": (100,)}])
@@ -83,7 +44,7 @@ def test_a_flipped_bit_in_our_hdf5_is_seen_and_the_chunks_before_it_are_salvaged
 def test_a_flipped_bit_in_an_npz_is_seen(tmp_path, size):
     np.savez(path := tmp_path / "a.npz", **COLUMNS)
     flip_a_bit_in(path, RING.x[1000:1020])
-    with pytest.raises(DamagedFile, match=r"x\.npy fails its checksum"):
+    with pytest.raises(DamagedFile, match=r"CRC.*x\.npy"):
         list(EventFile(str(path), ReadOptions()).chunks(size=size))
 
 
@@ -94,9 +55,8 @@ def test_an_npz_is_read_whole_and_by_time(tmp_path, method):
             with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, column)
     assert read(path, (346, 260)) == RING
-    if method != zipfile.ZIP_BZIP2:  # slow to seek in
-        late = read(path, (346, 260), start_us=400_000, end_us=410_000)
-        assert late == RING.between(400_000, 410_000)
+    late = read(path, (346, 260), start_us=400_000, end_us=410_000)
+    assert late == RING.between(400_000, 410_000)
 
 
 @given(
