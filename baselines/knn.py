@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from spiking.analysis.profile import DataProfile
-from spiking.evaluate.statistics import EIGHT_STATISTICS, Tally
+from spiking.evaluate.statistics import EIGHT_STATISTICS, StatisticsAccumulator
 from spiking.events import Clip, Events
 from spiking.models.base import Costs, LabelledClips
 from spiking.models.features import Extractor, FeatureClassifier, Features
@@ -16,17 +16,17 @@ from spiking.models.parameters import Count
 
 
 @dataclass(frozen=True)
-class StatisticsExtractor(Extractor[Tally]):
+class StatisticsExtractor(Extractor[StatisticsAccumulator]):
     """The feature `statistics` holds the fields of `Statistics`, in their order."""
 
-    def start(self) -> Tally:
-        return Tally()
+    def start(self) -> StatisticsAccumulator:
+        return StatisticsAccumulator()
 
-    def push(self, events: Events, state: Tally) -> Tally:
+    def push(self, events: Events, state: StatisticsAccumulator) -> StatisticsAccumulator:
         state.add(events)
         return state
 
-    def finish(self, state: Tally) -> Features:
+    def finish(self, state: StatisticsAccumulator) -> Features:
         return {"statistics": np.array(state.statistics(), float)}
 
 

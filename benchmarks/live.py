@@ -7,6 +7,7 @@ thickened to the rate.
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 from time import perf_counter, sleep
 from typing import Any
@@ -87,7 +88,7 @@ def peer(model: Any, port: int) -> Iterator[Label]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     network, (_, height, width) = to_snntorch(model.network()), model.network().input_shape
-    step_us, pooling, ceiling = map(model.adapted_.get, ("step_us", "downsample", "ceiling"))
+    step_us, pooling, ceiling = attrgetter("step_us", "downsample", "ceiling")(model.encoder_)
     neurons = [layer for layer in network if hasattr(layer, "reset_mem")]
     # An accumulator has one channel, so one takes ON + OFF and the other ON - OFF.
     both = [

@@ -10,11 +10,7 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from baselines.c3d import C3D
-from baselines.cnn_lstm import CNNLSTM
-from baselines.lrcn import LRCN
-from baselines.mict import MiCT
-from baselines.video import VideoClassifier
+from baselines.video.classifier import C3D, CNN_LSTM, LRCN, MICT, VideoClassifier
 from benchmarks.timing import Call
 from spiking.events import Events
 from spiking.training.loop import Trainer
@@ -22,10 +18,10 @@ from spiking.utils.parallel import core_count, parallel_map
 
 CLASSES, EVENTS, DURATION_US = 16, 8_000_000, 2_000_000
 MODELS = {
-    "cnn-lstm": CNNLSTM(weights="random"),
+    "cnn-lstm": CNN_LSTM(weights="random"),
     "lrcn": LRCN(),
     "c3d": C3D(),
-    "mict": MiCT(weights="random"),
+    "mict": MICT(weights="random"),
 }
 
 
@@ -46,25 +42,18 @@ def best_seconds(call: Call, repeats: int) -> float:
     return min(seconds)
 
 
-def untrained(model: VideoClassifier, clip: Events) -> VideoClassifier:
-    """The model as `fit` has it just before its first step."""
-    model.classes_, model.sensor_, model._fitted = np.arange(CLASSES), clip.sensor, True
-    model.adapted_ = {"frames": 40, "side": model._usual_side, "white": 255.0, "channels": 1}
-    if isinstance(model, CNNLSTM):
-        model._set_backbone(model._first_weights())
-    model.network_ = model._build().to(model._device)
-    return model
-
-
 def measure(name: str, width: float, clip: Events, batch_size: int, repeats: int) -> None:
-    model = untrained(MODELS.pop(name).set_params(width=width), clip)
+    model: VideoClassifier = MODELS.pop(name).set_params(width=width, epochs=1, batch_size=2)
+    model.fit([clip] * CLASSES, range(CLASSES))
     clips = [clip] * 2 * core_count()
-    encoding = best_seconds(lambda: list(parallel_map(model._frames, clips)), 2) / len(clips)
-    windows = model._windows(clip)
-    batch = model._as_batch(windows.samples.repeat(batch_size, 0))
+    encoding = best_seconds(lambda: list(parallel_map(model.encoder_.windows, clips)), 2) / len(
+        clips
+    )
+    windows = model.encode(clip)
+    batch = model.as_batch(windows.samples.repeat(batch_size, 0))
     targets = torch.eye(CLASSES, device=batch.device)[torch.arange(batch_size) % CLASSES]
-    recipe = model._recipe(batch_size, b"")
-    trainer = Trainer(model.network_.train(), model._objective, recipe)
+    recipe = model.make_recipe(batch_size)
+    trainer = Trainer(model.network_.train(), model.objective(), recipe)
     step = best_seconds(lambda: trainer.step(batch, targets), repeats)
     if not trainer.totals.isfinite().all():
         raise SystemExit(f"{name}'s loss is not finite")
@@ -77,7 +66,7 @@ def measure(name: str, width: float, clip: Events, batch_size: int, repeats: int
         flush=True,
     )
     if batch.is_cuda:
-        estimate = model._footprint(model.size_).training_bytes(batch_size, "cuda")
+        estimate = model.footprint(model.size_).training_bytes(batch_size, "cuda")
         memory[name] = torch.cuda.max_memory_allocated(), estimate
 
 

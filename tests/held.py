@@ -11,15 +11,13 @@ from tests.tiny import Tiny
 class Held(Tiny):
     """Notes each fit in the folder `log`. The first process to start a second one is held."""
 
-    def __init__(self, log: str = ""):
-        super().__init__()
-        self.log = log
+    log: str = ""
 
-    def _fit(self, training, validation):
+    def learn(self, training, validation):
         earlier = len(list(Path(self.log).glob(f"{os.getpid()}.fit-*")))
         Path(self.log, f"{os.getpid()}.fit-{earlier}").touch()
         if earlier:
             with suppress(FileExistsError):
                 Path(self.log, "held").symlink_to(str(os.getpid()))
                 time.sleep(120)
-        super()._fit(training, validation)
+        super().learn(training, validation)

@@ -4,6 +4,7 @@ import numpy as np
 
 from spiking.events import Events
 from spiking.models import Classifier, Costs
+from spiking.models.file import State
 from spiking.models.parameters import Count, Seed
 
 WIDTH, HEIGHT = 12, 5
@@ -14,24 +15,16 @@ class Tiny(Classifier):
 
     is_spiking = True
 
-    def __init__(
-        self,
-        epochs: Count = 2,
-        trouble: str = "",
-        widths: tuple[Count, ...] = (4,),
-        step_us: Count | None = None,
-        seed: Seed = 0,
-    ):
-        self.epochs = epochs
-        self.trouble = trouble
-        self.widths = widths
-        self.step_us = step_us
-        self.seed = seed
+    epochs: Count = 2
+    trouble: str = ""
+    widths: tuple[Count, ...] = (4,)
+    step_us: Count | None = None
+    seed: Seed = 0
 
     def notes(self):
         return ["Narrower than the paper's."] if max(self.widths) < 4 else []
 
-    def _fit(self, training, validation):
+    def learn(self, training, validation):
         if self.trouble == "crash":
             raise RuntimeError("out of memory")
         if self.trouble == "interrupt":
@@ -41,7 +34,7 @@ class Tiny(Classifier):
         np.add.at(self.weights_, training.targets, self._columns(training.clips))
         self.weights_ /= np.maximum(self.weights_.sum(axis=1, keepdims=True), 1)
         loss = np.nan if self.trouble == "diverge" else 1
-        self.history_ = [
+        return [
             {"epoch": epoch, "loss": loss / epoch, "accuracy": 1 - 0.5 / epoch}
             for epoch in range(1, self.epochs + 1)
         ]
@@ -50,23 +43,20 @@ class Tiny(Classifier):
         columns = [clip.events().x for clip in clips]
         return np.array([np.bincount(x, minlength=self.sensor_.width) for x in columns])
 
-    def _evidence(self, clips):
+    def evidence(self, clips):
         return self._columns(clips) @ self.weights_.T * (self.trouble != "silent")
 
-    def _costs(self, clips):
+    def count_costs(self, clips):
         if self.trouble == "uncounted":
             raise RuntimeError("no counter")
         return Costs(self.weights_.size, 1000 * self.epochs, 100, 0.9, {"columns": 0.1})
 
-    def _spikes(self, clip):
+    def record_spikes(self, clip):
         events = clip.events()
         return {"columns": (events.t - events.start_us, events.x)}
 
-    def _state(self):
-        return {"weights": self.weights_}, {}
-
-    def _restore(self, arrays, facts):
-        self.weights_ = arrays["weights"]
+    def get_state(self):
+        return State({"weights": self.weights_}, {})
 
 
 def column(x, *, start_us=0, seed=0, width=WIDTH):

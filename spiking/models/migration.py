@@ -22,6 +22,8 @@ _PRESETS: dict[str, tuple[str, Document]] = {
     "baselines.mict:MiCT": (_VIDEO, {"architecture": "mict"}),
     "baselines.cnn_lstm:CNNLSTM": (_VIDEO, {"architecture": "cnn-lstm"}),
 }
+_ONCE_INHERITED = {"steps": 8, "step_us": None, "side": 48}
+_ONCE_INHERITED |= {"logit_scale": 10, "tet": 0, "rate_penalty": 0}
 
 
 def from_version_1(document: Document, arrays: Arrays) -> tuple[Document, Arrays]:
@@ -62,6 +64,10 @@ def _count_model(
     encoder["lif"] = parameters.get("lif_encoder") == "per-event"
     if name == "spiking.models.snn:VGGSNN":
         encoder["pad_to"] = 2 ** (len(parameters["channels"]) // 2)
+    if not name.startswith(("spiking.", "baselines.")):  # a plug-in no longer inherits these
+        for key, default in _ONCE_INHERITED.items():
+            if parameters.get(key, ()) == default:
+                del parameters[key]
     if "peak_drives" in metadata:  # spiking layers were inside a wrapper
         arrays = {key.removeprefix("layers."): array for key, array in arrays.items()}
     return {"peak_drives": encoder.pop("peak_drives", {}), "encoder": encoder}, arrays

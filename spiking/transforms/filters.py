@@ -1,6 +1,6 @@
 """Noise filters, cropping and binning. The result does not depend on the chunk boundaries."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Integral
@@ -118,30 +118,6 @@ class Filtering:
         if self._binning > 1:
             x, y = x // self._binning, y // self._binning
         return Events.trusted(t, x, y, p, self.sensor, events.start_us, events.end_us)
-
-
-@dataclass(frozen=True)
-class Filtered:
-    """A clip that is filtered lazily, chunk by chunk.
-
-    Parameters
-    ----------
-    clip : Recording or Events
-    filters : Filters
-    """
-
-    clip: Clip
-    filters: Filters
-
-    @property
-    def sensor(self) -> Sensor:
-        return self.filters.sensor_after(self.clip.sensor)
-
-    def events(self) -> Events:
-        return self.filters(self.clip)
-
-    def chunks(self) -> Iterator[Events]:
-        return map(Filtering(self.filters, self.clip.sensor), self.clip.chunks())
 
 
 def not_before(events: Events, time_us: int) -> Events:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from baselines.fusion import LateFusion
-from baselines.lrcn import LRCN
+from baselines.video.classifier import LRCN
 from spiking.data.gestures import gestures
 from spiking.errors import SpikingError
 from spiking.models.file import read_model
@@ -25,7 +25,7 @@ def test_it_is_the_mean_of_networks_trained_alone():
 def test_it_takes_every_modality_and_survives_saving(tmp_path):
     fused = LateFusion(settings={"side": 16}, **TINY).fit(CLIPS, LABELS, None, (CLIPS, LABELS))
     fused.save(tmp_path / "fused.safetensors")
-    loaded = LateFusion.restore(read_model(tmp_path / "fused.safetensors"))
+    loaded = LateFusion.from_saved(read_model(tmp_path / "fused.safetensors"))
     assert [member.size_.side for member in loaded.members_] == [16] * 5
     np.testing.assert_allclose(loaded.predict_proba(CLIPS), fused.predict_proba(CLIPS), atol=1e-6)
 
@@ -34,7 +34,7 @@ def test_its_networks_keep_their_filters(tmp_path):
     members = LRCN(binning=4, hot_pixels=True, **TINY), LRCN(modality="rgb", **TINY)
     fused = LateFusion.of([member.fit(CLIPS, LABELS) for member in members])
     fused.save(tmp_path / "fused.safetensors")
-    loaded = LateFusion.restore(read_model(tmp_path / "fused.safetensors"))
+    loaded = LateFusion.from_saved(read_model(tmp_path / "fused.safetensors"))
     assert loaded.members_[0].filters_ == members[0].filters_ is not None
     np.testing.assert_allclose(loaded.predict_proba(CLIPS), fused.predict_proba(CLIPS), atol=1e-6)
 

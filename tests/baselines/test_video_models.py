@@ -9,19 +9,21 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 
 import spiking
-from baselines.c3d import C3D, C3DNetwork
-from baselines.cnn_lstm import CNNLSTM, Head
-from baselines.lrcn import LRCN, LRCNNetwork
-from baselines.mict import MiCT, MiCTNetwork
-from baselines.video import Size, size
-from baselines.video.frames import as_bytes, resized, white_level
+from baselines.video import size
+from baselines.video.c3d import C3DNetwork
+from baselines.video.classifier import C3D, CNN_LSTM, LRCN, MICT
+from baselines.video.cnn_lstm import Backbone, LSTMHead
+from baselines.video.frames import FrameEncoder, as_bytes, resized, white_level
+from baselines.video.lrcn import LRCNNetwork
+from baselines.video.mict import MiCTNetwork
+from baselines.video.size import Size
 from spiking.data import Recording
 from spiking.data.gestures import gestures
 from spiking.errors import SpikingError
 from tests.tiny import column, write_bin
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-OFFLINE = {CNNLSTM: {"weights": "random"}, LRCN: {}, C3D: {}, MiCT: {"weights": "random"}}
+OFFLINE = {CNN_LSTM: {"weights": "random"}, LRCN: {}, C3D: {}, MICT: {"weights": "random"}}
 TINY = {"width": 1 / 16, "frames": 4, "epochs": 1}
 
 
@@ -44,7 +46,7 @@ def hub_file(name):
 @pytest.mark.parametrize(
     ("network", "frames", "side", "classes", "expected"),
     [
-        (Head, 40, 299, 16, 34_619_904 + 513 * 16),
+        (LSTMHead, 40, 299, 16, 34_619_904 + 513 * 16),
         (LRCNNetwork, 40, 80, 16, 5_508_512 + 257 * 16),
         (C3DNetwork, 16, 112, 487, 79_991_015),
         (C3DNetwork, 40, 80, 16, 82_255_632),
@@ -84,16 +86,16 @@ def test_tells_directions_apart_on_unseen_subjects(kind, modality, device):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(CNNLSTM, "timm/inception_v3.tv_in1k"), (MiCT, "timm/resnet18.tv_in1k")]
+    ("kind", "name"), [(CNN_LSTM, "timm/inception_v3.tv_in1k"), (MICT, "timm/resnet18.tv_in1k")]
 )
 def test_hub_weights_are_used_and_saved(kind, name, tmp_path, monkeypatch):
     published = timm.models.load_state_dict(hub_file(name))
     training, (clips, _) = swipes()
     model = kind(**TINY, learning_rate=1e-9).fit(*training)
-    if kind is CNNLSTM:
-        own, layer = model.backbone_.state_dict(), "Mixed_7c.branch1x1.conv.weight"
+    if kind is CNN_LSTM:
+        own, layer = model.backbone_.module.state_dict(), "Mixed_7c.branch1x1.conv.weight"
         assert torch.equal(own[layer].cpu(), published[layer])
-        assert sum(weight.numel() for weight in model.backbone_.parameters()) == 21_785_568
+        assert sum(weight.numel() for weight in model.backbone_.module.parameters()) == 21_785_568
     else:
         own = model.network_.resnet.layer4[1].conv2.weight.cpu()
         torch.testing.assert_close(own, published["layer4.1.conv2.weight"][:32, :32])
@@ -106,11 +108,11 @@ def test_hub_weights_are_used_and_saved(kind, name, tmp_path, monkeypatch):
 def test_weights_from_a_folder(tmp_path):
     weights = timm.create_model("resnet18").state_dict()
     save_file(weights, tmp_path / "model.safetensors")
-    model = MiCT(**TINY, weights=str(tmp_path), learning_rate=1e-9).fit(*swipes()[0])
+    model = MICT(**TINY, weights=str(tmp_path), learning_rate=1e-9).fit(*swipes()[0])
     own = model.network_.resnet.conv1.weight.cpu()
     torch.testing.assert_close(own, weights["conv1.weight"][:8])
     with pytest.raises(SpikingError, match="for another network"):
-        CNNLSTM(weights=str(tmp_path)).fit(*swipes()[0])
+        CNN_LSTM(weights=str(tmp_path)).fit(*swipes()[0])
 
 
 def test_missing_weights_are_an_error(tmp_path, monkeypatch):
@@ -127,7 +129,7 @@ def test_missing_weights_are_an_error(tmp_path, monkeypatch):
         tmp_path / "cut.safetensors": "Cannot get",
     }.items():
         with pytest.raises(SpikingError, match=message):
-            MiCT(**TINY, weights=str(weights)).fit(*swipes()[0])
+            MICT(**TINY, weights=str(weights)).fit(*swipes()[0])
 
 
 def test_refusal_names_settings_that_fit(monkeypatch):
@@ -158,7 +160,7 @@ def test_frames_follow_the_clips(settings, frames):
 
 def test_the_papers_size_has_no_note():
     model = C3D()
-    model.adapted_ = {"frames": 40, "side": 80}
+    model.encoder_ = FrameEncoder("events", "frq", 50_000, None, 40, 80)
     assert model.notes() == []
 
 
@@ -190,8 +192,8 @@ def test_features_of_files_are_computed_once(tmp_path, monkeypatch):
     paths = [tmp_path / "left.bin", tmp_path / "right.bin"]
     for path, x in zip(paths, (1, 9), strict=True):
         write_bin(path, column(x))
-    clips, calls, features = list(map(Recording, paths)), [], CNNLSTM._features
-    monkeypatch.setattr(CNNLSTM, "_features", lambda *given: calls.append(1) or features(*given))
+    clips, calls, features = list(map(Recording, paths)), [], Backbone.__call__
+    monkeypatch.setattr(CNN_LSTM, "_features", lambda *given: calls.append(1) or features(*given))
     for seed, total in ((0, 2), (0, 2), (1, 4)):  # another seed is another random backbone
-        CNNLSTM(width=1 / 16, epochs=2, weights="random", seed=seed).fit(clips, ["left", "right"])
+        CNN_LSTM(width=1 / 16, epochs=2, weights="random", seed=seed).fit(clips, ["left", "right"])
         assert len(calls) == total

@@ -107,7 +107,7 @@ def short_cuts(page, monkeypatch):
     monkeypatch.setattr("spiking.data.gestures.gestures", stand_ins.gestures)
     monkeypatch.setattr("spiking.data.simulated.Rig", partial(Rig, (16, 16), loops=1))
     monkeypatch.setattr("spiking.papers.cifar10_dvs.published.FOLDS", 2)
-    no_inception = {"cnn-lstm": EntryPoint("cnn-lstm", "baselines.lrcn:LRCN", "")}
+    no_inception = {"cnn-lstm": EntryPoint("cnn-lstm", "baselines.video.classifier:LRCN", "")}
     installed = registry._registered.__wrapped__
     if name_of(page) in CHECKS:
         monkeypatch.setattr(registry, "_registered", installed)

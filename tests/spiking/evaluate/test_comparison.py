@@ -27,8 +27,8 @@ def out(tmp_path):
 @pytest.fixture
 def fits(monkeypatch):
     """What each fit was given."""
-    seen, fit = [], Tiny._fit
-    monkeypatch.setattr(Tiny, "_fit", lambda self, *given: fit(self, *given) or seen.append(given))
+    seen, fit = [], Tiny.learn
+    monkeypatch.setattr(Tiny, "learn", lambda self, *given: seen.append(given) or fit(self, *given))
     return seen
 
 

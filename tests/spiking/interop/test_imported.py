@@ -26,7 +26,7 @@ def column_detector(columns, shape=SHAPE, last=LIF):
 def test_it_predicts_as_it_is_with_classes_in_the_order_of_the_outputs():
     thresholds = Population(np.float32([0.5]), threshold=np.float32([1, 1, 99]))
     model = as_model(column_detector([1, 5, 9], last=thresholds), ["west", "centre", "east"])
-    assert model.peak_drives() == {}
+    assert model.peak_drives_ == {}
     assert model.predict([column(x) for x in (5, 1, 9, 3)]).tolist() == ["centre", "west", "", ""]
 
 
@@ -87,7 +87,7 @@ def test_it_trains_further_and_is_saved_whole(tmp_path):
         ({"source": column_detector([1, 2, 3])}, r"\(3,\), but 2 classes"),
         ({"source": column_detector([1, 2], shape=(2, 4, 4))}, "no pooling.*12x5"),
         ({"source": column_detector([1, 2]), "classes": ("a", "c")}, "classes are"),
-        ({"source": "network.nir"}, "must be a Network"),
+        ({"source": "network.nir"}, "takes a Network"),
     ],
 )
 def test_a_network_that_does_not_suit_the_data_is_refused(parameters, message):

@@ -118,7 +118,7 @@ def test_costs_and_the_raster_count_their_spikes(make):
     with torch.no_grad():
         dense.weight.fill_(-0.001)[1] = 1.5
         dense.bias.zero_()
-    step_us = model.adapted_["step_us"]
+    step_us = model.encoder_.step_us
     clip = Events([3 * step_us], [0], [0], [1], WIDTH, HEIGHT, start_us=0)
     if make is SPIKING["home-made"]:
         dense.weight.data *= 4

@@ -5,7 +5,8 @@ import pytest
 
 import spiking
 from spiking import Events, SpikingError
-from spiking.models.features import Extent, Remembered
+from spiking.data import cache
+from spiking.models.features import Extractor
 from tests.event_makers import InChunks, random_events
 
 SETTINGS = {
@@ -72,11 +73,22 @@ def test_costs_are_means_per_clip(model):
     assert once.accumulates + once.multiply_accumulates > len(CLIPS[0])
 
 
-def test_remembered_features_change_nothing(name, model):
-    clips = [Remembered(clip) for clip in CLIPS]
-    for _ in range(2):
-        found = trained(name, clips).predict_proba(clips)
-        assert np.array_equal(found, model.predict_proba(CLIPS))
+def test_slow_features_are_extracted_once_for_all_folds(name, tmp_path, monkeypatch):
+    for index, clip in enumerate(CLIPS):
+        spiking.write(tmp_path / f"{index}.aedat4", clip)
+    recordings = [spiking.Recording(tmp_path / f"{index}.aedat4") for index in range(len(CLIPS))]
+    monkeypatch.setattr(cache, "SPILL_SECONDS", 0)
+    first = trained(name, recordings)
+    expected, calls, extract = first.predict_proba(CLIPS), [], Extractor.__call__
+
+    def counted(extractor, clip):
+        calls.append(type(extractor))
+        return extract(extractor, clip)
+
+    monkeypatch.setattr(Extractor, "__call__", counted)
+    second = trained(name, recordings)
+    assert calls.count(second.extractor_type) == 8  # only to estimate the size
+    assert np.array_equal(second.predict_proba(CLIPS), expected)
 
 
 def test_empty_training_clips_are_borne_unless_all_are(name):
@@ -94,19 +106,6 @@ def test_sizes_past_the_limits_are_refused():
         trained(
             "sfnn", [random_events(0, 3000, 128, 128)] * 27, downsample=1, neurons_per_class=1000
         )
-
-
-def test_a_remembered_clip_is_read_once():
-    reads = []
-
-    class Counting(InChunks):
-        def chunks(self):
-            reads.append(1)
-            return super().chunks()
-
-    clip = Remembered(Counting(random_events(0)))
-    assert [Extent()(clip)["extent"].tolist() for _ in "ab"] == [[300, 200_000]] * 2
-    assert len(reads) == 1
 
 
 @pytest.mark.parametrize("name", ["sfnn", "spa"])

@@ -5,11 +5,16 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from spiking.analysis.motion import ClipStats
 from spiking.errors import SpikingError
-from spiking.models.file import FORMAT_VERSION, Stored, read_model, write_model
+from spiking.events import Sensor
+from spiking.models.file import FORMAT_VERSION, SavedModel, State, read_model, write_model
+from spiking.transforms import Filters
+from spiking.transforms.preprocessing import Preprocessing
 
 WEIGHTS = np.arange(6, dtype=np.int16).reshape(2, 3).T
-STORED = Stored("a:B", {"epochs": 2}, ["é", "猫"], [12, 5, True], [], {}, {"weights": WEIGHTS})
+INPUT = Preprocessing(Sensor(12, 5), Filters(hot_pixels=[(1, 2)], binning=2)), ClipStats(1, 2, 3, 4)
+STORED = SavedModel("a:B", {"epochs": 2}, ["é", "猫"], *INPUT, [], State({"weights": WEIGHTS}, {}))
 
 
 @pytest.fixture
@@ -21,20 +26,23 @@ def path(tmp_path):
 def test_all_comes_back_even_a_transposed_array(path):
     restored = read_model(path)
     assert restored[:-1] == STORED[:-1]
-    np.testing.assert_array_equal(restored.arrays["weights"], WEIGHTS, strict=True)
+    np.testing.assert_array_equal(restored.state.arrays["weights"], WEIGHTS, strict=True)
 
 
 def test_safetensors_alone_opens_it(path):
     assert load_file(path)["weights"].tolist() == [[0, 3], [1, 4], [2, 5]]
     with safe_open(path, "numpy") as file:
-        assert json.loads(file.metadata()["spiking"])["format_version"] == 1
+        assert json.loads(file.metadata()["spiking"])["format_version"] == 2
 
 
 def test_numpy_values_become_json_and_only_a_parameter_may_be_left_out(path):
-    write_model(path, STORED._replace(facts={"step": np.int64(3)}, parameters={"module": print}))
-    with pytest.raises(SpikingError, match="cannot hold a set"):
-        write_model(path, STORED._replace(facts={"seen": {1, 2}}))
-    assert (read_model(path).facts, read_model(path).parameters) == ({"step": 3}, {"module": None})
+    write_model(
+        path, STORED._replace(state=State({}, {"step": np.int64(3)}), parameters={"module": print})
+    )
+    with pytest.raises(SpikingError, match="only arrays and JSON values"):
+        write_model(path, STORED._replace(state=State({}, {"seen": print})))
+    assert read_model(path).state.metadata == {"step": 3}
+    assert read_model(path).parameters == {"module": None}
 
 
 @pytest.mark.parametrize("length", [0, 5, 40, -1])

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -8,7 +10,6 @@ from spiking.data import Recording
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import model_digest
 from spiking.events import Events, Sensor
-from spiking.models.features import Remembered
 from spiking.transforms import Filters
 from spiking.transforms.refresh import remove_refresh
 from tests.bars import CLIP_US, HEIGHT, WIDTH, bar, training_set
@@ -51,8 +52,8 @@ def test_filters_and_the_hot_pixels_found_are_stored(tiny_installed, tmp_path):
     model = spiking.model("tiny", hot_pixels=True, **SETTINGS)
     model.fit(map(with_hot_pixel, clips), labels).save(tmp_path / "model.safetensors")
     loaded = spiking.load(tmp_path / "model.safetensors")
-    assert loaded.filters_ == Filters(hot_pixels=[(7, 3)], **SETTINGS)
-    assert loaded.habits_ == model.habits_
+    assert loaded.preprocessing_.filters == Filters(hot_pixels=[(7, 3)], **SETTINGS)
+    assert loaded.clip_stats_ == model.clip_stats_
     clip = with_hot_pixel(bar("down", 50))
     assert np.array_equal(loaded.predict_proba([clip]), model.predict_proba([clip]))
     assert loaded.stream().push(clip) == model.stream().push(clip)
@@ -60,18 +61,19 @@ def test_filters_and_the_hot_pixels_found_are_stored(tiny_installed, tmp_path):
 
 @pytest.mark.parametrize("name", ["snn", "cnn", "sfnn", "hats", "torch", "network"])
 def test_a_model_keeps_its_filters_when_cloned(name):
-    cloned = clone(spiking.model(name, **SETTINGS))
-    assert SETTINGS.items() <= cloned.get_params().items()
+    model = spiking.model(name, **SETTINGS)
+    for copied in (clone(model), dataclasses.replace(model)):
+        assert SETTINGS.items() <= copied.get_params().items()
 
 
 def test_filters_are_set_and_checked_on_the_command_line(tiny_installed):
     given = ["background_us=3ms", "tiny.crop=2,0,28,24", "hot-pixels=[[1,2],[3,4]]"]
     model = configured_models("tiny", 0, given)["tiny"].fit(*training_set())
     expected = Filters(background_us=3000, crop=(2, 0, 28, 24), hot_pixels=[(1, 2), (3, 4)])
-    assert model.filters_ == expected
-    with pytest.raises(SpikingError, match="binning must be a whole number"):
+    assert model.preprocessing_.filters == expected
+    with pytest.raises(SpikingError, match="binning of Tiny cannot be 0"):
         configured_models("tiny", 0, ["binning=0"])
-    with pytest.raises(SpikingError, match="remove_refresh must be true or false"):
+    with pytest.raises(SpikingError, match="remove_refresh of Tiny cannot be 60"):
         configured_models("tiny", 0, ["remove_refresh=60"])
 
 
@@ -80,14 +82,6 @@ def test_nothing_that_was_kept_for_other_filters_is_reused(tmp_path):
     settings = {}, {"refractory_us": 1000}, {"refractory_us": 2000}, {"remove_refresh": True}
     models = [Tiny(**one).fit(*training_set()) for one in settings]
     identities = {
-        model._ready([Recording(tmp_path / "clip.aedat4")])[0].identity for model in models
+        model.preprocess([Recording(tmp_path / "clip.aedat4")])[0].identity for model in models
     }
     assert len(identities) == len(set(map(model_digest, models))) == 4
-
-    clips, labels = training_set()
-    shared = list(map(Remembered, clips))
-    spiking.model("knn").fit(shared, labels)
-    after, fresh = (
-        spiking.model("knn", refractory_us=9000).fit(c, labels) for c in (shared, clips)
-    )
-    assert all(map(np.array_equal, after._state()[0].values(), fresh._state()[0].values()))

@@ -4,7 +4,7 @@ import pytest
 
 from spiking.errors import SpikingError
 from spiking.models import load, model, model_names
-from spiking.models.file import read_model, write_model
+from spiking.models.file import State, read_model, write_model
 from tests.tiny import Tiny, column
 
 pytestmark = pytest.mark.usefixtures("tiny_installed")
@@ -27,7 +27,7 @@ def test_models_are_found_by_name():
     [
         ("tinny", {}, "Unknown model 'tinny'. Did you mean 'tiny'"),
         ("tiny", {"epoch": 1}, "Did you mean 'epochs'"),
-        ("tiny", {"epochs": 0}, "at least 1"),
+        ("tiny", {"epochs": 0}, ">= 1"),
     ],
 )
 def test_mistakes_are_named(name, parameters, message, saved):
@@ -54,6 +54,7 @@ def test_only_installed_models_are_imported(saved):
 
 
 def test_a_file_that_lacks_an_array_is_refused(saved):
-    write_model(saved, read_model(saved)._replace(arrays={}))
+    model("knn").fit([column(1), column(9)], ["left", "right"]).save(saved)
+    write_model(saved, read_model(saved)._replace(state=State({}, {"extractor": {}})))
     with pytest.raises(SpikingError, match="does not match its model"):
         load(saved)

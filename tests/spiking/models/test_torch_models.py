@@ -7,7 +7,10 @@ from sklearn.model_selection import GridSearchCV
 
 import spiking
 from spiking import Events, SpikingError
+from spiking.encoders.counts import CountEncoder
+from spiking.events import Sensor
 from spiking.training import loop
+from spiking.transforms.preprocessing import Preprocessing
 from tests.moving_bars import DURATION_US, HEIGHT, WIDTH, bar, bars
 
 SMALL = {"channels": (8, 16), "epochs": 8, "batch_size": 8}
@@ -88,9 +91,9 @@ def test_the_lif_encoder_can_come_first(options):
 
 def test_vggsnn_has_its_published_size():
     model = spiking.model("snn-vgg")
-    model.classes_, model.sensor_ = np.arange(10), spiking.events.Sensor(128, 128)
-    model.adapted_ = {"downsample": 3}
-    assert sum(parameter.numel() for parameter in model._build().parameters()) == 9_271_498
+    model.classes_ = np.arange(10)
+    model.encoder_ = CountEncoder(Preprocessing(Sensor(128, 128)), 1000, 10, 3, pad_to=16)
+    assert sum(parameter.numel() for parameter in model.build_network().parameters()) == 9_271_498
 
 
 @pytest.mark.parametrize("name", ["snn", "cnn"])

@@ -104,6 +104,6 @@ def test_as_the_first_layer_of_snn(mode, tmp_path):
         assert encoder.neurons.log_factor != 0
         assert encoder.merge.weight.flatten().tolist() == [1, 1]
     else:
-        spikes, _ = LIFEncoder(loaded.adapted_["step_us"])(clips[0])
-        expected = spikes[:, :, 0].clamp(max=loaded.adapted_["ceiling"])
+        spikes, _ = LIFEncoder(loaded.encoder_.step_us)(clips[0])
+        expected = spikes[:, :, 0].clamp(max=loaded.encoder_.ceiling)
         np.testing.assert_array_equal(loaded.inputs(clips[0])[:, :, 1], expected)

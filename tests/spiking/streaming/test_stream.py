@@ -13,8 +13,9 @@ from spiking import nn
 from spiking.errors import SpikingError
 from spiking.events import Events
 from spiking.interop import as_model
-from spiking.models.streams.stream import MOST_SILENT_STEPS
-from spiking.nn.steppers import KernelStepper, LayerStepper, stepper_for
+from spiking.models.torch_classifier import TorchClassifier
+from spiking.nn.steppers import KernelStepper, ModuleStepper, stepper_for
+from spiking.streaming.stream import MAX_SILENT_STEPS
 from tests.bars import CLASSES, CLIP_US, HEIGHT, WIDTH, bar, bars, noise, trained, training_set
 
 MODELS = {
@@ -95,7 +96,7 @@ def test_it_follows_a_change_within_a_clip_and_has_no_label_while_only_noise_com
 
 def test_a_spiking_stream_never_runs_its_whole_network_again(monkeypatch):
     for name in ("snn", "sfnn", "spa"):
-        monkeypatch.setattr(trained(name), "_evidence", None)
+        monkeypatch.setattr(trained(name), "evidence", None)
         assert trained(name).stream().push(bars(["down"] * 3))[-1].label == "down"
 
 
@@ -110,7 +111,7 @@ def test_the_spikes_of_a_stream_are_those_of_the_clip():
 
 
 @pytest.mark.parametrize(
-    ("pooling", "kind"), [(nn.AvgPool2d, KernelStepper), (nn.MaxPool2d, LayerStepper)]
+    ("pooling", "kind"), [(nn.AvgPool2d, KernelStepper), (nn.MaxPool2d, ModuleStepper)]
 )
 def test_a_network_with_biases_currents_and_logits_streams_as_it_predicts(pooling, kind):
     torch.manual_seed(0)
@@ -123,10 +124,49 @@ def test_a_network_with_biases_currents_and_logits_streams_as_it_predicts(poolin
     )
     network = nn.Network.from_module(layers, (2, HEIGHT, WIDTH), 10_000, 8)
     model, events = as_model(network, CLASSES), bars(CLASSES)
-    assert type(stepper_for(network)) is kind
+    assert type(stepper_for(model.network_, network.input_shape)) is kind
     found = [one.probabilities for one in streamed(model, [events])[7::8]]
     windows = [events.between(0, CLIP_US), events.between(CLIP_US, 2 * CLIP_US)]
     np.testing.assert_allclose(found, model.predict_proba(windows), atol=1e-4)
+
+
+class Looped(TorchClassifier):
+    is_spiking = True
+
+    def build_network(self):
+        return nn.Sequential(
+            nn.Conv2d(2, 4, 5, 4, 2),
+            nn.LIF(0.5, 0.2),
+            nn.Residual(nn.Sequential(nn.Conv2d(4, 4, 3, padding=1), nn.LIF())),
+            nn.Flatten(),
+            nn.Linear(4 * 6 * 8, 16),
+            nn.Recurrent(nn.LIF(0.5, 0.05), nn.Linear(16, 16)),
+        )
+
+
+def test_a_recurrent_and_residual_network_streams_as_it_predicts():
+    model, events = Looped(epochs=1, batch_size=8).fit(*training_set()), bars(CLASSES)
+    predictions = streamed(model, [events], spikes=True)
+    windows = [events.between(0, CLIP_US), events.between(CLIP_US, 2 * CLIP_US)]
+    found = [one.probabilities for one in predictions[7::8]]
+    np.testing.assert_allclose(found, model.predict_proba(windows), atol=1e-5)
+    assert (
+        sum(one.spikes["5"].sum() for one in predictions[:8])
+        == len(model.spikes(windows[0])["5"][0])
+        > 0
+    )
+
+
+def test_two_states_of_one_model_step_independently():
+    model = trained("snn")
+    states = {label: model.stream_state() for label in CLASSES}
+    for end_us in range(10_000, CLIP_US + 1, 10_000):
+        for label, state in states.items():
+            state.add(bar(label, 70).between(end_us - 10_000, end_us))
+            state.close_step(end_us)
+    for label, state in states.items():
+        expected = model.predict_proba([bar(label, 70)])[0]
+        np.testing.assert_allclose(state.evidence() / state.evidence().sum(), expected)
 
 
 def test_a_reset_of_the_clock_is_counted_and_starts_from_rest():
@@ -147,7 +187,7 @@ def test_a_late_packet_is_no_reset_and_its_events_count():
 def test_a_leap_of_the_clock_does_not_stall_and_keeps_the_steps_in_place():
     later_us = 10**15
     predictions = streamed(trained("snn"), [bar("across"), bar("down", start_us=later_us)])
-    assert len(predictions) == 8 + 8 + MOST_SILENT_STEPS + 8
+    assert len(predictions) == 8 + 8 + MAX_SILENT_STEPS + 8
     assert (predictions[-1].t, predictions[-1].label) == (later_us + CLIP_US, "down")
 
 
@@ -182,7 +222,7 @@ def test_an_untrained_model_or_one_for_pictures_has_no_stream():
         spiking.model("snn").stream()
     model = spiking.model("knn").fit(*training_set())
     model.takes_events = False
-    with pytest.raises(SpikingError, match="needs pictures"):
+    with pytest.raises(SpikingError, match="needs images"):
         model.stream()
 
 

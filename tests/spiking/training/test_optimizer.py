@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from spiking import nn
-from spiking.training.optimizer import Optimizer, orthogonalised
+from spiking.training.optimizer import make_optimizers, orthogonalised
 
 
 def networks():
@@ -16,23 +16,23 @@ def networks():
     return usual, copy.deepcopy(usual).to(memory_format=torch.channels_last), ours
 
 
-def take_steps(layer, optimizer, count):
+def take_steps(layer, optimizers, count):
     draws = torch.Generator().manual_seed(1)
     for _ in range(count):
-        optimizer.zero_grad()
+        layer.zero_grad()
         x = torch.randn(4, 3, 6, 6, generator=draws)
         torch.nn.functional.conv2d(x, layer.weight, layer.bias).sin().sum().backward()
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
 
 
 @pytest.mark.parametrize("order", range(3))
-def test_adamw_equals_torchs_in_any_memory_order(order):
+def test_the_fused_adamw_decays_only_weights_in_any_memory_order(order):
     layer, expected = networks()[order], networks()[0]
-    optimizer = Optimizer(list(layer.parameters()), 0.2, 0.1, muon_rate=0)
-    optimizer.pace.fill_(0.5)
+    optimizer = make_optimizers(list(layer.parameters()), 0.1, 0.1, muon_rate=0)
     take_steps(layer, optimizer, 5)
     groups = [{"params": [expected.weight]}, {"params": [expected.bias], "weight_decay": 0}]
-    take_steps(expected, torch.optim.AdamW(groups, 0.1, weight_decay=0.1), 5)
+    take_steps(expected, [torch.optim.AdamW(groups, 0.1, weight_decay=0.1)], 5)
     torch.testing.assert_close(layer.state_dict(), expected.state_dict(), atol=1e-4, rtol=0)
 
 
@@ -40,7 +40,7 @@ def test_adamw_equals_torchs_in_any_memory_order(order):
 def test_muon_moves_as_torchs_does_and_keeps_the_length(order):
     layer = networks()[order]
     before = layer.weight.detach().flatten(1).clone()
-    take_steps(layer, Optimizer(list(layer.parameters()), 0.0, 0.0, muon_rate=0.01), 1)
+    take_steps(layer, make_optimizers(list(layer.parameters()), 0.0, 0.0, muon_rate=0.01), 1)
     after = layer.weight.detach().flatten(1)
     theirs = before.clone().requires_grad_()
     theirs.grad = layer.weight.grad.flatten(1)

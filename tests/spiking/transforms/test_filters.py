@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
-from spiking.transforms import Filtered, Filters, find_hot_pixels
+from spiking.transforms import Filtering, Filters, find_hot_pixels
 from spiking.transforms.mapping import SensorMap
 from tests.event_makers import InChunks, random_events
 
@@ -52,7 +52,10 @@ def test_any_chain_follows_the_definitions_however_the_clip_is_cut(seed, chunks,
     whole = filters(events)
     assert rows(whole) == one_at_a_time(events, filters)
     assert (whole.start_us, whole.end_us) == (events.start_us, events.end_us)
-    assert Events.join(Filtered(InChunks(events, chunks), filters).chunks()) == whole
+    assert (
+        Events.join(map(Filtering(filters, events.sensor), InChunks(events, chunks).chunks()))
+        == whole
+    )
 
 
 def test_the_noise_filters_keep_exactly_what_dv_processing_keeps():
