@@ -15,7 +15,7 @@ def run(section: str, names: list[str], data: Path | None, write: bool) -> None:
     features = import_module(f"benchmarks.{section.replace('-', '_')}").FEATURES
     for name in set(names) - features.keys():
         raise unknown(f"feature of {section}", name, features)
-    gc.freeze()  # or each collection would walk through all that the peers have imported
+    gc.freeze()  # otherwise each collection would scan everything that the peers imported
     print(HEADER, end="", flush=True)
     for name in names or features:
         lines = lines_for(name, features[name](data))
@@ -31,10 +31,12 @@ def main() -> None:
         nargs="*",
         default=SECTIONS,
         metavar="SECTION[:FEATURE,...]",
-        help=f"such as models:snn,cnn. By default all of {', '.join(SECTIONS)}",
+        help=f"Sections to run, such as models:snn,cnn. Default: {', '.join(SECTIONS)}",
     )
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="of real recordings")
-    parser.add_argument("--print", action="store_true", help="and leave the page as it is")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="A folder of real recordings.")
+    parser.add_argument(
+        "--print", action="store_true", help="Print the rows; do not edit the page."
+    )
     given = parser.parse_args()
     if given.data and not given.data.is_dir():
         raise SpikingError(f"There is no folder {given.data}.")

@@ -16,8 +16,8 @@ from benchmarks.live import model_file, stream_file
 from benchmarks.live_server import child, free_port, server
 
 
-def endure(stream: Path | str, seconds: int, packet_us: int, viewed: bool) -> None:
-    """The whole command. Its own summary, on standard error, says what it received."""
+def run_live(stream: Path | str, seconds: int, packet_us: int, viewed: bool) -> None:
+    """Run the command. Its summary on standard error gives the events received."""
     model = model_file()
     with server(stream, seconds, packet_us) as (port, outcome), ExitStack() as s:
         page_port, source = free_port(), f"tcp://127.0.0.1:{port}"
@@ -44,11 +44,11 @@ def endure(stream: Path | str, seconds: int, packet_us: int, viewed: bool) -> No
 
 
 def throughput(seconds: int = 60) -> None:
-    endure(stream_file(12_000_000), seconds, 1000, viewed=False)
+    run_live(stream_file(12_000_000), seconds, 1000, viewed=False)
 
 
 def memory(seconds: int = 600) -> None:
-    endure("blob", seconds, 10_000, viewed=True)
+    run_live("blob", seconds, 10_000, viewed=True)
 
 
 if __name__ == "__main__":

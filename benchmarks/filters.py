@@ -29,7 +29,7 @@ WORK = {
 }
 
 
-def through(make: Callable[..., Any], *settings: object) -> Callable[[Any], Any]:
+def dv_filter(make: Callable[..., Any], *settings: object) -> Callable[[Any], Any]:
     def run(store: Any) -> Any:
         dv_filter = make(*settings)
         dv_filter.accept(store)
@@ -43,11 +43,11 @@ def setting_and_peer(name: str, width: int, height: int) -> tuple[Any, Callable[
     hot = np.random.default_rng(SEED).integers(0, size, (50, 2))
     mask = np.ones((height, width), np.uint8)
     mask[hot[:, 1], hot[:, 0]] = 0
-    background = through(dv.noise.BackgroundActivityNoiseFilter, size, timedelta(milliseconds=2))
+    background = dv_filter(dv.noise.BackgroundActivityNoiseFilter, size, timedelta(milliseconds=2))
     return {
-        "hot_pixels": (hot, through(dv.EventMaskFilter, mask)),
-        "crop": (crop, through(dv.EventRegionFilter, crop)),
-        "refractory_us": (1000, through(dv.noise.LowPassFilter, size, 1000)),
+        "hot_pixels": (hot, dv_filter(dv.EventMaskFilter, mask)),
+        "crop": (crop, dv_filter(dv.EventRegionFilter, crop)),
+        "refractory_us": (1000, dv_filter(dv.noise.LowPassFilter, size, 1000)),
         "background_us": (2000, background),
         "binning": (2, lambda store: dv.scale(store, 2, 2)),
     }[name]
@@ -71,13 +71,17 @@ def mapping(data: Path | None) -> Iterator[Figure]:
         yield raced("`SensorMap` to 34x34", size, ours, {"dv": peer})
 
 
-def alone(work: str, call: Callable[[Events], object], data: Path | None) -> Iterator[Figure]:
+def without_peer(
+    work: str, call: Callable[[Events], object], data: Path | None
+) -> Iterator[Figure]:
     return (raced(work, size, partial(call, events), {}) for size, events in recordings(data))
 
 
 FEATURES = {
     **{name: partial(filtering, name) for name in WORK},
     "mapping": mapping,
-    "finding-hot": partial(alone, "`find_hot_pixels`", lambda events: find_hot_pixels([events])),
-    "refresh": partial(alone, "`remove_refresh`", remove_refresh),
+    "finding-hot": partial(
+        without_peer, "`find_hot_pixels`", lambda events: find_hot_pixels([events])
+    ),
+    "refresh": partial(without_peer, "`remove_refresh`", remove_refresh),
 }

@@ -20,7 +20,7 @@ from spiking.training.loop import Recipe, Trainer
 
 STEPS_TIMED = 10
 
-torch._dynamo.config.recompile_limit = 64
+torch.compiler.config.recompile_limit = 64
 
 
 def stepper(network, forward, batch, targets, graphs):

@@ -31,12 +31,12 @@ REAL_RECORDING = "dvs128_objects/take_b/scissors.aedat"
 
 
 def new_folder() -> Path:
-    """It is removed when the process ends."""
+    """A temporary folder that is removed when the process ends."""
     return Path(mkdtemp(dir=_scratch().name))
 
 
 def empty_cache() -> AbstractContextManager[Any]:
-    """Within it, nothing finds clips that were encoded before, or adds to the user's cache."""
+    """Use an empty clip cache, and leave the user's cache alone."""
     return mock.patch.dict(os.environ, SPIKING_CACHE=str(new_folder()))
 
 
@@ -73,7 +73,7 @@ def digits(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def manifest(size: Size) -> Path:
-    """Of simulated clips of digits, 200 ms on 56x44, each with a subject and a grey picture."""
+    """A manifest of simulated digit clips, 200 ms on 56x44, each with a subject and an image."""
     folder, rig = new_folder(), Rig((56, 44), loops=1)
     rows = [("path", "label", "subject", "grey")]
     for number, (image, label) in enumerate(zip(*digits(CLIPS[size]), strict=True)):

@@ -40,7 +40,7 @@ def blob(packet_us: int) -> Iterator[Any]:
 
 
 def serve(path: str, port: str, seconds: str, packet_length: str, log: str) -> None:
-    """Sends at the stream's own pace. Logs the total, and how long that took."""
+    """Send events in real time, and log the total and the time taken."""
     packet_us = int(packet_length)
     packets = blob(packet_us) if path == "blob" else looped(path, packet_us)
     stream = dv.io.Stream.EventStream(0, "events", "simulated", SIZE)
@@ -50,7 +50,7 @@ def serve(path: str, port: str, seconds: str, packet_length: str, log: str) -> N
         sleep(0.01)
     due = perf_counter() + 0.5
     for packet in islice(packets, round(float(seconds) * 1e6 / packet_us)):
-        # After a pause of this process, it goes on at its pace and sends no flood.
+        # After a stall, resume in real time instead of sending a burst.
         due = max(due + packet_us / 1e6, perf_counter() - 0.1)
         sleep(max(due - perf_counter(), 0))
         sent.append(perf_counter())

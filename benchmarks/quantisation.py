@@ -10,7 +10,7 @@ from spiking.data.splits import make_folds
 
 
 def accuracy(data: spiking.Dataset, test: spiking.Dataset | None = None) -> None:
-    """Each of 5 folds' models on its own test part, and on `test`."""
+    """Evaluate the model of each of 5 folds on its own test part, and on `test`."""
     print("| Model | Tested on | Float | Quantised | With training data | Answers changed |")
     print("|---|---|--:|--:|--:|--:|")
     for name in ("snn", "sfnn"):

@@ -1,4 +1,4 @@
-"""The stages of the event-driven models that have a peer, which no whole model has."""
+"""Stages of the event-driven models. Unlike the whole models, these have peers."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -25,7 +25,7 @@ from spiking.models.sfnn import S1, Patterns, Tempotrons, compete, gabor_bank
 from spiking.models.sfnn.gabor import FILTER_SIZES
 
 FORGETTING, READOUTS = 10.0, 12
-# The peers take seconds on more.
+# The peers take seconds on larger inputs.
 EVENTS: dict[Size, int] = {"small": 500, "usual": 3_000, "tenfold": 30_000}
 PATTERNS: dict[Size, int] = {"small": 4, "usual": 16, "tenfold": 160}
 

@@ -1,4 +1,4 @@
-"""How soon a command answers, and that a new process compiles no kernel again."""
+"""The start-up time of commands, and a check that a new process recompiles no kernel."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ from benchmarks.table import Figure
 from benchmarks.timing import commanded, launch
 
 
-def answering(_: Path | None) -> Iterator[Figure]:
+def start_up_times(_: Path | None) -> Iterator[Figure]:
     spiking.write(path := new_folder() / "events.aedat4", ring("small"))
     yield commanded("`spiking --help` (aim: 300)", "small", "--help", repeats=3)
     yield commanded("`spiking info FILE` (aim: 1,000)", "small", "info", path, repeats=3)
@@ -29,8 +29,8 @@ def answering(_: Path | None) -> Iterator[Figure]:
     yield Figure("a script that reads one file", "small", times, runs["ours"][1])
 
 
-def tour() -> None:
-    """Through the kernels of every part, on the smallest inputs."""
+def run_every_kernel() -> None:
+    """Run the kernels of every package on the smallest inputs."""
     from benchmarks import filters, models, readers
     from hw.loihi.deployment import deploy
     from spiking.encoders import ENCODERS
@@ -50,7 +50,7 @@ def tour() -> None:
     deploy(model, data)
 
 
-def compiling(_: Path | None) -> Iterator[Figure]:
+def recompilations(_: Path | None) -> Iterator[Figure]:
     def seconds() -> float:
         return float(subprocess.check_output([sys.executable, "-m", __name__]))
 
@@ -59,10 +59,10 @@ def compiling(_: Path | None) -> Iterator[Figure]:
     )
 
 
-FEATURES = {"start": answering, "kernels": compiling}
+FEATURES = {"start": start_up_times, "kernels": recompilations}
 
 if __name__ == "__main__":
     compile_seconds: list[float] = []
     with install_timer("numba:run_pass", compile_seconds.append):
-        tour()
+        run_every_kernel()
     print(sum(compile_seconds))

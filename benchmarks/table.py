@@ -23,7 +23,7 @@ class Figure(NamedTuple):
     megabytes: float | None = None
 
 
-# It is given the folder of real recordings, if there is one.
+# A benchmark takes the folder of real recordings, or None.
 Feature = Callable[[Path | None], Iterator[Figure]]
 # The lines of the table, by section and feature.
 Rows = dict[str, dict[str, list[str]]]
@@ -49,7 +49,7 @@ HEADER = (
 )
 # Ten times the input may cost this many times more before it is flagged. Memory comes in pages of
 # up to 2 MB, so less than that says nothing.
-_MOST_GROWTH, _LEAST_MEGABYTES = 15, 2
+_MAX_GROWTH, _MIN_MEGABYTES = 15, 2
 
 
 def lines_for(feature: str, figures: Iterable[Figure]) -> list[str]:
@@ -105,7 +105,7 @@ def _line(feature: str, work: str, cells: Mapping[Size, Figure]) -> str:
     if "usual" in cells and "tenfold" in cells:
         usual, tenfold = cells["usual"], cells["tenfold"]
         times[2] += _flag(usual.times["ours"], tenfold.times["ours"])
-        memory += _flag(max(usual.megabytes or 0, _LEAST_MEGABYTES), tenfold.megabytes or 0)
+        memory += _flag(max(usual.megabytes or 0, _MIN_MEGABYTES), tenfold.megabytes or 0)
     return f"| {' | '.join([f'`{feature}`', work, named, *times, memory])} |"
 
 
@@ -127,4 +127,4 @@ def _milliseconds(seconds: float) -> str:
 
 
 def _flag(usual: float, tenfold: float) -> str:
-    return f" ▲{tenfold / usual:.0f}" if tenfold > _MOST_GROWTH * usual else ""
+    return f" ▲{tenfold / usual:.0f}" if tenfold > _MAX_GROWTH * usual else ""

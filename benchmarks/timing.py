@@ -14,7 +14,7 @@ from benchmarks.table import Figure, Size
 Call = Callable[[], object]
 
 SPIKING = Path(sys.executable).with_name("spiking")
-# A child's peak memory starts from its parent's, so a small process stands between.
+# A child inherits its parent's peak memory, so it is started from a small launcher process.
 _LAUNCHER = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
@@ -26,8 +26,8 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 def race(candidates: Mapping[str, Call], seconds: float = 1.0) -> dict[str, float]:
     """Each candidate's best time in seconds, after a warm-up call.
 
-    They take turns for three rounds, so that a slow spell of the machine meets them all. Each gets
-    about `seconds` in total, and at least one call a round.
+    They alternate for three rounds, so that changes in machine load affect all alike. Each gets
+    about `seconds` in total, and at least one call per round.
     """
     rounds = 3
     for call in candidates.values():
@@ -46,7 +46,7 @@ def race(candidates: Mapping[str, Call], seconds: float = 1.0) -> dict[str, floa
 
 
 def once(call: Call) -> tuple[float, float]:
-    """One call's seconds, and the most megabytes that it adds to the process, its result too."""
+    """One call's time in seconds, and its peak added memory in MB, including the result."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory, unseen
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
@@ -60,16 +60,16 @@ def once(call: Call) -> tuple[float, float]:
 def raced(
     work: str, size: Size, ours: Call, peers: Mapping[str, Call], seconds: float = 0.1
 ) -> Figure:
-    """For calls that are short enough to repeat."""
+    """Time a short call repeatedly against its peers, and measure its memory."""
     times = race({"ours": ours, **peers}, seconds)
-    held = ours()  # it takes up the freed memory that helper threads keep, which cannot be trimmed
+    held = ours()  # occupies the freed memory of worker threads, which cannot be trimmed
     megabytes = once(ours)[1]
     del held
     return Figure(work, size, times, megabytes)
 
 
 def single(work: str, size: Size, ours: Call) -> Figure:
-    """For a long call with no peer, whose kernels are already loaded."""
+    """Time one long call that has no peer. Its kernels must already be loaded."""
     seconds, megabytes = once(ours)
     return Figure(work, size, {"ours": seconds}, megabytes)
 
@@ -86,7 +86,7 @@ def launch(*command: object) -> tuple[float, float]:
 
 
 def commanded(work: str, size: Size, *arguments: object, repeats: int = 1) -> Figure:
-    """`spiking` with these arguments."""
+    """Time the `spiking` command with these arguments."""
     seconds, megabytes = min(launch(SPIKING, *arguments) for _ in range(repeats))
     return Figure(work, size, {"ours": seconds}, megabytes)
 

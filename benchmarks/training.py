@@ -25,7 +25,7 @@ BATCH = 32
 BOTH = "whole", "neurons"
 
 compiled = partial(torch.compile, dynamic=False)
-torch._dynamo.config.recompile_limit = 64
+torch.compiler.config.recompile_limit = 64
 
 
 class Case(NamedTuple):

@@ -16,12 +16,12 @@ from spiking.io import EventFile, ReadOptions, write
 from spiking.utils.files import PathLike, write_text
 
 MANIFEST = "manifest.csv"
-# No split can keep one subject on one side, so the column is `subject` only once there are two.
+# A split by subject needs two subjects, so the column is named `subject` only once there are two.
 SOLE_SUBJECT = "sole_subject"
 
 
 def checked_name(kind: str, name: str) -> str:
-    """A name that is safe as a folder's, and stays text in a spreadsheet."""
+    """Validate a name for use as a folder name and as a spreadsheet cell."""
     if not re.fullmatch(r"\w([\w .+'()-]{0,78}[\w+')-])?", name := name.strip()):
         raise SpikingError(
             f"{name!r} cannot name a {kind}. Use up to 80 letters, digits, spaces, - and _."
@@ -30,17 +30,17 @@ def checked_name(kind: str, name: str) -> str:
 
 
 class Folder:
-    """Use it in a `with` block, in which no other recorder can add to `path`.
+    """A context manager that locks `path` against other recorders, and adds clips to it.
 
-    Each row of the manifest has a path, a label, a span and the column `about`: "subject" or
-    "image". All that the manifest already holds stays as it is.
+    Each manifest row has a path, a label, a time span and `column`, which is "subject" or "image".
+    Existing rows are not changed.
     """
 
-    def __init__(self, path: PathLike, about: str) -> None:
-        self.path, self._about = Path(path), about
+    def __init__(self, path: PathLike, column: str) -> None:
+        self.path, self._column = Path(path), column
         self._manifest = self.path / MANIFEST
-        header = f"path,label,{SOLE_SUBJECT if about == 'subject' else about},start_us,end_us"
-        self._table = Table([], ["path", "label", about, "start", "end"], {"us"}, [header], 0, ",")
+        header = f"path,label,{SOLE_SUBJECT if column == 'subject' else column},start_us,end_us"
+        self._table = Table([], ["path", "label", column, "start", "end"], {"us"}, [header], 0, ",")
         self._lock = FileLock(self.path / ".recording.lock", timeout=0)
         self.rows: list[Row] = []
         self.added = 0
@@ -70,30 +70,31 @@ class Folder:
 
     def check_sensor(self, sensor: Sensor) -> None:
         if self.rows and (first := self.path / self.rows[0]["path"]).is_file():
-            earlier = EventFile(str(first), ReadOptions()).sensor()
-            if earlier[:2] != sensor[:2]:
+            existing = EventFile(str(first), ReadOptions()).sensor()
+            if existing[:2] != sensor[:2]:
                 raise SpikingError(
-                    f"{self.path} holds clips of a {earlier} sensor, and this one is {sensor}. "
+                    f"{self.path} holds clips of a {existing} sensor, and this one is {sensor}. "
                     "Choose another folder."
                 )
 
-    def add(self, events: Events, label: str, about: str, simulated: bool = False) -> Path:
-        """Write a clip under a name that is free, and then list it. Each file appears whole."""
-        label, about = self._as_known("label", label), self._as_known(self._about, about)
+    def add(self, events: Events, label: str, group: str, simulated: bool = False) -> Path:
+        """Write a clip under an unused name, then add it to the manifest. Writes are atomic."""
+        label = self._canonical_spelling("label", label)
+        group = self._canonical_spelling(self._column, group)
         listed = self.values("path")
-        names = (f"{label}/{about.rpartition('/')[2]}_{take:03}.aedat4" for take in count(1))
+        names = (f"{label}/{group.rpartition('/')[2]}_{take:03}.aedat4" for take in count(1))
         name = next(one for one in names if one not in listed and not (self.path / one).exists())
         write(self.path / name, events, simulated=simulated)
-        row = {"path": name, "label": label, self._about: about}
+        row = {"path": name, "label": label, self._column: group}
         row |= {"start": str(events.start_us), "end": str(events.end_us)}
         try:
-            self._list(row)
+            self._append_row(row)
         except SpikingError as error:
-            raise SpikingError(f"{error} The clip {name} is whole, but not listed.") from error
+            raise SpikingError(f"{error} The clip {name} was saved, but is not listed.") from error
         self.added += 1
         return self.path / name
 
-    def _as_known(self, column: str, value: str) -> str:
+    def _canonical_spelling(self, column: str, value: str) -> str:
         """`Anna` and `anna` are one subject, though `A` and `a` may be two classes."""
         spellings = {known.casefold(): known for known in self.values(column) if len(known) > 1}
         return spellings.get(value.casefold(), value)
@@ -107,26 +108,26 @@ class Folder:
                 )
             return
         self._table = table = manifest_table(str(self._manifest))
-        needed = {self._about, "start", "end"}
-        if not needed <= set(map(_plainly, table.columns)) or table.time_units != {"us"}:
+        needed = {self._column, "start", "end"}
+        if not needed <= set(map(_canonical_column, table.columns)) or table.time_units != {"us"}:
             raise SpikingError(
-                f"{self._manifest} cannot be added to without the columns {self._about}, start_us "
+                f"{self._manifest} needs the columns {self._column}, start_us "
                 "and end_us. Add them, or choose another folder."
             )
-        self.rows = [{_plainly(name): row[name] for name in row} for row in table.rows]
+        self.rows = [{_canonical_column(name): row[name] for name in row} for row in table.rows]
 
-    def _list(self, row: Row) -> None:
+    def _append_row(self, row: Row) -> None:
         table, added = self._table, io.StringIO()
-        row = dict.fromkeys(map(_plainly, table.columns), "") | row
-        cells = [row[_plainly(column)] for column in table.columns]
+        row = dict.fromkeys(map(_canonical_column, table.columns), "") | row
+        cells = [row[_canonical_column(column)] for column in table.columns]
         csv.writer(added, delimiter=table.separator, lineterminator="\n").writerow(cells)
         lines = [*table.lines[:-1], table.lines[-1].rstrip("\n") + "\n", added.getvalue()]
-        if self._about == "subject" and self.values("subject") - {row["subject"]}:
+        if self._column == "subject" and self.values("subject") - {row["subject"]}:
             lines[table.top] = re.sub(SOLE_SUBJECT, "subject", lines[table.top], flags=re.I)
         write_text(self._manifest, "".join(lines))
         self._table = table._replace(lines=lines)
         self.rows.append(row)
 
 
-def _plainly(column: str) -> str:
+def _canonical_column(column: str) -> str:
     return "subject" if column == SOLE_SUBJECT else column

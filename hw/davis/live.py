@@ -16,29 +16,29 @@ if TYPE_CHECKING:
 @reads_files
 def live(
     models: Annotated[
-        list[Path], typer.Argument(help="One or more files from `spiking train` or `compare`.")
+        list[Path], typer.Argument(help="Model files from `spiking train` or `compare`.")
     ],
     source: SourceName = "davis",
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print every step as JSON Lines.")
+        bool, typer.Option("--json", help="Print every prediction as a JSON line.")
     ] = False,
-    view: Annotated[bool, typer.Option("--view", help="Also show a page in the browser.")] = False,
+    view: Annotated[bool, typer.Option("--view", help="Show a live view in the browser.")] = False,
     loihi: Annotated[
-        bool, typer.Option("--loihi", help="Also run each spiking model in Loihi's integers.")
+        bool, typer.Option("--loihi", help="Also run spiking models quantised for Loihi 2.")
     ] = False,
     fit: Annotated[
         str | None,
-        typer.Option(metavar="HOW", help="Map a sensor of another size: scale, stretch or crop."),
+        typer.Option(metavar="HOW", help="Adapt another sensor size: scale, stretch or crop."),
     ] = None,
     fast: Fast = False,
     port: Port = 0,
     patience: Patience = "10s",
     **reading: Any,
 ) -> None:
-    """Label a camera's events as they come, until the source ends or Ctrl-C.
+    """Classify a camera's events in real time, until the source ends or you press Ctrl-C.
 
-    A JSON line has t, in microseconds on the source's clock, label, which is null when there is
-    none, and confidence. With several models it also has model.
+    Each JSON line has the keys t (microseconds on the source's clock), label (null if there is no
+    prediction) and confidence. With several models it also has the key model.
     """
     from hw.davis.printing import Printer
     from hw.davis.session import Session

@@ -20,13 +20,13 @@ Fast = Annotated[
     bool, typer.Option("--fast", help="Replay a file at full speed, not in real time.")
 ]
 Patience = Annotated[
-    str, typer.Option(metavar="TIME", help="How long to wait for a silent camera or server.")
+    str, typer.Option(metavar="TIME", help="Timeout for a silent camera or server.")
 ]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="Of the page. 0 takes any free one.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="Web page port. 0 picks a free one.")]
 
 
 def opened(name: str, fast: bool, patience: str, reading: dict[str, Any]) -> "Source":
-    """From here on, a request to terminate ends the command as Ctrl-C does."""
+    """Open the source, and make SIGTERM end the command as Ctrl-C does."""
     from hw.davis.sources import open_source
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -32,10 +32,10 @@ Message = tuple[int, Any, float]
 
 
 class Backlog:
-    """Messages that wait to be sent. Past the limit the oldest events go, and are counted."""
+    """A queue of messages. When it is full, the oldest events are dropped and counted."""
 
-    def __init__(self, most_events: int = MAX_BACKLOG_EVENTS) -> None:
-        self._most_bytes = most_events * EVENT_BYTES
+    def __init__(self, max_events: int = MAX_BACKLOG_EVENTS) -> None:
+        self._max_bytes = max_events * EVENT_BYTES
         self._messages: deque[Message] = deque()
         self._bytes = self._dropped_bytes = 0
         self._changed = Condition()
@@ -44,7 +44,7 @@ class Backlog:
         with self._changed:
             self._messages.append((kind, content, arrived))
             self._bytes += len(content)
-            while kind == EVENTS and self._bytes > self._most_bytes and len(self._messages) > 1:
+            while kind == EVENTS and self._bytes > self._max_bytes and len(self._messages) > 1:
                 size = len(self._messages.popleft()[1])
                 self._bytes -= size
                 self._dropped_bytes += size

@@ -15,43 +15,45 @@ from spiking.errors import SpikingError
 
 if TYPE_CHECKING:
     from hw.davis.folder import Folder
-    from hw.davis.takes import Cutter
+    from hw.davis.takes import ClipCutter
     from spiking.events import Events
 
 
 @reads_files
 def record(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to add to.")] = Path(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to add clips to.")] = Path(
         "recordings"
     ),
     source: SourceName = "davis",
     subject: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who is filmed. Asked for if left out.")
+        str | None, typer.Option(metavar="NAME", help="Subject name. Prompted for if unset.")
     ] = None,
     classes: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Filmed in turn. Asked for if left out.")
+        str | None, typer.Option(metavar="A,B", help="Classes to record. Prompted for if unset.")
     ] = None,
-    takes: Annotated[int, typer.Option(min=1, help="Clips of each class.")] = 10,
-    clip: Annotated[str, typer.Option(metavar="TIME", help="The length of a clip.")] = "1s",
-    countdown: Annotated[int, typer.Option(min=0, help="Seconds before each clip.")] = 2,
+    takes: Annotated[int, typer.Option(min=1, help="Number of clips per class.")] = 10,
+    clip: Annotated[str, typer.Option(metavar="TIME", help="Duration of each clip.")] = "1s",
+    countdown: Annotated[
+        int, typer.Option(min=0, help="Countdown before each clip, in seconds.")
+    ] = 2,
     images: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Film these pictures, or an .npz, moving on the screen."),
+        typer.Option(metavar="DIR", help="Record images (a folder or .npz) moving on the screen."),
     ] = None,
-    loops: Annotated[int, typer.Option(help="With --images: rounds of 200 ms a picture.")] = 6,
+    loops: Annotated[int, typer.Option(help="With --images: 200 ms loops per image.")] = 6,
     fast: Fast = False,
     port: Port = 0,
     patience: Patience = "10s",
     **reading: Any,
 ) -> None:
-    """Record labelled clips, with a manifest that `spiking compare` and `train` take as it is.
+    """Record labelled clips, with a manifest for `spiking compare` and `spiking train`.
 
-    It adds to what the folder holds and overwrites nothing. Ctrl-C keeps every finished clip.
+    Clips are added to the folder, and nothing is overwritten. Ctrl-C keeps every finished clip.
     """
     from hw.davis.folder import Folder, checked_name
     from hw.davis.rig import ScreenRig, labelled_pictures
     from hw.davis.server import announce
-    from hw.davis.takes import Cutter, sound_take
+    from hw.davis.takes import ClipCutter, retry_take
 
     if images and (subject or classes):
         raise SpikingError("With --images the pictures give the classes, and there is no subject.")
@@ -64,26 +66,26 @@ def record(
         Folder(out, "image" if rig else "subject") as folder,
     ):
         folder.check_sensor(events.sensor)
-        cutter = Cutter(events)
+        cutter = ClipCutter(events)
         try:
             if rig:
                 with rig.serving(port) as address:
                     announce(address)
                     rig.record(cutter, folder, typer.echo)
                 return
-            subject = subject or _asked("subject", "Subject", required=True)
-            for batch in [labels] if labels else _asked_classes():
+            subject = subject or _prompt("subject", "Subject", required=True)
+            for batch in [labels] if labels else _prompt_classes():
                 cutter.skip_until(perf_counter())
                 for number, label in ((n, label) for n in range(1, takes + 1) for label in batch):
                     typer.echo(f"{label}, take {number} of {takes}")
-                    taken = sound_take(partial(_take, cutter, countdown, clip_us), typer.echo)
-                    path = folder.add(taken, label, subject, events.simulated)
-                    typer.echo(f"Saved {path}: {len(taken):,} events.")
+                    clip_events = retry_take(partial(_take, cutter, countdown, clip_us), typer.echo)
+                    path = folder.add(clip_events, label, subject, events.simulated)
+                    typer.echo(f"Saved {path}: {len(clip_events):,} events.")
         finally:
-            _sum_up(folder)
+            _print_summary(folder)
 
 
-def _asked(kind: str, question: str, required: bool = False) -> str:
+def _prompt(kind: str, question: str, required: bool = False) -> str:
     from hw.davis.folder import checked_name
 
     while True:
@@ -99,14 +101,14 @@ def _asked(kind: str, question: str, required: bool = False) -> str:
             typer.echo(error)
 
 
-def _asked_classes() -> Iterator[list[str]]:
-    while label := _asked("class", "Class, or nothing to finish"):
+def _prompt_classes() -> Iterator[list[str]]:
+    while label := _prompt("class", "Class, or nothing to finish"):
         yield [label]
 
 
-def _take(cutter: "Cutter", countdown: int, clip_us: int) -> "Events":
+def _take(cutter: "ClipCutter", countdown: int, clip_us: int) -> "Events":
     if countdown:
-        cutter.skip_until(perf_counter())  # so that the cue is not ahead of the events
+        cutter.skip_until(perf_counter())  # discard the backlog, to align the cue
     for seconds in range(countdown, 0, -1):
         typer.echo(f"{seconds}... ", nl=False)
         cutter.wait(1_000_000)
@@ -114,7 +116,7 @@ def _take(cutter: "Cutter", countdown: int, clip_us: int) -> "Events":
     return cutter.take(clip_us)
 
 
-def _sum_up(folder: "Folder") -> None:
+def _print_summary(folder: "Folder") -> None:
     if not folder.rows:
         return
     typer.echo(f"\nClips added: {folder.added:,}. In {folder.path} now: {len(folder.rows):,}.")

@@ -13,7 +13,7 @@ from PIL import Image
 
 from hw.davis.folder import Folder, checked_name
 from hw.davis.server import as_png, serving
-from hw.davis.takes import Cutter, Spoiled, sound_take
+from hw.davis.takes import BadTake, ClipCutter, retry_take
 from spiking.errors import SpikingError
 from spiking.events import Events
 from spiking.simulate.rig import LEG_US, LOOP_US, MOVES_PER_LEG, Rig
@@ -22,7 +22,7 @@ from spiking.simulate.screen import fitted
 from spiking.utils.files import PathLike
 
 PICTURE_SIDE = 512
-# A picture that stands still for more than a leg of the loop has not gone along it.
+# A display frame longer than one leg of the loop would skip that leg.
 LONGEST_FRAME_US = LEG_US + 1000
 _MOVE_US = LEG_US // MOVES_PER_LEG
 _REPORT_S = 5
@@ -47,35 +47,35 @@ class ScreenRig:
     def __init__(self, scenes: Sequence[Scene], loops: int = 6, pause_us: int = 2_000_000) -> None:
         self._scenes, self._rig, self._pause_us = scenes, Rig(loops=loops), pause_us
         # The page's next job. It gets a new number for every attempt.
-        self._turn: dict[str, Any] = {"number": 0}
+        self._trial: dict[str, Any] = {"number": 0}
         self._picture = b""
         self._reports: SimpleQueue[tuple[str, float]] = SimpleQueue()
 
     def serving(self, port: int = 0) -> AbstractContextManager[str]:
         routes = {
-            "GET /turn": lambda _: self._turn,
+            "GET /turn": lambda _: self._trial,
             "GET /picture": lambda _: self._picture,
             "POST /report": self._report,
         }
         return serving("rig.html", routes, port)
 
-    def record(self, cutter: Cutter, folder: Folder, say: Callable[[str], None]) -> None:
+    def record(self, cutter: ClipCutter, folder: Folder, log: Callable[[str], None]) -> None:
         """Film the pictures that `folder` does not have yet."""
         done = {name.casefold() for name in folder.values("image")}
-        waiting = [scene for scene in self._scenes if scene.name.casefold() not in done]
-        for scene in waiting:
+        pending = [scene for scene in self._scenes if scene.name.casefold() not in done]
+        for scene in pending:
             source = scene.source
             picture = read_picture(source) if isinstance(source, Path) else source
             self._picture = as_png(Image.fromarray(fitted(picture, (PICTURE_SIDE,) * 2)))
-            events = sound_take(partial(self._film, cutter, len(waiting) - folder.added), say)
+            events = retry_take(partial(self._film, cutter, len(pending) - folder.added), log)
             label = PurePosixPath(scene.name).parent.name
             path = folder.add(events, label, scene.name, cutter.source.simulated)
-            say(f"Saved {path}: {len(events):,} events.")
+            log(f"Saved {path}: {len(events):,} events.")
 
-    def _film(self, cutter: Cutter, left: int) -> Events:
-        self._turn = {
-            "number": self._turn["number"] + 1,
-            "left": left,
+    def _film(self, cutter: ClipCutter, remaining_count: int) -> Events:
+        self._trial = {
+            "number": self._trial["number"] + 1,
+            "left": remaining_count,
             "offsets": self._rig.offsets(np.arange(0, LOOP_US, _MOVE_US)).tolist(),
             "move_ms": _MOVE_US / 1e3,
             "duration_ms": self._rig.loops * LOOP_US / 1e3,
@@ -90,7 +90,7 @@ class ScreenRig:
         finally:
             outcome = self._outcome()
         if outcome != "smooth":
-            raise Spoiled("the page was hidden, closed or did not move smoothly")
+            raise BadTake("the page was hidden, closed or did not move smoothly")
         return events
 
     def _outcome(self) -> str:
@@ -100,5 +100,5 @@ class ScreenRig:
             return "gone"
 
     def _report(self, query: dict[str, str]) -> None:
-        if int(query["number"]) == self._turn["number"]:
+        if int(query["number"]) == self._trial["number"]:
             self._reports.put((query["state"], perf_counter()))

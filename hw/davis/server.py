@@ -1,4 +1,4 @@
-"""A page on 127.0.0.1, and the requests that it makes."""
+"""A local HTTP server for the live view and the screen rig."""
 
 import json
 import webbrowser
@@ -27,12 +27,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         address, port = urlsplit(self.path), self.server.server_port
-        # Another site, or a name that it has pointed here, must not see or drive the camera.
-        is_ours = self.headers["Host"] in (f"127.0.0.1:{port}", f"localhost:{port}")
-        is_foreign = self.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
-        if is_ours and address.path == "/":
+        # Reject cross-site requests and DNS rebinding, which could watch or control the camera.
+        is_local_host = self.headers["Host"] in (f"127.0.0.1:{port}", f"localhost:{port}")
+        is_cross_site = self.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
+        if is_local_host and address.path == "/":
             self._reply("text/html; charset=utf-8", self.server.page)
-        elif is_foreign or not is_ours:
+        elif is_cross_site or not is_local_host:
             self.send_error(HTTPStatus.FORBIDDEN)
         elif (route := self.server.routes.get(f"{self.command} {address.path}")) is None:
             self.send_error(HTTPStatus.NOT_FOUND)

@@ -52,7 +52,7 @@ class Source(ABC):
     name: str
     sensor: Sensor
     simulated = False
-    is_live = True  # else it waits for its reader, and so drops nothing
+    is_live = True  # a source that is not live waits for its consumer and drops nothing
     max_lag_s = MAX_LAG_S
     received = dropped = resets = 0
 
@@ -79,14 +79,14 @@ class Source(ABC):
         self.close()
 
     def close(self) -> None:  # noqa: B027 (not every source holds something)
-        """Let go of the device."""
+        """Release the device."""
 
     @abstractmethod
     def _packets(self) -> Iterator[Packet]: ...
 
 
 class Replay(Source):
-    """A recording in real time or, if `fast`, at its reader's pace and with nothing dropped."""
+    """Replays a recording in real time or, if `fast`, as fast as it is read, dropping nothing."""
 
     def __init__(self, path: PathLike, *, fast: bool = False, **reading: Any) -> None:
         self._recording, self.is_live = Recording(path, **reading), not fast
@@ -117,7 +117,7 @@ class Device(Source):
             import_optional("dv_processing", "davis")
         self.name, self._is_camera, self._patience_s = name, address[0] == "camera", patience_s
         self.sensor = Sensor(1, 1)
-        self._events_in(np.zeros(0, np.uint8))  # loads the kernel before any packet can wait for it
+        self._decode(np.zeros(0, np.uint8))  # loads the kernel before any packet can wait for it
         self._child = subprocess.Popen(
             [sys.executable, "-P", reader.__file__, *address],
             stdin=subprocess.DEVNULL,
@@ -128,7 +128,7 @@ class Device(Source):
         self._closed, self._waited_s, self._is_waiting = Event(), 0.0, False
         try:
             self._receive()
-            Thread(target=self._watch, daemon=True).start()
+            Thread(target=self._watchdog, daemon=True).start()
             self.camera, *size = json.loads(self._receive()[1].tobytes())
             self.sensor = checked_sensor(*size)
         except BaseException:
@@ -141,7 +141,7 @@ class Device(Source):
             self._child.kill()
 
     def _packets(self) -> Iterator[Packet]:
-        nothing, idle_count = self._events_in(np.zeros(0, np.uint8)), 0
+        no_events, idle_count = self._decode(np.zeros(0, np.uint8)), 0
         while True:
             kind, content, arrived = self._receive()
             if kind == reader.ENDED and self._is_camera:
@@ -154,7 +154,7 @@ class Device(Source):
                 if not self.received + self.dropped:
                     raise SpikingError(f"{silence} Check that it is running, or raise --patience.")
                 warnings.warn(f"{silence} Waiting for more; Ctrl-C stops.", stacklevel=1)
-            yield Packet(nothing if idle_count else self._events_in(content), arrived)
+            yield Packet(no_events if idle_count else self._decode(content), arrived)
 
     def _receive(self) -> tuple[int, np.ndarray, float]:
         self._waited_s, self._is_waiting = 0.0, True
@@ -179,18 +179,18 @@ class Device(Source):
             f"{self.name}: dv-processing crashed. Check that it is a camera or a DV event server."
         )
 
-    def _watch(self) -> None:
-        """Time is counted in ticks, so that a suspended program does not seem to have waited."""
+    def _watchdog(self) -> None:
+        """Count ticks instead of reading a clock, so that a suspension is not a timeout."""
         while not self._closed.wait(_WATCH_S):
             self._waited_s += _WATCH_S * self._is_waiting
             if self._waited_s >= self._patience_s:
                 self._child.kill()
 
-    def _events_in(self, content: np.ndarray) -> Events:
-        given = len(content) // reader.EVENT_BYTES
-        columns = [np.empty(given, dtype) for dtype in COLUMN_TYPES.values()]
+    def _decode(self, content: np.ndarray) -> Events:
+        total = len(content) // reader.EVENT_BYTES
+        columns = [np.empty(total, dtype) for dtype in COLUMN_TYPES.values()]
         count = _unpack(content.view(np.int64), *self.sensor[:2], *columns)
-        self.dropped += given - count
+        self.dropped += total - count
         t, x, y, p = [column[:count] for column in columns]
         return Events.trusted(t, x, y, p, self.sensor, *((t[0], t[-1] + 1) if count else (0, 0)))
 
@@ -198,7 +198,24 @@ class Device(Source):
 def open_source(
     name: PathLike = "davis", *, fast: bool = False, patience_s: float = PATIENCE_S, **reading: Any
 ) -> Source:
-    """Open "davis", "davis:SERIAL", "tcp://HOST:PORT" or a file, which takes `reading`."""
+    """Open a camera, a DV server or a recording as a source of event packets.
+
+    Parameters
+    ----------
+    name : str or path, default="davis"
+        "davis", "davis:SERIAL", "tcp://HOST:PORT" or a file.
+    fast : bool, default=False
+        Replay a file at full speed instead of in real time.
+    patience_s : float, default=10
+        The timeout for a silent camera or server, in seconds.
+    **reading
+        Options of `spiking.Recording`, for a file.
+
+    Returns
+    -------
+    Source
+        A context manager that yields `Packet`s when iterated.
+    """
     text = str(name)
     if text == "davis" or text.startswith("davis:"):
         return Device(text, ["camera", text.partition(":")[2]], patience_s)
@@ -224,14 +241,14 @@ def _unpack(
     y: np.ndarray,
     p: np.ndarray,
 ) -> int:
-    """dv-processing checks nothing. This leaves out what is off the sensor, and orders times."""
+    """Drop events outside the sensor and make times monotonic, which dv-processing does not."""
     count, latest_us = np.uint64(0), 0
-    for row in range(len(t)):
-        time_us, place = words[2 * row], words[2 * row + 1]
-        column, line = place & 0xFFFF, place >> 16 & 0xFFFF
-        if column < width and line < height and 0 <= time_us < MAX_TIME_US:
+    for index in range(len(t)):
+        time_us, address = words[2 * index], words[2 * index + 1]
+        column, row = address & 0xFFFF, address >> 16 & 0xFFFF
+        if column < width and row < height and 0 <= time_us < MAX_TIME_US:
             latest_us = max(latest_us, time_us)
-            t[count], x[count], y[count] = latest_us, column, line
-            p[count] = place >> 32 & 0xFF != 0
+            t[count], x[count], y[count] = latest_us, column, row
+            p[count] = address >> 32 & 0xFF != 0
             count += np.uint64(1)
     return int(count)

@@ -1,4 +1,4 @@
-"""Running the floating-point network, to see what each layer takes and gives."""
+"""Measuring each layer's input range by running the floating-point network."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,10 @@ _VALUES_PER_BATCH = 2**22
 
 
 class Calibration(NamedTuple):
-    """What training data brought to one population, in the network's own units.
+    """One population's input statistics on training data, in the float network's units.
 
-    `peak_drive` is the largest input to a neuron in one step. `input_power` is the mean square of
-    each value of a step of the spikes, or counts, that feed its synapses.
+    `peak_drive` is the largest absolute input to a neuron in one step. `input_power` is the mean
+    square of each presynaptic spike train or event count.
     """
 
     peak_drive: float
@@ -26,7 +26,7 @@ class Calibration(NamedTuple):
 
 
 class FloatNetwork:
-    """A Network that shows each population's input and output."""
+    """Runs a Network layer by layer, to expose each population's input and output."""
 
     def __init__(self, network: Network) -> None:
         self._module = with_pooling_neurons(network).to_module().eval()
@@ -34,7 +34,7 @@ class FloatNetwork:
         self.batch_size = max(_VALUES_PER_BATCH // (widest * network.steps), 1)
 
     def run(self, windows: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Each population's name, drive and spikes."""
+        """Yield each population's name, input and spikes."""
         x = torch.from_numpy(np.array(windows, np.float32, order="C"))
         for name, layer in self._module.named_children():
             with torch.no_grad():
@@ -46,13 +46,13 @@ class FloatNetwork:
 def calibrate(
     network: Network, windows: Sequence[np.ndarray] | np.ndarray
 ) -> dict[str, Calibration]:
-    """Each population's ranges on training windows, each `(time, *input_shape)`."""
-    floating = FloatNetwork(network)
+    """Measure each population's input on training windows of shape `(time, *input_shape)`."""
+    float_network = FloatNetwork(network)
     peaks: dict[str, float] = {}
     powers: dict[str, np.ndarray] = {}
-    for start in range(0, len(windows), floating.batch_size):
-        source = np.stack(list(windows[start : start + floating.batch_size]))
-        for name, drive, spikes in floating.run(source):
+    for start in range(0, len(windows), float_network.batch_size):
+        source = np.stack(list(windows[start : start + float_network.batch_size]))
+        for name, drive, spikes in float_network.run(source):
             peaks[name] = max(peaks.get(name, 0), float(drive.max()), -float(drive.min()))
             power = np.square(source, dtype=np.float32).mean(axis=1).sum(axis=0) / len(windows)
             powers[name], source = powers.get(name, 0) + power, spikes

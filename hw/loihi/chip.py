@@ -1,4 +1,4 @@
-"""A network in Loihi 2's integers. One that is outside the chip's ranges cannot be made."""
+"""A network in Loihi 2's integers. Construction checks every value against the chip's ranges."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ MAX_BIAS = 4095
 MAX_THRESHOLD = 2**17 - 1
 MAX_DRIVE = 2**15 - 1
 MAX_INPUT = 2**15 - 1
-# Current and voltage have 24 bits, of which this many are below a weight's unit.
+# Current and voltage have 24 bits, of which this many are fractional.
 FRACTION_BITS = 6
 MAX_STATE = 2**23 - 1
 _MAX_GEOMETRY = 127  # Lava holds a convolution's sizes in 8 bits
@@ -58,17 +58,17 @@ class ChipLayer:
 
     @property
     def bias(self) -> np.ndarray:
-        """One for each channel."""
-        given = self.synapses.bias
-        return np.zeros(self.shape[0], np.int32) if given is None else given
+        """One bias per channel."""
+        array = self.synapses.bias
+        return np.zeros(self.shape[0], np.int32) if array is None else array
 
     def _check(self, what: str, values: ArrayLike, low: int, high: int, step: int = 1) -> None:
-        given = np.atleast_1d(values)
-        if len(wrong := given[(given < low) | (given > high) | (given % step != 0)]):
+        array = np.atleast_1d(values)
+        if len(invalid := array[(array < low) | (array > high) | (array % step != 0)]):
             kind = "whole" if step == 1 else "even"
             raise SpikingError(
                 f"On Loihi, the {what} of the layer {self.name!r} must be {kind} numbers from "
-                f"{low} to {high}, not {wrong[0]}."
+                f"{low} to {high}, not {invalid[0]}."
             )
 
 
@@ -89,34 +89,34 @@ class ChipNetwork:
 
     @property
     def input_shapes(self) -> list[tuple[int, ...]]:
-        """What each layer takes."""
+        """The shape of one step of each layer's input."""
         return [self.input_shape, *(layer.shape for layer in self.layers[:-1])]
 
     @property
     def reset_interval(self) -> int:
-        """The chip resets only every power of two steps, so empty steps fill a window up to one."""
+        """The window length rounded up to a power of two, as the chip's reset requires."""
         return 1 << (self.steps - 1).bit_length()
 
     def checked(self, windows: ArrayLike) -> np.ndarray:
-        """`(window, time, *input_shape)` input that the chip can take, as integers."""
-        given = np.asarray(windows)
-        if given.shape[1:] != (self.steps, *self.input_shape):
+        """Validate `(window, time, *input_shape)` input, and return it as integers."""
+        array = np.asarray(windows)
+        if array.shape[1:] != (self.steps, *self.input_shape):
             raise SpikingError(
                 f"This network takes windows of shape {(self.steps, *self.input_shape)}, "
-                f"stacked along a first axis, not an array of shape {given.shape}."
+                f"stacked along a first axis, not an array of shape {array.shape}."
             )
-        if given.dtype in (np.uint8, np.int8, np.bool_):
-            return given
-        if not ((given == np.rint(given)) & (given <= MAX_INPUT) & (given >= -MAX_INPUT)).all():
+        if array.dtype in (np.uint8, np.int8, np.bool_):
+            return array
+        if not ((array == np.rint(array)) & (array <= MAX_INPUT) & (array >= -MAX_INPUT)).all():
             raise SpikingError(
                 f"Loihi's input must be whole numbers of at most {MAX_INPUT}, such as event "
                 "counts. Train the network on those."
             )
-        return given.astype(np.int16, copy=False)
+        return array.astype(np.int16, copy=False)
 
 
 def output_shape(synapses: Synapses, source: tuple[int, ...], name: str = "") -> tuple[int, ...]:
-    """What `synapses` make of a step of shape `source`. On the chip, a dense layer flattens it."""
+    """The output shape for input of shape `source`. A dense layer flattens its input."""
     builder = NetworkBuilder((math.prod(source),) if isinstance(synapses, Dense) else source)
     builder.add(name, synapses)
     return builder.shape

@@ -10,39 +10,38 @@ from spiking.cli.options import DATA_HELP, ClipLength, Seed, parse_duration, rea
 
 @reads_files
 def deploy(
-    model: Annotated[Path, typer.Argument(help="A file from `spiking train` or `compare`.")],
+    model: Annotated[Path, typer.Argument(help="A model from `spiking train` or `compare`.")],
     data: Annotated[
-        str, typer.Option("--data", metavar="DATA", help=f"What to measure on. {DATA_HELP}")
+        str, typer.Option("--data", metavar="DATA", help=f"The test data. {DATA_HELP}")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")],
     train: Annotated[
-        str | None, typer.Option(metavar="DATA", help="Calibrate and fine-tune on this.")
+        str | None, typer.Option(metavar="DATA", help="Data for calibration and fine-tuning.")
     ] = None,
     adapt: Annotated[
-        bool, typer.Option("--adapt", help="Replace what the chip lacks, and fine-tune.")
+        bool, typer.Option("--adapt", help="Replace unsupported layers, then fine-tune.")
     ] = False,
-    epochs: Annotated[int, typer.Option(min=0, help="Of fine-tuning, where it is needed.")] = 10,
-    chips: Annotated[int, typer.Option(min=1, help="How many the network may take.")] = 1,
+    epochs: Annotated[int, typer.Option(min=0, help="Number of fine-tuning epochs.")] = 10,
+    chips: Annotated[int, typer.Option(min=1, help="Number of Loihi 2 chips available.")] = 1,
     lava: Annotated[
-        bool, typer.Option("--lava", help="Check every spike in Lava's simulator.")
+        bool, typer.Option("--lava", help="Verify every spike in Lava's simulator.")
     ] = False,
     lava_clips: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="For Lava. By default, up to 100.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Clips to run in Lava (at most 100 if unset)."),
     ] = None,
-    lava_time: Annotated[
-        str, typer.Option(metavar="TIME", help="Stop Lava after this long.")
-    ] = "15min",
+    lava_time: Annotated[str, typer.Option(metavar="TIME", help="Time limit for Lava.")] = "15min",
     python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A Python 3.10 to install Lava with.")
+        str | None, typer.Option(metavar="PATH", help="The Python 3.10 used to install Lava.")
     ] = None,
     clip: ClipLength = None,
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
-    """Quantise a spiking model for Loihi 2, and report what that costs.
+    """Quantise a spiking model for Loihi 2, and report its accuracy, cores and energy.
 
     Writes network.net for lava-dl, a script that runs it, deploy.json and report.html. If DATA has
-    a split of its own, its training part calibrates and its test part is measured.
+    its own split, the training part is used for calibration and the test part for evaluation.
     """
     from rich.console import Console
 
@@ -52,13 +51,13 @@ def deploy(
     from spiking.utils.formatting import say
 
     clip_us = parse_duration(clip)
-    checking = deployment.Lava(lava_clips, python, (parse_duration(lava_time) or 0) / 1e6)
+    lava_check = deployment.Lava(lava_clips, python, (parse_duration(lava_time) or 0) / 1e6)
     summary = deployment.deploy(
         load(model),
         dataset(data, clip_us=clip_us, **reading),
         train=None if train is None else dataset(train, clip_us=clip_us, **reading),
         out=out,
-        lava=checking if lava or lava_clips or python else False,
+        lava=lava_check if lava or lava_clips or python else False,
         chips=chips,
         adapt=adapt,
         epochs=epochs,

@@ -1,4 +1,4 @@
-"""From a fitted model to its network on the chip. Only training data is seen here."""
+"""Converting a fitted model to a quantised network. Test data is never used here."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from hw.loihi.calibration import calibrate
 from hw.loihi.chip import ChipNetwork
 from hw.loihi.fit import place
 from hw.loihi.lowering import adapted
-from hw.loihi.measurement import NO_ANSWER, tally
+from hw.loihi.measurement import NO_ANSWER, simulate_clips
 from hw.loihi.quantisation import quantise
 from hw.loihi.simulator import Simulator
 from hw.loihi.split import Split, split_model
@@ -32,7 +32,19 @@ _CALIBRATION_WINDOWS = 256
 
 @dataclass(frozen=True)
 class ChipModel:
-    """`model` as the chip runs it. `history` says how `network` was made from it."""
+    """A model quantised for Loihi 2, as `convert` returns it.
+
+    Attributes
+    ----------
+    model : Classifier
+        The float model.
+    split : Split
+        The division of work between the host and the chip.
+    network : ChipNetwork
+        The integer network.
+    history : list of str
+        The conversion steps, for the report.
+    """
 
     model: Classifier
     split: Split
@@ -44,16 +56,19 @@ class ChipModel:
         return Simulator(self.network)
 
     def inputs(self, clip: Clip) -> np.ndarray:
-        """What the host sends to the chip: `(window, time, ...)` integers."""
+        """The integer `(window, time, *input_shape)` input that the host sends to the chip."""
         return self.network.checked(self.split.inputs(clip))
 
     def predict(self, clips: Iterable[Clip]) -> np.ndarray:
-        """As the model's `predict`, but in the chip's arithmetic and by the chip's rule."""
+        """Predict one label per clip, in the chip's arithmetic.
+
+        The class with the most output spikes wins. With no spike, the label is `model.no_label_`.
+        """
         labels = np.append(self.model.classes_, self.model.no_label_)
-        if not (listed := list(clips)):
+        if not (clips := list(clips)):
             return labels[:0]
-        windows = parallel_map(self.inputs, listed)
-        return labels[tally(self.simulator, windows, len(labels) - 1).answers]
+        windows = parallel_map(self.inputs, clips)
+        return labels[simulate_clips(self.simulator, windows, len(labels) - 1).answers]
 
 
 def convert(
@@ -65,10 +80,31 @@ def convert(
     epochs: int = EPOCHS,
     seed: int = 0,
 ) -> ChipModel:
-    """Quantise `model`, calibrated on `train` if given and else by what it kept of its training.
+    """Quantise a fitted model for Loihi 2.
 
-    With `train`, it is fine-tuned for `epochs` if that is needed and helps. `adapt` replaces what
-    the chip lacks, instead of refusing it.
+    Parameters
+    ----------
+    model : Classifier
+        A fitted spiking model.
+    train : Dataset, optional
+        Data for calibration, and for fine-tuning if quantisation loses accuracy. By default the
+        input ranges stored in the model are used.
+    chips : int, default=1
+        The number of chips available. A network that needs more is refused.
+    adapt : bool, default=False
+        Replace unsupported layers instead of refusing them. This needs training data.
+    epochs : int, default=10
+        The number of fine-tuning epochs. 0 disables fine-tuning.
+    seed : int, default=0
+        Seeds the sampling of clips and fine-tuning.
+
+    Returns
+    -------
+    ChipModel
+
+    Examples
+    --------
+    >>> labels = convert(model).predict(clips)
     """
     split = split_model(model)
     network, changes = adapted(split.network) if adapt else (split.network, [])
@@ -84,46 +120,46 @@ def convert(
     if converted.network.layers[-1].neurons % len(model.classes_):
         raise SpikingError("The last layer needs the same number of neurons for each class.")
     if train is not None:
-        return _trained(converted, train, epochs, seed, is_changed=bool(changes))
-    how = (
+        return _calibrate_and_tune(converted, train, epochs, seed, was_adapted=bool(changes))
+    note = (
         "Calibrated by the ranges that the model kept from its training data."
         if split.calibration
         else "Scaled by the weights alone, as there was no training data to calibrate on."
     )
-    return replace(converted, history=[how])
+    return replace(converted, history=[note])
 
 
 def class_indices(model: Classifier, labels: Iterable[object]) -> np.ndarray:
-    """`NO_ANSWER` for what is not one of the model's classes."""
+    """Each label's index in `model.classes_`, or `NO_ANSWER` if it is not there."""
     indices = {str(name): index for index, name in enumerate(model.classes_)}
     return np.array([indices.get(str(label), NO_ANSWER) for label in labels])
 
 
 def targets_of(model: Classifier, data: Dataset) -> np.ndarray:
     targets = class_indices(model, data.labels)
-    if len(strange := data.labels[targets == NO_ANSWER]):
+    if len(unknown := data.labels[targets == NO_ANSWER]):
         raise SpikingError(
-            f"{data.name} has the class {str(strange[0])!r}, which the model was not trained on. "
+            f"{data.name} has the class {str(unknown[0])!r}, which the model was not trained on. "
             f"Its classes are: {', '.join(map(str, model.classes_))}."
         )
     return targets
 
 
 def sample_inputs(
-    converted: ChipModel, clips: Sequence[Clip], most_bytes: int, seed: int
+    converted: ChipModel, clips: Sequence[Clip], max_bytes: int, seed: int
 ) -> dict[int, np.ndarray]:
-    """The windows of clips drawn at random, by index, until they pass `most_bytes`."""
+    """The input windows of random clips, keyed by index, up to about `max_bytes` in total."""
     order = np.random.default_rng(seed).permutation(len(clips)).tolist()
-    found, inputs = {}, parallel_map(converted.inputs, (clips[index] for index in order))
+    sampled, inputs = {}, parallel_map(converted.inputs, (clips[index] for index in order))
     for index, windows in zip(order, inputs, strict=True):
-        found[index] = windows
-        if (most_bytes := most_bytes - windows.nbytes) <= 0:
+        sampled[index] = windows
+        if (max_bytes := max_bytes - windows.nbytes) <= 0:
             break
-    return found
+    return sampled
 
 
-def _trained(
-    start: ChipModel, train: Dataset, epochs: int, seed: int, is_changed: bool
+def _calibrate_and_tune(
+    start: ChipModel, train: Dataset, epochs: int, seed: int, was_adapted: bool
 ) -> ChipModel:
     model, network, classes = start.model, start.split.network, len(start.model.classes_)
     all_targets = targets_of(model, train)
@@ -134,25 +170,28 @@ def _trained(
         raise SpikingError(f"The training clips of {train.name} give the network no input.")
 
     def accuracy(candidate: ChipModel) -> float:
-        answers = tally(candidate.simulator, inputs.values(), classes).answers
+        answers = simulate_clips(candidate.simulator, inputs.values(), classes).answers
         return float(np.mean(answers == targets))
 
     chip = quantise(network, calibrate(network, windows[:_CALIBRATION_WINDOWS]))
     calibrated = replace(start, network=chip)
     labels = model.predict(train.recordings[index] for index in inputs)
-    wanted, before = float(np.mean(class_indices(model, labels) == targets)), accuracy(calibrated)
+    float_accuracy = float(np.mean(class_indices(model, labels) == targets))
+    before = accuracy(calibrated)
     history = [
         *start.history,
         f"Calibrated on training data. On {counted(len(inputs), 'training clip')} it then scored "
-        f"{percent(before)}, and the float model {percent(wanted)}.",
+        f"{percent(before)}, and the float model {percent(float_accuracy)}.",
     ]
-    if not epochs or not (is_changed or wanted - before > max(TOLERATED_LOSS, 1.5 / len(inputs))):
+    if not epochs or not (
+        was_adapted or float_accuracy - before > max(TOLERATED_LOSS, 1.5 / len(inputs))
+    ):
         return replace(calibrated, history=history)
-    owners = targets.repeat([len(clip) for clip in inputs.values()])
-    trained = fine_tune(start.split, chip, windows, owners, classes, epochs, seed)
+    window_targets = targets.repeat([len(clip) for clip in inputs.values()])
+    trained = fine_tune(start.split, chip, windows, window_targets, classes, epochs, seed)
     tuned = replace(start, network=trained)
     after = accuracy(tuned)
-    outcome = f"Fine-tuning for {counted(epochs, 'epoch')} made that {percent(after)}"
+    outcome = f"Fine-tuning for {counted(epochs, 'epoch')} gave {percent(after)}"
     if after <= before:
-        return replace(calibrated, history=[*history, f"{outcome}: no better, so undone."])
-    return replace(tuned, history=[*history, f"{outcome}. Spikes differ by what it changed, too."])
+        return replace(calibrated, history=[*history, f"{outcome}, so it was discarded."])
+    return replace(tuned, history=[*history, f"{outcome}. It also changes the spikes."])

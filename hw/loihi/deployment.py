@@ -1,4 +1,4 @@
-"""The whole job: convert a model, measure it on test data, and write the hand-over."""
+"""Converting a model, evaluating it on test data, and writing the deployment folder."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from hw.loihi.environment import lava_python
 from hw.loihi.folder import FORMAT_VERSION, check_folder, write_folder
 from hw.loihi.lava import TIME_LIMIT_S, estimated_seconds, run_lava
 from hw.loihi.lowering import lower
-from hw.loihi.measurement import NO_ANSWER, Tally, answer, divergence, tally
+from hw.loihi.measurement import NO_ANSWER, SimulationTotals, divergence, predict, simulate_clips
 from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
 from spiking.data.splits import make_folds
@@ -23,13 +23,23 @@ from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import console, track
 
 _COMPARED_BYTES = 2**22
-# Unless told otherwise, Lava gets this many clips, or as many as take about this long.
+# By default Lava runs this many clips, or fewer if they would take longer than this.
 _LAVA_CLIPS, _LAVA_SECONDS = 100, 150
 
 
 @dataclass(frozen=True)
 class Lava:
-    """How to check in Lava: on how many clips, with which Python 3.10, and how long at most."""
+    """Options for verification in Lava.
+
+    Parameters
+    ----------
+    clips : int, optional
+        The number of clips. By default 100, or fewer if they would take over 150 s.
+    python : path, optional
+        The Python 3.10 used to install Lava.
+    time_limit_s : float, default=900
+        The time limit in seconds.
+    """
 
     clips: int | None = None
     python: PathLike | None = None
@@ -38,7 +48,7 @@ class Lava:
 
 @dataclass(frozen=True)
 class Deployment:
-    """`summary` is what deploy.json holds."""
+    """The result of `deploy`: the quantised model, and the contents of deploy.json."""
 
     converted: ChipModel
     summary: dict[str, Any]
@@ -56,22 +66,50 @@ def deploy(
     epochs: int = EPOCHS,
     seed: int = 0,
 ) -> Deployment:
-    """Convert `model` as `convert` does, measure it on `data`, and write the files to `out`.
+    """Quantise a model for Loihi 2, evaluate it, and optionally write the deployment folder.
 
-    If `data` has a split of its own, its test part is measured and its training part is `train`.
+    Parameters
+    ----------
+    model : Classifier
+        A fitted spiking model.
+    data : Dataset
+        The test data. If it has its own split, only the test part is evaluated, and the training
+        part is the default for `train`.
+    train : Dataset, optional
+        Data for calibration and fine-tuning.
+    out : path, optional
+        The folder for network.net, run_network.py, example.npz, deploy.json and report.html.
+    lava : bool or Lava, default=False
+        Verify every spike in Lava's fixed-point simulator.
+    chips : int, default=1
+        The number of chips available. A network that needs more is refused.
+    adapt : bool, default=False
+        Replace unsupported layers instead of refusing them. This needs training data.
+    epochs : int, default=10
+        The number of fine-tuning epochs. 0 disables fine-tuning.
+    seed : int, default=0
+        Seeds the sampling of clips and fine-tuning.
+
+    Returns
+    -------
+    Deployment
+
+    Examples
+    --------
+    >>> deploy(model, test_data, out="loihi").summary["accuracy"]["quantized"]
     """
-    checking = Lava() if lava is True else lava
-    train, test = _divided(data, train)
+    lava_check = Lava() if lava is True else lava
+    train, test = _train_and_test(data, train)
     targets = targets_of(model, test)
     if out is not None:
         check_folder(Path(out))
     converted = convert(model, train, chips=chips, adapt=adapt, epochs=epochs, seed=seed)
-    if checking:
-        lava_python(checking.python)  # so that a missing Python shows before the long part
+    if lava_check:
+        lava_python(lava_check.python)  # fail early if Python 3.10 is missing
     inputs = track(parallel_map(converted.inputs, test.recordings), "Simulating", len(test))
-    counts = tally(converted.simulator, inputs, len(model.classes_))
-    floating = class_indices(model, model.predict(test.recordings))
-    layers = _layers(converted, test, counts, chips, seed)
+    counts = simulate_clips(converted.simulator, inputs, len(model.classes_))
+    float_answers = class_indices(model, model.predict(test.recordings))
+    layers = _layer_rows(converted, test, counts, chips, seed)
     summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "model": type(model).__name__,
@@ -83,10 +121,10 @@ def deploy(
             "held_out": train is not None,
         },
         "accuracy": {
-            "float": float(np.mean(floating == targets)),
+            "float": float(np.mean(float_answers == targets)),
             "quantized": float(np.mean(counts.answers == targets)),
         },
-        "changed_answers": int(np.sum(floating != counts.answers)),
+        "changed_answers": int(np.sum(float_answers != counts.answers)),
         "unanswered": int(np.sum(counts.answers == NO_ANSWER)),
         "conversion": converted.history + converted.split.notes + _bias_notes(converted),
         "host_stages": converted.split.host_stages,
@@ -96,15 +134,15 @@ def deploy(
         "fit": _totals(layers),
         "layers": layers,
     }
-    if checking:
-        _add_lava(summary, converted, test, counts, checking)
+    if lava_check:
+        _add_lava(summary, converted, test, counts, lava_check)
     if out is not None:
         example = test.recordings[int(np.argmax(counts.answers != NO_ANSWER))]
         write_folder(Path(out), converted, summary, converted.inputs(example))
     return Deployment(converted, summary)
 
 
-def _divided(data: Dataset, train: Dataset | None) -> tuple[Dataset | None, Dataset]:
+def _train_and_test(data: Dataset, train: Dataset | None) -> tuple[Dataset | None, Dataset]:
     """The training data, if any, and the test data. `make_folds` refuses a leak between them."""
     if train is not None:
         split = make_folds(train, test=data)
@@ -117,13 +155,13 @@ def _divided(data: Dataset, train: Dataset | None) -> tuple[Dataset | None, Data
     return training, test
 
 
-def _layers(
-    converted: ChipModel, test: Dataset, counts: Tally, chips: int, seed: int
+def _layer_rows(
+    converted: ChipModel, test: Dataset, counts: SimulationTotals, chips: int, seed: int
 ) -> list[dict[str, Any]]:
-    """Each layer's integers, its place on the chip, its work per clip and its divergence."""
+    """Each layer's parameters, core usage, operations per clip and spike mismatch."""
     network, chip = converted.split.network, converted.network
     compared = sample_inputs(converted, test.recordings, _COMPARED_BYTES, seed)
-    parted = divergence(network, converted.simulator, np.concatenate(list(compared.values())))
+    divergences = divergence(network, converted.simulator, np.concatenate(list(compared.values())))
     blocks, placements, rows = lower(network), fit.place(chip, chips), []
     for index, layer in enumerate(chip.layers):
         work = {
@@ -144,7 +182,7 @@ def _layers(
                 "overflows": int(counts.overflows[index]),
                 "saturations": int(counts.saturations[index]),
                 "compared_clips": len(compared),
-                **parted[index]._asdict(),
+                **divergences[index]._asdict(),
                 **placements[index]._asdict(),
                 **work,
                 "joules": fit.joules(*work.values()),
@@ -154,8 +192,8 @@ def _layers(
 
 
 def _totals(layers: list[dict[str, Any]]) -> dict[str, Any]:
-    added = "cores", "neurons", "synaptic_operations", "neuron_updates", "spikes", "joules"
-    totals = {name: sum(layer[name] for layer in layers) for name in added}
+    summed = "cores", "neurons", "synaptic_operations", "neuron_updates", "spikes", "joules"
+    totals = {name: sum(layer[name] for layer in layers) for name in summed}
     return totals | {"chips": fit.chips_for(totals["cores"]), "joules_per": fit.JOULES_PER}
 
 
@@ -169,28 +207,32 @@ def _bias_notes(converted: ChipModel) -> list[str]:
 
 
 def _add_lava(
-    summary: dict[str, Any], converted: ChipModel, test: Dataset, counts: Tally, lava: Lava
+    summary: dict[str, Any],
+    converted: ChipModel,
+    test: Dataset,
+    counts: SimulationTotals,
+    lava: Lava,
 ) -> None:
     clip_seconds = estimated_seconds(converted.network) * max(counts.windows.mean(), 1)
-    wanted = lava.clips or max(min(_LAVA_CLIPS, int(_LAVA_SECONDS / clip_seconds)), 1)
-    chosen = evenly_chosen(len(test), min(wanted, len(test)))
-    windows = np.concatenate([converted.inputs(test.recordings[index]) for index in chosen])
-    with console.status(f"Running {len(chosen):,} clips in Lava"):
+    clip_count = lava.clips or max(min(_LAVA_CLIPS, int(_LAVA_SECONDS / clip_seconds)), 1)
+    indices = evenly_chosen(len(test), min(clip_count, len(test)))
+    windows = np.concatenate([converted.inputs(test.recordings[index]) for index in indices])
+    with console.status(f"Running {len(indices):,} clips in Lava"):
         run = run_lava(
             converted.network, windows, python=lava.python, time_limit_s=lava.time_limit_s
         )
     ours = converted.simulator.run(windows)
-    for row, activity, theirs in zip(summary["layers"], ours, run.spikes, strict=True):
-        row["lava_spikes"] = int(np.count_nonzero(theirs))
-        row["lava_mismatches"] = int(np.count_nonzero(theirs != activity.spikes))
-    outputs = np.split(run.spikes[-1], counts.windows[chosen].cumsum()[:-1])
-    answers = [answer(spikes, len(summary["classes"])) for spikes in outputs]
-    targets = class_indices(converted.model, test.labels[chosen])
+    for row, activity, lava_spikes in zip(summary["layers"], ours, run.spikes, strict=True):
+        row["lava_spikes"] = int(np.count_nonzero(lava_spikes))
+        row["lava_mismatches"] = int(np.count_nonzero(lava_spikes != activity.spikes))
+    outputs = np.split(run.spikes[-1], counts.windows[indices].cumsum()[:-1])
+    answers = [predict(spikes, len(summary["classes"])) for spikes in outputs]
+    targets = class_indices(converted.model, test.labels[indices])
     summary["accuracy"]["lava"] = float(np.mean(answers == targets))
     summary["lava_spike_mismatches"] = sum(row["lava_mismatches"] for row in summary["layers"])
     summary["lava"] = {
-        "clips": len(chosen),
+        "clips": len(indices),
         "spikes": sum(row["lava_spikes"] for row in summary["layers"]),
-        "quantized_accuracy": float(np.mean(counts.answers[chosen] == targets)),
+        "quantized_accuracy": float(np.mean(counts.answers[indices] == targets)),
         "seconds": run.seconds,
     }

@@ -1,4 +1,4 @@
-"""The Python 3.10 environment that Lava needs. It is made once, in the user's cache folder."""
+"""The Python 3.10 environment that Lava needs, created once in the user's cache folder."""
 
 import os
 import shutil
@@ -35,25 +35,25 @@ class NoPython(SpikingError):
 
 
 def lava_python(python: PathLike | None = None) -> Path:
-    """The interpreter of an environment with Lava. `python` is a 3.10 to make it from."""
+    """Return Lava's interpreter, first creating its environment from `python` if necessary."""
     if os.name != "posix":
         raise NoPython("Running Lava needs Linux or macOS. On Windows, use WSL.")
-    named = python or os.environ.get("SPIKING_LAVA_PYTHON")
-    if named and not _is_python_310(named):
-        raise SpikingError(f"Lava needs Python 3.10, and {named} is not one. {_GET_PYTHON}")
+    requested = python or os.environ.get("SPIKING_LAVA_PYTHON")
+    if requested and not _is_python_310(requested):
+        raise SpikingError(f"Lava needs Python 3.10, and {requested} is not one. {_GET_PYTHON}")
     cache = cache_folder().absolute().parent
     folder = cache / "lava"
-    interpreter, receipt = folder / "bin" / "python", folder / "installed.txt"
+    interpreter, marker = folder / "bin" / "python", folder / "installed.txt"
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(cache / "lava.lock"):
-            is_current = receipt.exists() and tuple(receipt.read_text().split()) == PACKAGES
+            is_current = marker.exists() and tuple(marker.read_text().split()) == PACKAGES
             if not (is_current and _is_python_310(interpreter)):
-                _install(named or _find_python(), folder)
-                receipt.write_text("\n".join(PACKAGES))
+                _install(requested or _find_python(), folder)
+                marker.write_text("\n".join(PACKAGES))
     except OSError as error:
         raise SpikingError(
-            f"Cannot keep Lava in {folder}: {error.strerror}. Set SPIKING_CACHE to another folder."
+            f"Cannot install Lava in {folder}: {error.strerror}. Change SPIKING_CACHE."
         ) from error
     return interpreter
 
@@ -87,8 +87,8 @@ def _install(python: PathLike, folder: Path) -> None:
     for command in ([python, "-I", "-m", "venv", "--clear", folder], [*pip, *PACKAGES]):
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
         if done.returncode:
-            said = "\n".join((done.stdout + done.stderr).strip().splitlines()[-5:])
+            tail = "\n".join((done.stdout + done.stderr).strip().splitlines()[-5:])
             raise SpikingError(
                 f"Lava could not be installed. That needs Python's venv module and a package "
-                f"index. The last lines were:\n{said}"
+                f"index. The last lines were:\n{tail}"
             )

@@ -25,7 +25,7 @@ JOULES_PER = {"synaptic_operation": 23.6e-12, "neuron_update": 81e-12, "spike": 
 
 
 class Placement(NamedTuple):
-    """A layer's cores, and what the fullest of them holds. A convolution needs few axons."""
+    """A layer's core count, and the load of its fullest core. Only dense layers count axons."""
 
     cores: int
     neurons_per_core: int
@@ -34,7 +34,19 @@ class Placement(NamedTuple):
 
 
 def place(network: ChipNetwork, chips: int = 1) -> list[Placement]:
-    """Each layer's share of the cores. A network that `chips` chips cannot hold is refused."""
+    """Estimate how many cores each layer needs.
+
+    Parameters
+    ----------
+    network : ChipNetwork
+    chips : int, default=1
+        The number of chips available. `SpikingError` is raised if the network needs more.
+
+    Returns
+    -------
+    list of Placement
+        One per layer.
+    """
     placements = [
         _place_dense(layer) if isinstance(layer.synapses, Dense) else _place_convolution(layer)
         for layer in network.layers
@@ -55,9 +67,9 @@ def chips_for(cores: int) -> int:
 
 
 def joules(operations: float, updates: float, spikes: float) -> float:
-    """Dynamic energy only. Every update is priced as an active one."""
+    """Dynamic energy in joules. Every neuron update is counted as an active one."""
     counts = operations, updates, spikes
-    return sum(count * price for count, price in zip(counts, JOULES_PER.values(), strict=True))
+    return sum(count * energy for count, energy in zip(counts, JOULES_PER.values(), strict=True))
 
 
 def _place_dense(layer: ChipLayer) -> Placement:
@@ -68,23 +80,23 @@ def _place_dense(layer: ChipLayer) -> Placement:
             f"{MAX_DENSE_INPUTS:,}. Put a strided convolution before it, or shrink the input "
             "(for snn, add to `channels` or lower `side`)."
         )
-    most = min(WORDS_PER_CORE // inputs * DENSE_WEIGHTS_PER_WORD, NEURONS_PER_CORE)
-    cores = math.ceil(neurons / most)
-    held = math.ceil(neurons / cores)
-    return Placement(cores, held, inputs * math.ceil(held / DENSE_WEIGHTS_PER_WORD), inputs)
+    max_neurons = min(WORDS_PER_CORE // inputs * DENSE_WEIGHTS_PER_WORD, NEURONS_PER_CORE)
+    cores = math.ceil(neurons / max_neurons)
+    per_core = math.ceil(neurons / cores)
+    return Placement(cores, per_core, inputs * math.ceil(per_core / DENSE_WEIGHTS_PER_WORD), inputs)
 
 
 def _place_convolution(layer: ChipLayer) -> Placement:
     """A core holds the kernels once, and a slab of columns that is a power of two wide."""
     channels, height, width = layer.shape
     kernel = layer.synapses.weight[0].size
-    most_channels = min(WORDS_PER_CORE * KERNEL_WEIGHTS_PER_WORD // kernel, NEURONS_PER_CORE - 1)
-    if not most_channels:
+    max_channels = min(WORDS_PER_CORE * KERNEL_WEIGHTS_PER_WORD // kernel, NEURONS_PER_CORE - 1)
+    if not max_channels:
         raise SpikingError(
             f"One kernel of the layer {layer.name!r} has {kernel:,} weights, more than a core "
             "holds. Give it a smaller kernel or fewer input channels."
         )
-    channel_parts = math.ceil(channels / most_channels)
+    channel_parts = math.ceil(channels / max_channels)
     channels = math.ceil(channels / channel_parts)
     row_parts = math.ceil(height / ((NEURONS_PER_CORE - 1) // channels))
     column = math.ceil(height / row_parts) * channels

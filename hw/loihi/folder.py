@@ -1,4 +1,4 @@
-"""The folder that is handed to someone with a chip."""
+"""Writing the deployment folder."""
 
 import json
 import shutil
@@ -22,15 +22,15 @@ FILES = ("deploy.json", "network.net", "run_network.py", "example.npz", "report.
 
 
 def check_folder(folder: Path) -> None:
-    """An earlier deployment may be replaced, but nothing else, such as a comparison's report."""
+    """Refuse to overwrite anything but an earlier deployment."""
     if folder.exists() and not folder.is_dir():
         raise SpikingError(f"{folder} is a file. Name a folder to write to.")
     with suppress(OSError, ValueError, TypeError):
         if {"format_version", "host_stages"} <= set(json.loads((folder / FILES[0]).read_bytes())):
             return
-    if taken := [name for name in FILES if (folder / name).exists()]:
+    if existing := [name for name in FILES if (folder / name).exists()]:
         raise SpikingError(
-            f"{folder} holds a {taken[0]} that is not from a deployment. Choose another folder."
+            f"{folder} holds a {existing[0]} that is not from a deployment. Choose another folder."
         )
 
 
@@ -41,12 +41,12 @@ def write_folder(
     spikes = converted.simulator.run(example)[-1].spikes
     flat = spikes.reshape(*spikes.shape[:2], converted.network.layers[-1].neurons)
     with TemporaryDirectory() as name:
-        made = Path(name)
-        (made / "deploy.json").write_text(json_text(summary))
-        write_netx(converted.network, made / "network.net", summary["classes"])
-        shutil.copyfile(SCRIPTS / "run_network.py", made / "run_network.py")
-        np.savez_compressed(made / "example.npz", inputs=example, spikes=flat)
-        page(summary).write(made / "report.html")
+        staging = Path(name)
+        (staging / "deploy.json").write_text(json_text(summary))
+        write_netx(converted.network, staging / "network.net", summary["classes"])
+        shutil.copyfile(SCRIPTS / "run_network.py", staging / "run_network.py")
+        np.savez_compressed(staging / "example.npz", inputs=example, spikes=flat)
+        page(summary).write(staging / "report.html")
         for file in FILES:
             with replacing(folder / file) as draft:
-                shutil.copyfile(made / file, draft)
+                shutil.copyfile(staging / file, draft)

@@ -1,6 +1,6 @@
-"""Running a network in Lava's fixed-point simulator, in a child process that leaves nothing behind.
+"""Running a network in Lava's fixed-point simulator, in a child process.
 
-lava-dl's loader builds the Lava processes from the netx file, so a match vouches for that file too.
+lava-dl builds the Lava processes from the netx file, so a match also verifies that file.
 """
 
 import math
@@ -39,7 +39,7 @@ class LavaRun(NamedTuple):
 
 
 def estimated_seconds(network: ChipNetwork) -> float:
-    """Roughly what Lava takes for a window. It convolves at every pixel, whatever the stride."""
+    """Lava's approximate time per window. It convolves at every pixel, whatever the stride."""
     products = sum(
         layer.synapses.weight.size * math.prod(source[1:] if layer.shape[1:] else ())
         for layer, source in zip(network.layers, network.input_shapes, strict=True)
@@ -49,7 +49,7 @@ def estimated_seconds(network: ChipNetwork) -> float:
 
 
 def _windows_per_run(network: ChipNetwork) -> int:
-    """Lava is started again after this many windows, to bound its memory."""
+    """Lava is restarted after this many windows, to bound its memory."""
     widest = max(math.prod(network.input_shape), *(layer.neurons for layer in network.layers))
     return max(_VALUES_PER_RUN // (widest * network.reset_interval), 1)
 
@@ -62,18 +62,35 @@ def run_lava(
     python: PathLike | None = None,
     time_limit_s: float = TIME_LIMIT_S,
 ) -> LavaRun:
-    """What `Simulator(network).run(windows)` does. Without `hidden`, only the output is kept."""
-    given, interpreter = network.checked(windows), lava_python(python)
+    """Run a quantised network in Lava's fixed-point simulator.
+
+    Parameters
+    ----------
+    network : ChipNetwork
+    windows : integer array of shape (window, time, *input_shape)
+        Each window starts from rest.
+    hidden : bool, default=True
+        Record every layer. If False, only the output layer is recorded.
+    python : path, optional
+        The Python 3.10 used to install Lava.
+    time_limit_s : float, default=900
+        The time limit in seconds.
+
+    Returns
+    -------
+    LavaRun
+    """
+    inputs, interpreter = network.checked(windows), lava_python(python)
     layers = network.layers if hidden else network.layers[-1:]
-    spikes = [np.zeros((*given.shape[:2], *layer.shape), bool) for layer in layers]
+    spikes = [np.zeros((*inputs.shape[:2], *layer.shape), bool) for layer in layers]
     seconds, deadline, size = 0.0, monotonic() + time_limit_s, _windows_per_run(network)
     with TemporaryDirectory(prefix="spiking-lava-") as name:
         folder = Path(name)
         write_netx(network, folder / "network.net")
         script = SCRIPTS / "record_layers.py"
         command = list(map(str, (interpreter, "-E", script, folder, len(layers))))
-        for start in range(0, len(given), size):
-            np.save(folder / "inputs.npy", given[start : start + size])
+        for start in range(0, len(inputs), size):
+            np.save(folder / "inputs.npy", inputs[start : start + size])
             try:
                 _run_child(command, deadline - monotonic())
             except subprocess.TimeoutExpired:
@@ -89,12 +106,12 @@ def run_lava(
 
 
 def _run_child(command: list[str], time_limit_s: float) -> None:
-    """All of Lava's processes share the child's output, so its end shows that all have gone."""
-    lifeline, held = os.pipe()
+    """Lava's processes all inherit the output pipe, so it closes only when all have exited."""
+    read_end, write_end = os.pipe()
     try:
         child = subprocess.Popen(
             command,
-            stdin=lifeline,
+            stdin=read_end,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -102,22 +119,22 @@ def _run_child(command: list[str], time_limit_s: float) -> None:
         try:
             output = child.communicate(timeout=time_limit_s)[0]
         except BaseException:
-            _end_group(child)
+            _kill_process_group(child)
             raise
     finally:
-        os.close(lifeline)
-        os.close(held)
+        os.close(read_end)
+        os.close(write_end)
     if child.returncode:
         lines = output.decode(errors="replace").splitlines()
-        said = "\n".join([line for line in lines if "resource_tracker" not in line][-8:])
-        raise SpikingError(f"Lava failed. Its last lines were:\n{said}")
+        tail = "\n".join([line for line in lines if "resource_tracker" not in line][-8:])
+        raise SpikingError(f"Lava failed. Its last lines were:\n{tail}")
 
 
-def _end_group(child: "subprocess.Popen[bytes]") -> None:
-    """SIGTERM first, which spares Python's resource tracker until it has freed the memory."""
-    for ending in (signal.SIGTERM, signal.SIGKILL):
+def _kill_process_group(child: "subprocess.Popen[bytes]") -> None:
+    """SIGTERM comes first, because Python's resource tracker survives it to free shared memory."""
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):
-            os.killpg(child.pid, ending)
+            os.killpg(child.pid, signal_number)
         with suppress(subprocess.TimeoutExpired):
             child.communicate(timeout=_GRACE_S)
             return

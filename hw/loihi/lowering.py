@@ -1,4 +1,4 @@
-"""A Network as the chip has it: pairs of synapses and neurons, still in floating point."""
+"""Lowering a Network to the chip's structure: pairs of synapses and neurons, still in floats."""
 
 import math
 from dataclasses import dataclass, replace
@@ -39,27 +39,27 @@ class Block:
 
 
 def lower(network: Network) -> list[Block]:
-    """A block for each population, with the same spikes. What the chip lacks is refused."""
+    """One equivalent block per population. Raises `SpikingError` for unsupported layers."""
     blocks: list[Block] = []
-    waiting: dict[str, Part] = {}
+    pending: dict[str, Part] = {}
     source = network.input_shape
     for name, part in with_pooling_neurons(network).layers.items():
         if not isinstance(part, Population):
-            waiting[name] = part
+            pending[name] = part
             continue
-        synapses = _joined(waiting, source)
-        names = [name for name, part in waiting.items() if not isinstance(part, Flatten)]
+        synapses = _merge_linear_layers(pending, source)
+        names = [name for name, part in pending.items() if not isinstance(part, Flatten)]
         blocks.append(_block([*names, name], synapses, part, source))
-        waiting, source = {}, blocks[-1].shape
-    if unfired := [name for name, part in waiting.items() if not isinstance(part, Flatten)]:
-        raise _never_fires(unfired[-1])
+        pending, source = {}, blocks[-1].shape
+    if trailing := [name for name, part in pending.items() if not isinstance(part, Flatten)]:
+        raise _non_spiking_error(trailing[-1])
     if not blocks:
         raise SpikingError("This network has no neurons, so there is nothing to run on Loihi.")
     return blocks
 
 
 def with_pooling_neurons(network: Network) -> Network:
-    """The maximum of a block of spikes is a neuron that fires for any, and keeps nothing."""
+    """Replace max pooling of spikes by sum pooling and a memoryless neuron: a logical OR."""
     layers: dict[str, Part] = {}
     before: Part | None = None
     for name, part in network.layers.items():
@@ -71,7 +71,7 @@ def with_pooling_neurons(network: Network) -> Network:
 
 
 def adapted(network: Network) -> tuple[Network, list[str]]:
-    """The nearest network that the chip can run, and what was changed. It needs training."""
+    """The nearest network that the chip supports, and a list of the changes. It needs training."""
     layers, changes = dict(with_pooling_neurons(network).layers), []
     last_name, last = next(reversed(layers.items()))
     if isinstance(last, Dense):
@@ -96,9 +96,9 @@ def adapted(network: Network) -> tuple[Network, list[str]]:
     return replace(network, layers=layers), changes
 
 
-def _never_fires(name: str) -> SpikingError:
+def _non_spiking_error(name: str) -> SpikingError:
     return SpikingError(
-        f"The layer {name!r} gives out numbers, and Loihi's layers give only spikes. "
+        f"The layer {name!r} outputs real values, but Loihi's layers output only spikes. "
         f"Train it with LIF neurons, {_ADAPT}."
     )
 
@@ -112,7 +112,7 @@ def _block(
 ) -> Block:
     name = "+".join(names)
     if neurons.threshold is None:
-        raise _never_fires(name)
+        raise _non_spiking_error(name)
     if neurons.reset_drop is not None:
         raise SpikingError(
             f"The layer {name!r} resets by subtraction, and Lava's LIF resets only to zero. Train "
@@ -139,20 +139,20 @@ def _block(
     return Block(name, names[-1], replace(synapses, weight=weight, bias=bias), shape, *constants)
 
 
-def _joined(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
-    """All that lies between two populations as one set of synapses, as netx has no pooling."""
+def _merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
+    """Merge the layers between two populations into one, because netx has no pooling."""
     synapses: Synapses | None = None
-    side, scale = 1, 1.0  # the pooling that waits for synapses
+    side, scale = 1, 1.0  # pooling to fold into the next synapses
     for name, part in parts.items():
         if isinstance(part, Pooling) and isinstance(synapses, Convolution):
-            synapses = _then_pooled(synapses, part)
+            synapses = _fold_pool_after(synapses, part)
         elif isinstance(part, Pooling):
             side, scale = side * part.side, scale * part.scale
         elif isinstance(part, Convolution | Dense) and synapses is None:
-            synapses = part if side == 1 else _after_pooling(name, part, side, scale, source)
+            synapses = part if side == 1 else _fold_pool_before(name, part, side, scale, source)
         elif isinstance(part, MaxPooling):
             raise SpikingError(
-                f"The layer {name!r} takes the maximum of numbers, and Loihi can take it only of "
+                f"The layer {name!r} max-pools real values, but Loihi can max-pool only "
                 f"spikes. Train it with that layer after the neurons or with an average, {_ADAPT}."
             )
         elif not isinstance(part, Flatten):
@@ -168,7 +168,7 @@ def _joined(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
     return Convolution(weight, stride=(side, side), groups=source[0])
 
 
-def _spread(conv: Convolution) -> np.ndarray:
+def _undilated_kernel(conv: Convolution) -> np.ndarray:
     """The kernel with its dilation written out as zeros."""
     height, width = (np.array(conv.weight.shape[2:]) - 1) * conv.dilation + 1
     kernel = np.zeros((*conv.weight.shape[:2], height, width), np.float32)
@@ -180,8 +180,8 @@ def _times(pair: tuple[int, int], factor: int) -> tuple[int, int]:
     return pair[0] * factor, pair[1] * factor
 
 
-def _then_pooled(conv: Convolution, pooling: Pooling) -> Convolution:
-    side, single = pooling.side, _spread(conv) * pooling.scale
+def _fold_pool_after(conv: Convolution, pooling: Pooling) -> Convolution:
+    side, single = pooling.side, _undilated_kernel(conv) * pooling.scale
     height, width = single.shape[2:]
     down, across = _times(conv.stride, side - 1)
     kernel = np.zeros((*single.shape[:2], height + down, width + across), np.float32)
@@ -192,7 +192,7 @@ def _then_pooled(conv: Convolution, pooling: Pooling) -> Convolution:
     return Convolution(kernel, bias, _times(conv.stride, side), conv.padding, groups=conv.groups)
 
 
-def _after_pooling(
+def _fold_pool_before(
     name: str, synapses: Synapses, side: int, scale: float, source: tuple[int, ...]
 ) -> Synapses:
     channels, height, width = source
@@ -209,5 +209,5 @@ def _after_pooling(
             f"that {side} divides."
         )
     stride, padding = _times(synapses.stride, side), _times(synapses.padding, side)
-    kernel = np.kron(_spread(synapses), block)
+    kernel = np.kron(_undilated_kernel(synapses), block)
     return Convolution(kernel, synapses.bias, stride, padding, groups=synapses.groups)

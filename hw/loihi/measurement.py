@@ -1,4 +1,4 @@
-"""Running clips through the quantised network, and counting where it parts from the float one."""
+"""Running clips through the quantised network, and comparing its spikes with the float one's."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from spiking.utils.parallel import parallel_map
 NO_ANSWER = -1
 
 
-class Tally(NamedTuple):
-    """Each clip's class index and number of windows, and each layer's totals over all clips."""
+class SimulationTotals(NamedTuple):
+    """Each clip's predicted class and window count, and each layer's totals over all clips."""
 
     answers: np.ndarray
     windows: np.ndarray
@@ -25,9 +25,9 @@ class Tally(NamedTuple):
 
 
 class Divergence(NamedTuple):
-    """The share of a layer's spikes, in either network, that the other one lacks.
+    """A layer's firing rates, and the fraction of spikes that only one of the networks fires.
 
-    `alone` is with the float network's input to this layer, so it is this layer's own doing.
+    `differing_alone` feeds the layer the float network's input, to isolate its own error.
     """
 
     float_rate: float
@@ -37,49 +37,43 @@ class Divergence(NamedTuple):
 
 
 def class_votes(spikes: np.ndarray, classes: int) -> np.ndarray:
-    """Each class's spikes in a clip's `(window, time, ...)` output."""
+    """Each class's spike count in a clip's `(window, time, ...)` output."""
     return spikes.sum(axis=(0, 1)).reshape(classes, -1).sum(axis=1)
 
 
-def answer(spikes: np.ndarray, classes: int) -> int:
+def predict(spikes: np.ndarray, classes: int) -> int:
     votes = class_votes(spikes, classes)
     return int(votes.argmax()) if votes.any() else NO_ANSWER
 
 
-def tally(simulator: Simulator, clips: Iterable[np.ndarray], classes: int) -> Tally:
-    """`clips` gives the windows of each of one or more clips."""
+def simulate_clips(
+    simulator: Simulator, clips: Iterable[np.ndarray], classes: int
+) -> SimulationTotals:
+    """Simulate one or more clips, each given as its input windows."""
 
     def run(windows: np.ndarray) -> tuple[int, int, list[tuple[int, int, int, int]]]:
         layers = simulator.run(windows)
         totals = [(int(np.count_nonzero(layer.spikes)), *layer[1:]) for layer in layers]
-        return answer(layers[-1].spikes, classes), len(windows), totals
+        return predict(layers[-1].spikes, classes), len(windows), totals
 
     answers, windows, totals = zip(*parallel_map(run, clips), strict=True)
-    return Tally(np.array(answers), np.array(windows), *np.sum(totals, axis=0).T)
+    return SimulationTotals(np.array(answers), np.array(windows), *np.sum(totals, axis=0).T)
 
 
 def divergence(network: Network, simulator: Simulator, windows: np.ndarray) -> list[Divergence]:
-    """For each layer, on the same `(window, time, ...)` input."""
-    floating, layers = FloatNetwork(network), simulator.network.layers
+    """Compare each layer of both networks on the same `(window, time, ...)` input."""
+    float_network, layers = FloatNetwork(network), simulator.network.layers
     counts = np.zeros((len(layers), 5), int)
-    for start in range(0, len(windows), floating.batch_size):
-        source = simulator.network.checked(windows[start : start + floating.batch_size])
-        pairs = zip(floating.run(source), simulator.run(source), strict=True)
-        for index, ((_, _, output), activity) in enumerate(pairs):
-            wanted = output.reshape(activity.spikes.shape) != 0
+    for start in range(0, len(windows), float_network.batch_size):
+        source = simulator.network.checked(windows[start : start + float_network.batch_size])
+        pairs = zip(float_network.run(source), simulator.run(source), strict=True)
+        for index, ((_, _, output), (spikes, *_)) in enumerate(pairs):
+            expected = output.reshape(spikes.shape) != 0
             alone = simulator.run_layer(index, source).spikes
-            compared = wanted, activity.spikes, alone, wanted & activity.spikes, wanted & alone
-            counts[index] += [np.count_nonzero(spikes) for spikes in compared]
-            source = wanted
-    found = []
-    for layer, (wanted, given, alone, both, both_alone) in zip(
-        layers, counts.tolist(), strict=True
-    ):
-        chances = max(len(windows), 1) * network.steps * layer.neurons
-        differing = _unshared(wanted + given, both), _unshared(wanted + alone, both_alone)
-        found.append(Divergence(wanted / chances, given / chances, *differing))
-    return found
-
-
-def _unshared(total: int, shared: int) -> float:
-    return (total - 2 * shared) / max(total, 1)
+            compared = expected, spikes, alone, expected != spikes, expected != alone
+            counts[index] += [np.count_nonzero(array) for array in compared]
+            source = expected
+    neuron_steps = [max(len(windows), 1) * network.steps * layer.neurons for layer in layers]
+    rates = counts[:, :2] / np.array(neuron_steps)[:, None]
+    mismatches = counts[:, 3:] / (counts[:, :1] + counts[:, 1:3]).clip(min=1)
+    return [Divergence(*row) for row in np.hstack([rates, mismatches]).tolist()]

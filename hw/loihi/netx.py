@@ -17,7 +17,16 @@ FORMAT_VERSION = 1
 
 
 def write_netx(network: ChipNetwork, path: PathLike, classes: Sequence[Any] = ()) -> None:
-    """The loader ignores the file's attributes, which say how to run it and read its output."""
+    """Write a quantised network as netx HDF5.
+
+    Parameters
+    ----------
+    network : ChipNetwork
+    path : path
+    classes : sequence, optional
+        Class names. Like the window length and the reset interval, they are stored as attributes,
+        which lava-dl ignores and run_network.py reads.
+    """
     with replacing(path) as draft, h5py.File(draft, "w") as file:
         file.attrs.update(
             format_version=FORMAT_VERSION,

@@ -17,30 +17,30 @@ _NO_CHIP = (
 
 
 def warnings(summary: Summary) -> list[str]:
-    """What a reader must not miss."""
+    """The warnings that head the report."""
     accuracy, layers = summary["accuracy"], summary["layers"]
-    found = [SIMULATED] if summary["data"]["simulated"] else []
+    messages = [SIMULATED] if summary["data"]["simulated"] else []
     if not summary["data"]["held_out"]:
-        found.append(
+        messages.append(
             f"All of {summary['data']['name']} was measured. If the model was trained on some of "
             "it, both accuracies are too high."
         )
     if summary.get("lava_spike_mismatches"):
         first = next(layer["name"] for layer in layers if layer["lava_mismatches"])
-        found.append(f"Lava gave other spikes than expected, from {first} on. Do not rely on it.")
+        messages.append(f"Lava's spikes differ, starting at layer {first}. Do not use this export.")
     loss = accuracy["float"] - accuracy["quantized"]
     if loss > max(_NOTABLE_LOSS, 1.5 / summary["data"]["clips"]):
         worst = max(layers, key=lambda layer: layer["differing_alone"])["name"]
-        found.append(
+        messages.append(
             f"The chip's network is {100 * loss:.1f} points less accurate, and the layer "
             f"{worst!r} changes most. Fine-tuning on --train data, for more --epochs, may help."
         )
     if overflowing := [layer["name"] for layer in layers if layer["overflows"]]:
-        found.append(
+        messages.append(
             f"This data overflows the layer {overflowing[0]!r}, where the chip may differ from "
             "Lava. Calibrate on similar data with --train."
         )
-    return found
+    return messages
 
 
 def accuracy_table(summary: Summary) -> Table:
@@ -57,7 +57,7 @@ def accuracy_table(summary: Summary) -> Table:
     changed = counted(summary["changed_answers"], "clip")
     caption = f"Quantising changed the answer for {changed}."
     if summary["unanswered"]:
-        caption += f" No output fired for {counted(summary['unanswered'], 'clip')}: that is wrong."
+        caption += f" Counted as wrong: {counted(summary['unanswered'], 'clip')} with no spike."
     return Table(["Network", "Clips", "Accuracy"], rows, caption)
 
 
@@ -65,8 +65,8 @@ def lava_verdict(summary: Summary) -> str:
     if "lava" not in summary:
         return "Lava was not run. Add --lava to check every spike against it."
     return (
-        f"Lava fired {counted(summary['lava']['spikes'], 'spike')} in all layers, with "
-        f"{summary['lava_spike_mismatches']:,} that differ from the quantised network's."
+        f"Lava fired {counted(summary['lava']['spikes'], 'spike')} in all layers. "
+        f"Mismatches with the quantised network: {summary['lava_spike_mismatches']:,}."
     )
 
 
@@ -99,17 +99,17 @@ def page(summary: Summary) -> Page:
         )
         .section("Quantisation", *summary["conversion"], _integer_table(layers))
         .section("Fit", fit_verdict(summary), _fit_table(summary), _work_table(summary))
-        .section("Host and chip", Facts(_hand_over(summary)))
+        .section("Host and chip", Facts(_interface(summary)))
     )
 
 
 def _divergence_table(layers: list[Summary]) -> Table:
     header = ["Layer", "Float rate", "Quantised rate", "Differ", "Differ alone", "Differ in Lava"]
-    shares = "float_rate", "quantized_rate", "differing", "differing_alone"
+    fractions = "float_rate", "quantized_rate", "differing", "differing_alone"
     rows = [
         [
             layer["name"],
-            *(f"{layer[share]:.2%}" for share in shares),
+            *(f"{layer[share]:.2%}" for share in fractions),
             f"{layer['lava_mismatches']:,} of {layer['lava_spikes']:,}"
             if "lava_spikes" in layer
             else MISSING,
@@ -160,7 +160,7 @@ def _fit_table(summary: Summary) -> Table:
         for layer in summary["layers"]
     ]
     caption = (
-        f"A chip has {fit.CORES_PER_CHIP} cores. The shares are those of a layer's fullest core, "
+        f"A chip has {fit.CORES_PER_CHIP} cores. The percentages are for a layer's fullest core, "
         f"which holds {fit.NEURONS_PER_CORE:,} neurons, {fit.WORDS_PER_CORE:,} words of synapse "
         f"memory and {fit.AXONS_PER_CORE:,} input axons."
     )
@@ -173,19 +173,19 @@ def _work_table(summary: Summary) -> Table:
         [row["name"], *(quantity(row[key]) for key in counts), quantity(row["joules"], "J")]
         for row in (*summary["layers"], summary["fit"] | {"name": "All"})
     ]
-    prices = ", ".join(
+    energies = ", ".join(
         f"{quantity(price, 'J')} for a {name.replace('_', ' ')}"
         for name, price in summary["fit"]["joules_per"].items()
     )
     caption = (
-        f"Means for a clip. The energy is at {prices}: Loihi 1's pre-silicon figures (Davies et "
+        f"Means for a clip. The energy is at {energies}: Loihi 1's pre-silicon figures (Davies et "
         "al. 2018), as we know of none for Loihi 2. It leaves out static power and the host."
     )
     header = ["Layer", "Synaptic operations", "Neuron updates", "Spikes", "Energy"]
     return Table(header, rows, caption)
 
 
-def _hand_over(summary: Summary) -> dict[str, str]:
+def _interface(summary: Summary) -> dict[str, str]:
     shape = "×".join(map(str, summary["input_shape"]))
     return {
         "On the host": "; ".join(summary["host_stages"]),

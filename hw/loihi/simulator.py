@@ -1,6 +1,6 @@
-"""Loihi 2's arithmetic, bit for bit as in Lava's fixed-point simulator, but driven by events.
+"""An event-driven simulator of Loihi 2, bit-exact with Lava's fixed-point simulator.
 
-The chip delays each layer by a step, which changes no spike but its time. Here there is no delay.
+The chip delays each layer by one step, which only shifts spikes in time. Here there is no delay.
 """
 
 import math
@@ -16,11 +16,11 @@ from spiking.nn.network import Convolution, Dense
 
 
 class Activity(NamedTuple):
-    """What one layer did. `spikes` is boolean, `(window, time, *shape)`.
+    """One layer's result. `spikes` is boolean, of shape `(window, time, *shape)`.
 
-    `operations` counts the non-zero weights that a message reached. `overflows` counts the neuron
-    steps whose summed input passed 16 bits or whose current wrapped, and `saturations` those whose
-    voltage stopped at its limit.
+    `operations` counts synaptic events on non-zero weights. `overflows` counts the neuron steps
+    whose summed input exceeded 16 bits or whose current wrapped, and `saturations` those whose
+    voltage was clamped.
     """
 
     spikes: np.ndarray
@@ -29,7 +29,7 @@ class Activity(NamedTuple):
     saturations: int
 
 
-class _Wiring(NamedTuple):
+class _Connectivity(NamedTuple):
     """Input pixel `p` reaches output pixel `targets[i]` through `weights[taps[i]]`, for `i` from
     `starts[p]` to `starts[p + 1]`. A dense layer has one pixel and one tap."""
 
@@ -42,36 +42,55 @@ class _Wiring(NamedTuple):
 
 
 class Simulator:
-    """Runs `network` on windows of input, each from rest. Threads can share one."""
+    """Simulates a quantised network. It is thread-safe.
+
+    Parameters
+    ----------
+    network : ChipNetwork
+
+    Examples
+    --------
+    >>> output_spikes = Simulator(quantise(network)).run(windows)[-1].spikes
+    """
 
     def __init__(self, network: ChipNetwork) -> None:
         self.network = network
         pairs = zip(network.layers, network.input_shapes, strict=True)
-        self._wirings = [_wire(layer, source) for layer, source in pairs]
+        self._connectivities = [_connectivity(layer, source) for layer, source in pairs]
 
     def run(self, windows: ArrayLike) -> list[Activity]:
-        """Every layer's activity on `(window, time, *input_shape)` integers."""
-        found: list[Activity] = []
-        given = self.network.checked(windows)
+        """Run a batch of windows, each from rest.
+
+        Parameters
+        ----------
+        windows : integer array of shape (window, time, *input_shape)
+
+        Returns
+        -------
+        list of Activity
+            One per layer.
+        """
+        activities, inputs = [], self.network.checked(windows)
         for index in range(len(self.network.layers)):
-            found.append(self.run_layer(index, found[-1].spikes if found else given))
-        return found
+            activities.append(self.run_layer(index, inputs))
+            inputs = activities[-1].spikes
+        return activities
 
     def run_layer(self, index: int, inputs: np.ndarray) -> Activity:
-        """One layer alone, on checked windows or on spikes of the layer before."""
+        """Run one layer, on validated windows or on the previous layer's spikes."""
         layer = self.network.layers[index]
         count, steps = inputs.shape[:2]
         source = inputs.reshape(count, steps, *self.network.input_shapes[index])
         # Channels go last, so that a message adds to neighbouring neurons.
         messages = np.ascontiguousarray(np.moveaxis(source, 2, -1)).ravel()
-        places = np.flatnonzero(messages.astype(bool, copy=False))
+        indices = np.flatnonzero(messages.astype(bool, copy=False))
         spikes = np.empty((count, steps, layer.neurons), bool)
         bias = np.tile(layer.bias.astype(np.int32), layer.neurons // layer.shape[0])
         totals = _run_layer(
-            places,
-            messages[places].astype(np.int32),
+            indices,
+            messages[indices].astype(np.int32),
             math.prod(source.shape[2:]),
-            *self._wirings[index],
+            self._connectivities[index],
             isinstance(layer.synapses, Convolution),
             bias << FRACTION_BITS,
             DECAY_UNIT - int(layer.du) - 1,
@@ -83,7 +102,7 @@ class Simulator:
         return Activity(np.moveaxis(channels_last, -1, 2), *totals)
 
 
-def _wire(layer: ChipLayer, source: tuple[int, ...]) -> _Wiring:
+def _connectivity(layer: ChipLayer, source: tuple[int, ...]) -> _Connectivity:
     conv = layer.synapses
     if isinstance(conv, Dense):
         reordered = np.moveaxis(conv.weight.reshape(-1, *source), 1, -1)
@@ -99,7 +118,7 @@ def _wire(layer: ChipLayer, source: tuple[int, ...]) -> _Wiring:
     order = inside[np.argsort(pixels[inside], kind="stable")]
     grouped = conv.weight.reshape(conv.groups, group_outputs, group_inputs, height * width)
     weights = grouped.transpose(3, 0, 2, 1).reshape(height * width, -1, group_outputs)
-    return _Wiring(
+    return _Connectivity(
         pixels[order].searchsorted(np.arange(source[1] * source[2] + 1)),
         (row * columns + column)[order] * outputs,
         (tap_row * width + tap_column)[order],
@@ -111,25 +130,21 @@ def _wire(layer: ChipLayer, source: tuple[int, ...]) -> _Wiring:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _run_layer(
-    places: np.ndarray,
+    indices: np.ndarray,
     values: np.ndarray,
     step_size: int,
-    starts: np.ndarray,
-    targets: np.ndarray,
-    taps: np.ndarray,
-    weights: np.ndarray,
-    first_outputs: np.ndarray,
-    fan_outs: np.ndarray,
+    connectivity: _Connectivity,
     sum_wraps: bool,
     bias: np.ndarray,
-    current_kept: int,
-    voltage_kept: int,
+    current_decay: int,
+    voltage_decay: int,
     threshold: int,
     spikes: np.ndarray,
 ) -> tuple[int, int, int]:
-    """`places` are the ascending flat indices of the non-zero inputs, which hold `values`."""
+    """`indices` are the ascending flat indices of the non-zero inputs, which hold `values`."""
+    starts, targets, taps, weights, first_outputs, fan_outs = connectivity
     count, steps, neurons = spikes.shape
-    _, channels, fan = weights.shape
+    _, channels, group_outputs = weights.shape
     flat_weights = weights.ravel()
     drive = np.zeros(neurons, np.int32)
     current, voltage = np.empty(neurons, np.int32), np.empty(neurons, np.int32)
@@ -138,36 +153,36 @@ def _run_layer(
         current[:] = voltage[:] = 0
         for step in range(steps):
             start = (window * steps + step) * step_size
-            while event < len(places) and places[event] < start + step_size:
-                pixel, channel = divmod(places[event] - start, channels)
+            while event < len(indices) and indices[event] < start + step_size:
+                pixel, channel = divmod(indices[event] - start, channels)
                 value = values[event]
                 for link in range(starts[pixel], starts[pixel + 1]):
                     # Unsigned indices cannot wrap around, which lets the loop be vectorised.
                     first = uint64(targets[link] + first_outputs[channel])
-                    row = uint64((taps[link] * channels + channel) * fan)
-                    for output in range(uint64(fan)):
+                    row = uint64((taps[link] * channels + channel) * group_outputs)
+                    for output in range(uint64(group_outputs)):
                         drive[first + output] += value * flat_weights[row + output]
                     operations += fan_outs[taps[link], channel]
                 event += 1
             for neuron in range(neurons):
-                given, drive[neuron] = int64(drive[neuron]), 0
-                overflowed = abs(given) > MAX_DRIVE
+                summed, drive[neuron] = int64(drive[neuron]), 0
+                overflowed = abs(summed) > MAX_DRIVE
                 if sum_wraps:  # only Lava's convolution limits its sum, to 24 bits
-                    given = given << 40 >> 40
-                raw = int32(_decayed(current[neuron], current_kept) + (given << FRACTION_BITS))
+                    summed = summed << 40 >> 40
+                raw = int32(_decayed(current[neuron], current_decay) + (summed << FRACTION_BITS))
                 wraps = int64(raw <= -MAX_STATE - 1) - int64(raw > MAX_STATE + 1)
                 current[neuron] = u = raw + wraps * 2 * (MAX_STATE + 1)
-                v = int(int32(_decayed(voltage[neuron], voltage_kept) + u + bias[neuron]))
-                limited = min(max(v, -MAX_STATE), MAX_STATE)
-                spikes[window, step, neuron] = fires = limited > threshold
-                voltage[neuron] = 0 if fires else limited
+                v = int(int32(_decayed(voltage[neuron], voltage_decay) + u + bias[neuron]))
+                clamped = min(max(v, -MAX_STATE), MAX_STATE)
+                spikes[window, step, neuron] = fires = clamped > threshold
+                voltage[neuron] = 0 if fires else clamped
                 overflows += overflowed | (wraps != 0)
-                saturations += limited != v
+                saturations += clamped != v
     return operations, overflows, saturations
 
 
 @njit(inline="always")
-def _decayed(state: int32, kept: int) -> int64:
-    """`state * kept / 4096`, rounded toward zero."""
-    product = int64(state) * int32(kept)
+def _decayed(state: int32, decay: int) -> int64:
+    """`state * decay / 4096`, rounded toward zero."""
+    product = int64(state) * int32(decay)
     return (product + (product >> 63 & DECAY_UNIT - 1)) >> 12

@@ -11,9 +11,9 @@ from spiking.models.sfnn.tempotron import Tempotrons
 from spiking.nn.network import Dense, Network, Part, Population
 
 _STEPS_PER_TAU = 12
-_FEWEST_STEPS, _MOST_STEPS = 16, 512
-# A trained tempotron's peak is often just short of 1, where SFNN compares voltages. The chip gives
-# only spikes, so its neurons fire lower, and their number of spikes stands for the voltage.
+_MIN_STEPS, _MAX_STEPS = 16, 512
+# SFNN compares peak voltages, which are often just below 1. The chip outputs only spikes, so its
+# threshold is lower, and the spike count approximates the peak voltage.
 THRESHOLD = 0.25
 
 
@@ -23,12 +23,12 @@ class SteppedTempotrons:
     The voltage after step `n` is the tempotron's at the time `(n + 1) / steps`, until it fires.
     """
 
-    def __init__(self, tempotrons: Tempotrons, most_inputs: int = MAX_DENSE_INPUTS) -> None:
-        wanted = 2 ** math.ceil(math.log2(_STEPS_PER_TAU / tempotrons.tau))
-        self.steps = min(max(wanted, _FEWEST_STEPS), _MOST_STEPS)
+    def __init__(self, tempotrons: Tempotrons, max_inputs: int = MAX_DENSE_INPUTS) -> None:
+        steps = 2 ** math.ceil(math.log2(_STEPS_PER_TAU / tempotrons.tau))
+        self.steps = min(max(steps, _MIN_STEPS), _MAX_STEPS)
         self._tau, weights = tempotrons.tau, tempotrons.weights
         ranked = np.argsort(-np.square(weights).sum(axis=0), kind="stable")
-        self.addresses = np.sort(ranked[:most_inputs])
+        self.addresses = np.sort(ranked[:max_inputs])
         self._weights = weights[:, self.addresses]
         self._columns = np.full(tempotrons.inputs, -1)
         self._columns[self.addresses] = np.arange(len(self.addresses))
@@ -49,7 +49,7 @@ class SteppedTempotrons:
         slices = np.repeat(np.arange(len(lengths)), lengths)
         steps = np.rint(patterns.times * self.steps).astype(int)
         columns = self._columns[patterns.addresses]
-        heard = (steps < self.steps) & (columns >= 0)
+        is_kept = (steps < self.steps) & (columns >= 0)
         spikes = np.zeros((len(lengths), self.steps, len(self.addresses)), bool)
-        spikes[slices[heard], steps[heard], columns[heard]] = True
+        spikes[slices[is_kept], steps[is_kept], columns[is_kept]] = True
         return spikes

@@ -1,4 +1,4 @@
-"""Quantisation-aware fine-tuning: the forward pass uses the chip's weights, and gradients pass."""
+"""Quantisation-aware fine-tuning, with a straight-through estimator for the rounding."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,25 +16,25 @@ from spiking.nn.network import Dense, Flatten, Network, Part, Population
 from spiking.training import Recipe, train
 
 _BATCH_SIZE = 32
-_LEARNING_RATE = 0.03  # as a share of a layer's typical weight
+_LEARNING_RATE = 0.03  # relative to a layer's RMS weight
 _LOGIT_SPREAD = 2.0
 _SMOOTHING = 0.1
 
 
-class _OnChip(nn.Module):
-    """From trained values of about 1 to weights, rounded as at the integer `threshold`."""
+class _FakeQuantise(nn.Module):
+    """Maps parameters of unit RMS to weights, rounded as for the integer `threshold`."""
 
-    def __init__(self, typical: float, threshold: int) -> None:
+    def __init__(self, rms: float, threshold: int) -> None:
         super().__init__()
-        self.typical, self.step = typical, 2 / threshold
+        self.rms, self.step = rms, 2 / threshold
 
     def right_inverse(self, weight: Tensor) -> Tensor:
-        return weight / self.typical
+        return weight / self.rms
 
     def forward(self, trained: Tensor) -> Tensor:
-        steps = trained * (self.typical / self.step)
-        whole = steps.round().clamp(-MAX_WEIGHT // 2, MAX_WEIGHT // 2)
-        return (steps + (whole - steps).detach()) * self.step
+        steps = trained * (self.rms / self.step)
+        levels = steps.round().clamp(-MAX_WEIGHT // 2, MAX_WEIGHT // 2)
+        return (steps + (levels - steps).detach()) * self.step
 
 
 def fine_tune(
@@ -46,22 +46,22 @@ def fine_tune(
     epochs: int,
     seed: int = 0,
 ) -> ChipNetwork:
-    """`chip`, the quantised `split.network`, with weights trained further. Its scales stay."""
+    """Fine-tune the weights of `chip`, the quantised `split.network`. Its scales are fixed."""
     network, blocks = split.network, lower(split.network)
     module = _trainable(blocks, network).to_module()
     synapses = [layer for layer in module if isinstance(layer, nn.Conv2d | nn.Linear)]
     for layer, on_chip in zip(synapses, chip.layers, strict=True):
-        typical = max(float(layer.weight.detach().square().mean().sqrt()), 1 / on_chip.vth)
-        parametrize.register_parametrization(layer, "weight", _OnChip(typical, on_chip.vth))
+        rms = max(float(layer.weight.detach().square().mean().sqrt()), 1 / on_chip.vth)
+        parametrize.register_parametrization(layer, "weight", _FakeQuantise(rms, on_chip.vth))
         if layer.bias is not None:
             layer.bias.requires_grad_(False)
 
-    def objective(batch: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    def objective(batch: Tensor, soft_targets: Tensor) -> tuple[Tensor, Tensor]:
         output = module(batch.movedim((-2, -1), (1, 2)))[0]
         votes = output.flatten(2).unflatten(2, (classes, -1)).mean((1, 3))
-        # Networks fire at very different rates, so the batch sets the scale.
+        # Firing rates vary widely between networks, so logits are scaled by the batch's deviation.
         logits = votes * (_LOGIT_SPREAD / votes.detach().std().clamp(min=1e-3))
-        return nn.functional.cross_entropy(logits, shares, label_smoothing=_SMOOTHING), logits
+        return nn.functional.cross_entropy(logits, soft_targets, label_smoothing=_SMOOTHING), logits
 
     # Augmentation takes time and channel last.
     samples = [np.moveaxis(window, (0, 1), (-2, -1)) for window in windows]

@@ -1,11 +1,10 @@
-"""Running stages: on our kernels where they apply, and in plain torch elsewhere."""
+"""Choosing between the Numba kernel, the Triton kernels and plain torch."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +16,7 @@ from spiking.nn.cpu.packing import States
 from spiking.nn.dynamics import NeuronState, run_steps
 from spiking.nn.stage import Stage, each_step, uses_batch_statistics
 
-# Past this many weights, a convolution leaves the cache and torch's own is faster.
+# Above this many weights a convolution no longer fits in the CPU cache, and torch is faster.
 _LARGEST_FUSED_CONVOLUTION = 300_000
 
 _plain = ContextVar("plain_torch", default=False)
@@ -25,7 +24,16 @@ _plain = ContextVar("plain_torch", default=False)
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Within this, networks run without our kernels: for second derivatives, tracing or checks."""
+    """Run networks in plain torch operations, without the fused kernels.
+
+    Use it for `torch.compile`, for tracing, or to check a result. It affects the current thread
+    only.
+
+    Examples
+    --------
+    >>> with plain_torch():
+    ...     output, state = network(x)
+    """
     token = _plain.set(True)
     try:
         yield
@@ -34,31 +42,31 @@ def plain_torch() -> Iterator[None]:
 
 
 def run_stages(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tensor, States]:
-    """The output of the last of `stages`, and each one's state."""
+    """Return the output of the last stage, and the new state of each stage."""
     if x.ndim not in (3, 5) or not x.numel():
         raise SpikingError(
-            "Input is (batch, time, channel, height, width) or (batch, time, feature), "
-            f"and not empty. This is {tuple(x.shape)}."
+            "The input must be (batch, time, channel, height, width) or (batch, time, feature), "
+            f"and not empty, but its shape is {tuple(x.shape)}."
         )
     if not x.is_floating_point():
         x = x.float()
     run_stage = _run_in_torch
     if not _plain.get() and x.dtype != torch.float64:
-        if _suits_triton(x):
+        if _uses_triton(x):
             run_stage = _run_in_triton
         elif x.is_cpu and x.dtype == torch.float32:
             return _run_in_numba(stages, x, states)
     new_states = []
     for stage, state in zip(stages, states, strict=True):
         if stage.dynamics is None:
-            x = _through_synapses(stage, x)
+            x = _apply_synapses(stage, x)
         else:
             x, state = run_stage(stage, x, state)
         new_states.append(state)
     return x, new_states
 
 
-def _suits_triton(x: Tensor) -> bool:
+def _uses_triton(x: Tensor) -> bool:
     return x.is_cuda and _has_triton(x.device)
 
 
@@ -68,7 +76,7 @@ def _has_triton(device: torch.device) -> bool:
 
 
 def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tensor, States]:
-    """Run the longest chains possible. A chain starts anew wherever torch has to take a part."""
+    """Run the longest possible chains, split wherever torch has to run a convolution or norm."""
     chain: list[Stage] = []
     new_states: list[NeuronState | None] = []
     for index, stage in enumerate(stages):
@@ -78,13 +86,13 @@ def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[T
         )
         if is_large or (norm is not None and (weight is None or uses_batch_statistics(norm))):
             if chain:
-                x, done = run_chain(chain, x, states[index - len(chain) : index])
-                new_states += done
-            x, chain = _normalised(stage, _through_synapses(stage, x)).float(), []
+                x, chain_states = run_chain(chain, x, states[index - len(chain) : index])
+                new_states += chain_states
+            x, chain = _apply_norm(stage, _apply_synapses(stage, x)).float(), []
             stage = stage._replace(weight=None, bias=None, norm=None)
         chain.append(stage if stage.norm is None else stage.without_norm())
-    x, done = run_chain(chain, x, states[-len(chain) :])
-    return x, [*new_states, *done]
+    x, chain_states = run_chain(chain, x, states[-len(chain) :])
+    return x, [*new_states, *chain_states]
 
 
 def _run_in_triton(
@@ -92,22 +100,19 @@ def _run_in_triton(
 ) -> tuple[Tensor, NeuronState]:
     from spiking.nn.gpu.neurons import run_neurons
 
-    return run_neurons(stage, _through_synapses(stage._replace(bias=None), x), state)
+    return run_neurons(stage, _apply_synapses(stage._replace(bias=None), x), state)
 
 
 def _run_in_torch(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Tensor, NeuronState]:
     assert stage.dynamics is not None
-    x, state = run_steps(_normalised(stage, _through_synapses(stage, x)), state, stage.dynamics)
+    x, state = run_steps(_apply_norm(stage, _apply_synapses(stage, x)), state, stage.dynamics)
     if stage.pool > 1:
-        blocks: dict[str, Any] = {
-            "kernel_size": stage.pool,
-            "divisor_override": round(1 / stage.pool_scale),
-        }
-        x = each_step(partial(functional.avg_pool2d, **blocks), x)
+        divisor = round(1 / stage.pool_scale)
+        x = each_step(torch.nn.AvgPool2d(stage.pool, divisor_override=divisor), x)
     return x, state
 
 
-def _through_synapses(stage: Stage, x: Tensor) -> Tensor:
+def _apply_synapses(stage: Stage, x: Tensor) -> Tensor:
     if stage.weight is None:
         return x
     if stage.weight.ndim == 2:
@@ -118,7 +123,7 @@ def _through_synapses(stage: Stage, x: Tensor) -> Tensor:
     return drive.unflatten(0, x.shape[:2])
 
 
-def _normalised(stage: Stage, x: Tensor) -> Tensor:
+def _apply_norm(stage: Stage, x: Tensor) -> Tensor:
     if stage.norm is None:
         return x
     return each_step(partial(torch.nn.BatchNorm2d.forward, stage.norm), x)

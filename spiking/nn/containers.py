@@ -1,4 +1,4 @@
-"""Layers made of other layers."""
+"""Containers of layers."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,19 @@ def call(layer: nn.Module, x: Tensor, state: Any = None) -> tuple[Tensor, Any]:
 
 
 def firing_rates(state: Any) -> list[Tensor]:
-    """Each spiking layer's `(batch,)` rate in the call that returned `state`, with gradients."""
+    """Return the firing rate of each spiking layer during the call that returned `state`.
+
+    Parameters
+    ----------
+    state : tuple or NeuronState
+        The state that a layer or a network returned.
+
+    Returns
+    -------
+    list of Tensor of shape (batch,)
+        Spikes per neuron and time step, in layer order. They are differentiable, so they can be
+        used to regularise activity.
+    """
     if isinstance(state, NeuronState):
         return [] if state.rate is None else [state.rate]
     parts = state if isinstance(state, tuple) else ()
@@ -28,9 +40,23 @@ def firing_rates(state: Any) -> list[Tensor]:
 
 
 class Sequential(Layer, nn.Sequential):
-    """Layers in a row, fused into our kernels. Its state has one item for each layer.
+    """A sequence of layers, fused into CPU or GPU kernels where possible.
 
-    A torch module that is not a `Layer` is applied to every step.
+    Parameters
+    ----------
+    *layers : torch.nn.Module, or one OrderedDict of them
+        A module that is not a `Layer` is applied to every time step separately.
+
+    Notes
+    -----
+    The state is a tuple with one item per layer, which is None for a stateless layer.
+
+    Examples
+    --------
+    >>> network = Sequential(Linear(700, 256), LIF(), Linear(256, 20), LeakyReadout())
+    >>> output, state = network(torch.rand(4, 100, 700))
+    >>> output.shape
+    torch.Size([4, 100, 20])
     """
 
     def forward(
@@ -40,23 +66,34 @@ class Sequential(Layer, nn.Sequential):
         states = [None] * len(layers) if state is None else list(state)
         if len(states) != len(layers):
             raise SpikingError(f"This state is for {len(states)} layers, not {len(layers)}.")
-        at = 0
-        while at < len(layers):
-            stages, indices, end = chain_from(layers, at, has_pixels=x.ndim == 5)
+        position = 0
+        while position < len(layers):
+            stages, indices, end = chain_from(layers, position, has_pixels=x.ndim == 5)
             if not stages:
-                x, states[at] = call(layers[at], x, states[at])
-                at += 1
+                x, states[position] = call(layers[position], x, states[position])
+                position += 1
                 continue
-            x, advanced = run_stages(stages, x, [i if i is None else states[i] for i in indices])
-            for index, new_state in zip(indices, advanced, strict=True):
+            x, new_states = run_stages(stages, x, [i if i is None else states[i] for i in indices])
+            for index, new_state in zip(indices, new_states, strict=True):
                 if index is not None:
                     states[index] = new_state
-            at = end
+            position = end
         return x, tuple(states)
 
 
 class Residual(Layer):
-    """`body(x) + shortcut(x)`, where the shortcut is `x` itself unless one is given."""
+    """A residual connection: `output = body(x) + shortcut(x)`.
+
+    Parameters
+    ----------
+    body : torch.nn.Module
+    shortcut : torch.nn.Module, optional
+        Must give the same shape as `body`. The default is the identity.
+
+    Notes
+    -----
+    The state is the pair `(body state, shortcut state)`.
+    """
 
     def __init__(self, body: nn.Module, shortcut: nn.Module | None = None) -> None:
         super().__init__()
@@ -65,21 +102,33 @@ class Residual(Layer):
 
     def forward(self, x: Tensor, state: Any = None) -> tuple[Tensor, tuple[Any, Any]]:
         body_state, shortcut_state = state or (None, None)
-        through_body, body_state = call(self.body, x, body_state)
-        through_shortcut, shortcut_state = call(self.shortcut, x, shortcut_state)
-        return through_body + through_shortcut, (body_state, shortcut_state)
+        body_output, body_state = call(self.body, x, body_state)
+        shortcut_output, shortcut_state = call(self.shortcut, x, shortcut_state)
+        return body_output + shortcut_output, (body_state, shortcut_state)
 
 
 class RecurrentState(NamedTuple):
+    """The neurons' state, and their last output, of shape `(batch, 1, ...)`."""
+
     neurons: NeuronState
     output: Tensor
 
 
 class Recurrent(Layer):
-    """Neurons whose input also gets `feedback` of their own output from the step before.
+    """Recurrently connected neurons: `output[t] = neurons(x[t] + feedback(output[t - 1]))`.
 
-    `feedback` keeps the shape and has no memory, as `Linear(n, n)` does. Each step waits for the
-    last one, so this layer runs in plain torch.
+    The output before the first step is zero. Steps run one at a time, in plain torch.
+
+    Parameters
+    ----------
+    neurons : Neurons
+        For example `LIF()`.
+    feedback : torch.nn.Module
+        A stateless module that keeps the shape of a step, such as `Linear(n, n)`.
+
+    Examples
+    --------
+    >>> network = Sequential(Linear(700, 128), Recurrent(LIF(), Linear(128, 128)))
     """
 
     def __init__(self, neurons: Neurons, feedback: nn.Module) -> None:

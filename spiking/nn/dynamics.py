@@ -1,4 +1,4 @@
-"""The neuron's equation, in plain torch. Every kernel is tested against it."""
+"""The neuron's equations in plain torch: the reference for every kernel."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,10 +11,17 @@ from spiking.nn.surrogates import Surrogate
 
 
 class NeuronState(NamedTuple):
-    """What a layer of neurons carries from one call to the next.
+    """The state that a neuron layer carries from one call to the next.
 
-    `voltage` (after any reset) and `current` have the shape of one step of input. `rate` is each
-    sample's spikes per neuron and step during the call that returned this state.
+    Attributes
+    ----------
+    voltage : Tensor of shape (batch, channel, ...)
+        The membrane potential after the last step and its reset, in the units of the threshold.
+    current : Tensor of shape (batch, channel, ...) or None
+        The synaptic current, for current-based neurons.
+    rate : Tensor of shape (batch,) or None
+        Spikes per neuron and time step during the call that returned this state. It is None for
+        neurons that never fire.
     """
 
     voltage: Tensor
@@ -23,10 +30,10 @@ class NeuronState(NamedTuple):
 
 
 class Dynamics(NamedTuple):
-    """A layer's constants, each one value or one per channel.
+    """A neuron layer's constants, each of shape `(1,)` or `(channel,)`.
 
-    With no `current_decay` the input is the current; with no `threshold` the neuron never fires and
-    gives out its voltage; with no `reset_drop` a spike resets the voltage to zero.
+    Without `current_decay`, the input is the current. Without `threshold`, the neuron never fires
+    and outputs its voltage. Without `reset_drop`, a spike resets the voltage to zero.
     """
 
     decay: Tensor
@@ -67,7 +74,7 @@ def step(drive: Tensor, state: NeuronState, dynamics: Dynamics) -> tuple[Tensor,
 def run_steps(
     drive: Tensor, state: NeuronState | None, dynamics: Dynamics
 ) -> tuple[Tensor, NeuronState]:
-    """`step` over `(batch, time, channel, ...)` input, from rest if there is no state."""
+    """Apply `step` to `(batch, time, channel, ...)` input. No state means a zero state."""
     if state is None:
         state = NeuronState(torch.zeros_like(drive[:, 0]))
     check_state_shape(state.voltage, drive[:, 0].shape)
@@ -81,10 +88,10 @@ def run_steps(
     return stacked, state
 
 
-def check_state_shape(given: Tensor, needed: tuple[int, ...]) -> None:
-    if given.shape != needed:
+def check_state_shape(state: Tensor, shape: tuple[int, ...]) -> None:
+    if state.shape != shape:
         raise SpikingError(
-            f"This state is for input of shape {tuple(given.shape)}, not {tuple(needed)}. "
+            f"This state is for input of shape {tuple(state.shape)}, not {tuple(shape)}. "
             "Pass no state to start a new batch from rest."
         )
 

@@ -1,4 +1,4 @@
-"""Layers of neurons. `spiking.nn.dynamics.step` has their equation."""
+"""Neuron layers. `spiking.nn.dynamics.step` implements their equations."""
 
 from typing import Any, Literal
 
@@ -17,16 +17,16 @@ Constant = ArrayLike | Tensor
 
 
 class Decay(nn.Module):
-    """The share kept from step to step. A learned one is stored as its logit, to stay in (0, 1)."""
+    """A decay factor per time step. A learned one is stored as a logit, to stay in (0, 1)."""
 
     def __init__(self, value: Constant, learn: bool) -> None:
         super().__init__()
-        share = _as_constant(value)
-        if not ((share >= 0) & (share <= 1)).all():
-            raise SpikingError(f"A decay is the share kept each step, from 0 to 1, not {value!r}.")
-        self.logit = nn.Parameter(torch.logit(share, eps=1e-4)) if learn else None
+        factor = _as_constant(value)
+        if not ((factor >= 0) & (factor <= 1)).all():
+            raise SpikingError(f"A decay is a factor per time step, from 0 to 1, not {value!r}.")
+        self.logit = nn.Parameter(torch.logit(factor, eps=1e-4)) if learn else None
         self.fixed: Tensor
-        self.register_buffer("fixed", None if learn else share)
+        self.register_buffer("fixed", None if learn else factor)
 
     @property
     def value(self) -> Tensor:
@@ -34,7 +34,20 @@ class Decay(nn.Module):
 
 
 class Neurons(Layer):
-    """What all neuron layers share. A constant is one number, or one for each channel."""
+    """Base class of `LIF`, `CubaLIF` and `LeakyReadout`.
+
+    The input is `(batch, time, channel, ...)`, with one neuron per value of a step. The output has
+    the same shape, and the state is a `NeuronState`.
+
+    Parameters
+    ----------
+    decay : float or array of shape (channel,)
+        The voltage decay factor per step, in [0, 1].
+    current_decay : float, array of shape (channel,) or None
+        The synaptic current's decay factor per step. With None, the input is the current.
+    learn_decay : bool
+        Whether both decay factors are trained.
+    """
 
     def __init__(self, decay: Constant, current_decay: Constant | None, learn_decay: bool) -> None:
         super().__init__()
@@ -42,6 +55,7 @@ class Neurons(Layer):
         self.current_decay = None if current_decay is None else Decay(current_decay, learn_decay)
 
     def dynamics(self) -> Dynamics:
+        """The present values of the layer's constants."""
         current = self.current_decay
         return Dynamics(self.decay.value, None if current is None else current.value)
 
@@ -52,7 +66,23 @@ class Neurons(Layer):
 
 
 class LeakyReadout(Neurons):
-    """Neurons that never fire, and give out `voltage = decay * voltage + input`."""
+    """Leaky integrators, which never fire and output their voltage.
+
+        current[t] = current_decay * current[t - 1] + x[t]
+        output[t]  = decay * output[t - 1] + current[t]
+
+    The output has the shape of `x`, `(batch, time, channel, ...)`. The state is a `NeuronState`.
+
+    Parameters
+    ----------
+    decay : float or array of shape (channel,), default=0.5
+        The voltage decay factor per step, in [0, 1]. A membrane time constant tau and a step of dt
+        give `exp(-dt / tau)`.
+    current_decay : float or array of shape (channel,), optional
+        The synaptic current's decay factor per step. By default the input is the current.
+    learn_decay : bool, default=False
+        Whether the decay factors are trained.
+    """
 
     def __init__(
         self,
@@ -65,10 +95,38 @@ class LeakyReadout(Neurons):
 
 
 class LIF(Neurons):
-    """Leaky integrate-and-fire: `voltage = decay * voltage + input`, firing above `threshold`.
+    """Leaky integrate-and-fire neurons.
 
-    A spike resets the voltage to "zero", or may "subtract" `reset_drop`, by default the threshold.
-    With `current_decay` the neuron is current-based: its input first feeds a decaying current.
+        current[t] = current_decay * current[t - 1] + x[t]
+        voltage[t] = decay * voltage[t - 1] + current[t]
+        spike[t]   = voltage[t] > threshold, after which voltage[t] is reset
+
+    The output is 0 or 1, in the shape of `x`, `(batch, time, channel, ...)`. The state is a
+    `NeuronState`. No gradient passes through the reset.
+
+    Parameters
+    ----------
+    decay : float or array of shape (channel,), default=0.5
+        The voltage decay factor per step, in [0, 1]. A membrane time constant tau and a step of dt
+        give `exp(-dt / tau)`.
+    threshold : float or array of shape (channel,), default=1.0
+        The firing threshold, in the units of the input.
+    current_decay : float or array of shape (channel,), optional
+        The synaptic current's decay factor per step. By default the input is the current.
+    reset : {"zero", "subtract"}, default="zero"
+        Whether a spike sets the voltage to zero or subtracts `reset_drop` from it.
+    reset_drop : float or array of shape (channel,), optional
+        The amount subtracted. It defaults to the threshold.
+    surrogate : str or Surrogate, default="atan"
+        The surrogate gradient of the spike.
+    learn_decay, learn_threshold : bool, default=False
+        Whether the decay factors and the threshold are trained.
+
+    Examples
+    --------
+    >>> spikes, state = LIF(decay=0.5)(torch.full((1, 4, 1), 0.6))
+    >>> spikes.flatten()
+    tensor([0., 0., 1., 0.])
     """
 
     def __init__(
@@ -109,7 +167,23 @@ class LIF(Neurons):
 
 
 class CubaLIF(LIF):
-    """The current-based LIF: `current = current_decay * current + input` drives the voltage."""
+    """Current-based (CUBA) leaky integrate-and-fire neurons: `LIF` with a synaptic current.
+
+        current[t] = current_decay * current[t - 1] + x[t]
+        voltage[t] = decay * voltage[t - 1] + current[t]
+
+    Parameters
+    ----------
+    decay : float or array of shape (channel,), default=0.5
+        The voltage decay factor per step, in [0, 1]. A membrane time constant tau and a step of dt
+        give `exp(-dt / tau)`.
+    threshold : float or array of shape (channel,), default=1.0
+        The firing threshold, in the units of the input.
+    current_decay : float or array of shape (channel,), default=0.5
+        The synaptic current's decay factor per step, in [0, 1].
+    **options
+        The other parameters of `LIF`.
+    """
 
     def __init__(
         self,
@@ -126,6 +200,6 @@ def _as_constant(value: Constant) -> Tensor:
     constant = torch.as_tensor(value, dtype=torch.float32).detach().clone()
     if constant.squeeze().ndim > 1:
         raise SpikingError(
-            f"A neuron's constant is one number or one per channel, not {tuple(constant.shape)}."
+            f"A neuron's constant is a scalar or one per channel, not {tuple(constant.shape)}."
         )
     return constant.flatten()

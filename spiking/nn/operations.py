@@ -20,11 +20,12 @@ _ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "group
 
 
 @dataclass
-class Tally:
-    """Totals over all samples and steps. Spikes and neuron steps are by layer name.
+class OperationCounts:
+    """Totals over all samples and time steps. Spikes and neuron steps are keyed by layer name.
 
-    A product counts if its input and its weight are both non-zero. It is an accumulate where all
-    of that sample's inputs to the layer, at that step, are -1, 0 or 1, whatever the batch holds.
+    A product counts if its input and its weight are both non-zero. It is an accumulate if all of
+    that sample's inputs to the layer at that step are -1, 0 or 1, and otherwise a
+    multiply-accumulate.
     """
 
     accumulates: float = 0.0
@@ -33,7 +34,7 @@ class Tally:
     neuron_steps: Counter[str] = field(default_factory=Counter)
 
     def add_synapses(self, product: Callable[..., Tensor], arguments: dict[str, Any]) -> None:
-        """One call of a dense or a convolution function."""
+        """Count one call of a linear or convolution function."""
         x, weight = arguments.pop("input"), arguments.pop("weight")
         if x.is_sparse:
             x = x.to_dense()
@@ -41,14 +42,14 @@ class Tally:
         groups = arguments.get("groups", 1)
         fan_out = (weight != 0).unflatten(0, (groups, -1)).sum(1, dtype=torch.float32)
         with torch.autocast(x.device.type, enabled=False):
-            met = product((x != 0).float(), fan_out, **arguments | {"bias": None})
-        products = met.round().flatten(1).sum(1, dtype=torch.float64)
+            nonzero_products = product((x != 0).float(), fan_out, **arguments | {"bias": None})
+        products = nonzero_products.round().flatten(1).sum(1, dtype=torch.float64)
         is_spikes = ((x == 0) | (x.abs() == 1)).flatten(1).all(1)
         self.accumulates += products[is_spikes].sum().item()
         self.multiply_accumulates += products[~is_spikes].sum().item()
 
     def add_recurrence(self, layer: nn.Module, inputs: tuple[Tensor, ...], _: Any) -> None:
-        """The gates of an LSTM or GRU cannot be watched, so every weight counts at every step."""
+        """An LSTM's or GRU's inner products are not visible, so every non-zero weight counts."""
         weights = sum(p.count_nonzero().item() for p in layer.parameters() if p.ndim == 2)
         self.multiply_accumulates += weights * inputs[0].shape[:-1].numel()
 
@@ -57,11 +58,11 @@ class Tally:
         self.neuron_steps[name] += spikes.numel()
 
 
-class _CountingProducts(TorchFunctionMode):
-    """Watches torch's functions, as layers from other libraries may hold bare weights."""
+class _ProductCounter(TorchFunctionMode):
+    """Intercepts torch functions, because other libraries' layers may use bare weights."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, counts: OperationCounts) -> None:
+        self.counts = counts
         self._thread = threading.local()
 
     def enter_layer(self, *_: Any) -> None:
@@ -80,30 +81,30 @@ class _CountingProducts(TorchFunctionMode):
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
         if function in _PRODUCTS:
-            self.tally.add_synapses(function, dict(zip(_ARGUMENTS, args, strict=False)) | kwargs)
+            self.counts.add_synapses(function, dict(zip(_ARGUMENTS, args, strict=False)) | kwargs)
         return result
 
 
 @contextmanager
-def counting(network: nn.Module) -> Iterator[Tally]:
-    """Count all that `network` does within the block."""
-    tally = Tally()
-    products = _CountingProducts(tally)
-    with watching_spikes(network, tally.add_spikes), ExitStack() as hooks:
+def counting(network: nn.Module) -> Iterator[OperationCounts]:
+    """Count the operations and spikes of every call of `network` within the block."""
+    counts = OperationCounts()
+    counter = _ProductCounter(counts)
+    with watching_spikes(network, counts.add_spikes), ExitStack() as hooks:
         for layer in network.modules():
-            # Layers with hooks are also not fused, so that every product stays in sight.
-            hooks.enter_context(layer.register_forward_pre_hook(products.enter_layer, prepend=True))
-            hooks.enter_context(layer.register_forward_hook(products.leave_layer, always_call=True))
+            # Hooks also prevent fusion, so every product goes through a torch function.
+            hooks.enter_context(layer.register_forward_pre_hook(counter.enter_layer, prepend=True))
+            hooks.enter_context(layer.register_forward_hook(counter.leave_layer, always_call=True))
             if isinstance(layer, nn.RNNBase | nn.RNNCellBase):
-                hooks.enter_context(layer.register_forward_hook(tally.add_recurrence))
-        yield tally
+                hooks.enter_context(layer.register_forward_hook(counts.add_recurrence))
+        yield counts
 
 
 @contextmanager
 def watching_spikes(network: nn.Module, watch: Callable[[str, Tensor], None]) -> Iterator[None]:
-    """Within the block, `watch` gets each spiking layer's name and output.
+    """Within the block, call `watch` with each spiking layer's name and output.
 
-    A layer from elsewhere is a spiking one if its `gives_spikes` attribute is true.
+    A layer from another library is spiking if its `gives_spikes` attribute is true.
     """
 
     def report(name: str, _layer: nn.Module, _inputs: Any, output: Any) -> None:

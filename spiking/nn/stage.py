@@ -1,4 +1,4 @@
-"""A stage: the layers that a kernel runs as one."""
+"""A stage: the layers that a kernel runs as one fused operation."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class Stage(NamedTuple):
     pool_scale: float = 1.0
 
     def fixed_scale_and_shift(self) -> tuple[Tensor, Tensor]:
-        """What the bias and a norm with running statistics do to each channel's weighted input."""
+        """The per-channel affine map equal to the bias followed by the norm in evaluation mode."""
         norm: Any = self.norm
         scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
         shift = ((0 if self.bias is None else self.bias) - norm.running_mean) * scale

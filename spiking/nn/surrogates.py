@@ -1,4 +1,4 @@
-"""Smooth stand-ins for the derivative of the spike, which is zero almost everywhere."""
+"""Surrogate gradients for the spike, whose true derivative is zero almost everywhere."""
 
 import math
 from dataclasses import dataclass
@@ -16,19 +16,30 @@ USUAL_SHARPNESS = {
     "boxcar": 1.0,
     "sigmoid": 4.0,
 }
-# Kernels know a shape by its position.
+# The CPU kernel identifies a shape by its index.
 SHAPES = tuple(USUAL_SHARPNESS)
 
 
 @dataclass(frozen=True)
 class Surrogate:
-    """The slope of the spike at x = voltage - threshold, with sharpness k.
+    """A surrogate gradient: the derivative used for the spike at x = voltage - threshold.
 
-    atan          (k / 2) / (1 + (π k x / 2)²)
-    fast_sigmoid  1 / (1 + k |x|)²
-    triangle      k max(0, 1 - k |x|)
-    boxcar        k where k |x| < 1 / 2, else 0
-    sigmoid       k σ(k x) (1 - σ(k x))
+        atan          (k / 2) / (1 + (π k x / 2)²)
+        fast_sigmoid  1 / (1 + k |x|)²
+        triangle      k max(0, 1 - k |x|)
+        boxcar        k where k |x| < 1 / 2, else 0
+        sigmoid       k σ(k x) (1 - σ(k x))
+
+    Parameters
+    ----------
+    shape : str, default="atan"
+        One of the names above.
+    sharpness : float, optional
+        k, in inverse units of voltage. The defaults are 2, 25, 1, 1 and 4, in the order above.
+
+    Examples
+    --------
+    >>> neurons = LIF(surrogate=Surrogate("fast_sigmoid", sharpness=10))
     """
 
     shape: str = "atan"

@@ -1,7 +1,7 @@
 """A vector of 16 float32 lanes for Numba kernels.
 
-LLVM does not vectorise loops as short as one pixel's channels, so kernels spell them out with
-this type. It becomes one AVX-512 register, two of AVX2 or four of NEON. Lanes support `+ - * /`,
+LLVM does not vectorise loops as short as one pixel's channels, so kernels use this type
+explicitly. It becomes one AVX-512 register, two of AVX2 or four of NEON. Lanes support `+ - * /`,
 `>` and `>=`; comparisons give a mask, for `&`, `where` and `bits`. `load` and `store` take
 an index into the flattened array, and check no bounds.
 """
@@ -20,23 +20,22 @@ LANES = 16
 # Kernels call an intrinsic without its first parameter, which a type checker cannot know.
 intrinsic: Any = extending.intrinsic
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_FLAGS = ir.VectorType(ir.IntType(1), LANES)
+_BITS = ir.VectorType(ir.IntType(1), LANES)
 
 
 def aligned_empty(shape: tuple[int, ...], make: Any = np.empty) -> np.ndarray:
     """A float32 array that starts on a cache line, so that no vector straddles two."""
     size = int(np.prod(shape))
-    spare = make(size + LANES, np.float32)
-    start = -spare.ctypes.data // spare.itemsize % LANES
-    return spare[start : start + size].reshape(shape)
+    padded = make(size + LANES, np.float32)
+    start = -padded.ctypes.data // padded.itemsize % LANES
+    return padded[start : start + size].reshape(shape)
 
 
 aligned_zeros = partial(aligned_empty, make=np.zeros)
 
 
 class _VectorType(types.Type):
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    """The Numba type of a vector or a mask."""
 
 
 vector, _mask = _VectorType("float32x16"), _VectorType("mask16")
@@ -45,7 +44,7 @@ vector, _mask = _VectorType("float32x16"), _VectorType("mask16")
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == vector else _FLAGS)
+        super().__init__(manager, kind, _FLOATS if kind == vector else _BITS)
 
 
 def _is_flat_floats(array: Any) -> bool:
@@ -77,20 +76,21 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
     return (types.void(array, types.intp, vector), emit) if _is_flat_floats(array) else None
 
 
+def emit_splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    empty = ir.VectorType(value.type, lanes)(ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """One number in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_FLOATS(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-    return vector(types.float32), emit
+    """Broadcast a scalar to every lane."""
+    return vector(types.float32), lambda _, builder, __, values: emit_splat(builder, *values)
 
 
 @intrinsic
-def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    return vector(_mask, vector, vector), lambda _, builder, __, given: builder.select(*given)
+def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
+    return vector(_mask, vector, vector), lambda _, builder, __, values: builder.select(*values)
 
 
 @intrinsic
@@ -118,7 +118,7 @@ def _define(operation: Any, operand: Any, result: Any, emit: Callable[..., Any])
         return result if first == second == operand else None
 
     type_callable(operation)(lambda _: typer)
-    lower_builtin(operation, operand, operand)(lambda _, builder, __, given: emit(builder, *given))
+    lower_builtin(operation, operand, operand)(lambda _, builder, __, args: emit(builder, *args))
 
 
 _define(operator.add, vector, vector, ir.IRBuilder.fadd)

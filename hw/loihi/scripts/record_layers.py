@@ -30,7 +30,7 @@ from run_network import as_windows, load
 
 
 class Recorder(AbstractProcess):
-    """Writes spikes to a mapped file, as Lava's own sink hands over only 30,000 values a second."""
+    """Writes spikes to a mapped file, because Lava's own sink returns only 30,000 values/s."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], steps: int) -> None:
         super().__init__(path=path)
@@ -71,7 +71,7 @@ def record(folder: Path, count: int) -> None:
 
 
 def end_with_parent() -> None:
-    """The parent never writes to our input, which closes when it ends, however it ends."""
+    """Standard input is a pipe that closes when the parent exits, for whatever reason."""
     os.read(0, 1)
     os.killpg(0, signal.SIGTERM)
 

@@ -35,7 +35,7 @@ def load(path: Path, windows: np.ndarray) -> tuple[Any, Any]:
         interval = int(file.attrs["reset_interval"])
     net = Network(str(path), input_message_bits=INPUT_BITS, reset_interval=interval, reset_offset=1)
     shape = net.inp.shape[::-1]
-    # Each layer answers a step late, so the last window needs that many more steps to come out.
+    # Each layer adds one step of delay, so the last window needs that many extra steps.
     steps = np.zeros((len(windows) * interval + len(net), *shape), np.int32)
     slots = steps[: -len(net)].reshape(len(windows), interval, *shape)
     slots[:, : windows.shape[1]] = windows.reshape(*windows.shape[:2], *shape)
@@ -45,8 +45,8 @@ def load(path: Path, windows: np.ndarray) -> tuple[Any, Any]:
 def as_windows(steps: np.ndarray, delay: int, net: Any, windows: np.ndarray) -> np.ndarray:
     """`(time, ...)` spikes of the layer behind `delay` synapses, lined up with the input."""
     count, length = windows.shape[:2]
-    answers = steps[delay : delay + count * net.reset_interval]
-    return answers.reshape(count, net.reset_interval, *steps.shape[1:])[:, :length]
+    outputs = steps[delay : delay + count * net.reset_interval]
+    return outputs.reshape(count, net.reset_interval, *steps.shape[1:])[:, :length]
 
 
 def run(path: Path, windows: np.ndarray) -> np.ndarray:

@@ -14,47 +14,60 @@ from spiking.utils.simd import LANES, aligned_zeros, load, maximum, splat, store
 def compete(
     maps: ArrayLike, windows: Sequence[int] = FILTER_SIZES, threshold: float = 0.2
 ) -> np.ndarray:
-    """The magnitudes of `(map, row, column)` responses where they win, and 0 elsewhere.
+    """Suppress every response that is not a local maximum of its map.
 
-    A cell wins if it reaches `threshold` and nothing is larger in the square around it, whose side
-    is that map's entry in `windows`. Ties all win.
+    A cell wins if its magnitude reaches `threshold` and none in its window is larger. Ties all win.
+
+    Parameters
+    ----------
+    maps : array of shape (map, row, column)
+        S1 responses, with at most 16 maps.
+    windows : sequence of int
+        The side of each map's square window, in cells. The default is the Gabor filters' sizes.
+    threshold : float, default=0.2
+        The smallest magnitude that can win.
+
+    Returns
+    -------
+    ndarray of shape (map, row, column)
+        The winners' magnitudes, and 0 elsewhere.
     """
-    given = np.asarray(maps)
-    if given.ndim != 3 or len(given) != len(windows) or len(given) > LANES:
+    responses = np.asarray(maps)
+    if responses.ndim != 3 or len(responses) != len(windows) or len(responses) > LANES:
         raise SpikingError(
             f"C1 takes (map, row, column) with a window for each of at most {LANES} maps, "
-            f"not shape {given.shape} with {len(windows)} windows."
+            f"not shape {responses.shape} with {len(windows)} windows."
         )
-    strengths = aligned_zeros((*given.shape[1:], LANES))
-    np.abs(given.transpose(1, 2, 0), out=strengths[..., : len(given)], casting="unsafe")
-    reaches = np.zeros(LANES, np.float32)
-    reaches[: len(given)] = np.array(windows) // 2
-    _keep_maxima(strengths, reaches, int(reaches.max()), threshold, aligned_zeros(strengths.shape))
-    return strengths.transpose(2, 0, 1)[: len(given)]
+    magnitudes = aligned_zeros((*responses.shape[1:], LANES))
+    np.abs(responses.transpose(1, 2, 0), out=magnitudes[..., : len(responses)], casting="unsafe")
+    radii = np.zeros(LANES, np.float32)
+    radii[: len(responses)] = np.array(windows) // 2
+    _keep_maxima(magnitudes, radii, int(radii.max()), threshold, aligned_zeros(magnitudes.shape))
+    return magnitudes.transpose(2, 0, 1)[: len(responses)]
 
 
 @njit(cache=True, nogil=True)
 def _keep_maxima(
-    strengths: np.ndarray,
-    reaches: np.ndarray,
-    longest: int,
+    magnitudes: np.ndarray,
+    radii: np.ndarray,
+    max_radius: int,
     threshold: float,
     row_maxima: np.ndarray,
 ) -> None:
-    height, width, _ = strengths.shape
-    reach, zero = load(reaches, 0), splat(0)
+    height, width, _ = magnitudes.shape
+    radius, zero = load(radii, 0), splat(0)
     for y in range(height):
         for x in range(width):
             best = zero
-            for other in range(max(x - longest, 0), min(x + longest + 1, width)):
-                rival = load(strengths, (y * width + other) * LANES)
-                best = maximum(best, where(reach >= splat(abs(other - x)), rival, zero))
+            for other in range(max(x - max_radius, 0), min(x + max_radius + 1, width)):
+                neighbour = load(magnitudes, (y * width + other) * LANES)
+                best = maximum(best, where(radius >= splat(abs(other - x)), neighbour, zero))
             store(row_maxima, (y * width + x) * LANES, best)
     for y in range(height):
         for x in range(width):
             best = splat(threshold)
-            for other in range(max(y - longest, 0), min(y + longest + 1, height)):
-                rival = load(row_maxima, (other * width + x) * LANES)
-                best = maximum(best, where(reach >= splat(abs(other - y)), rival, zero))
-            own = load(strengths, (y * width + x) * LANES)
-            store(strengths, (y * width + x) * LANES, where(own >= best, own, zero))
+            for other in range(max(y - max_radius, 0), min(y + max_radius + 1, height)):
+                neighbour = load(row_maxima, (other * width + x) * LANES)
+                best = maximum(best, where(radius >= splat(abs(other - y)), neighbour, zero))
+            own = load(magnitudes, (y * width + x) * LANES)
+            store(magnitudes, (y * width + x) * LANES, where(own >= best, own, zero))

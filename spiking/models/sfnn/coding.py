@@ -19,9 +19,15 @@ class AddressTable(NamedTuple):
 
 
 class Patterns(NamedTuple):
-    """Spike patterns, end to end: pattern `i` is the rows `offsets[i]` to `offsets[i + 1]`.
+    """Concatenated spike patterns: pattern `i` is the spikes `offsets[i]` to `offsets[i + 1]`.
 
-    Within a pattern, times ascend.
+    Attributes
+    ----------
+    addresses : int32 array of shape (spike,)
+        The input that each spike arrives on.
+    times : float32 array of shape (spike,)
+        In [0, 1], ascending within a pattern.
+    offsets : integer array of shape (pattern + 1,)
     """
 
     addresses: np.ndarray
@@ -39,17 +45,41 @@ class Patterns(NamedTuple):
 
 
 def address_table(maps: np.ndarray, count: int) -> AddressTable:
-    """The `count` largest non-zero values of `(map, row, column)`; ties go by address."""
+    """Select the strongest responses.
+
+    Parameters
+    ----------
+    maps : array of shape (map, row, column)
+        The result of `compete`.
+    count : int
+        The maximum number of responses. Zeros are left out, and ties go to the lower address.
+
+    Returns
+    -------
+    AddressTable
+    """
     cells = maps.transpose(1, 2, 0).ravel()  # the order in which C1 stores them
-    found = np.flatnonzero(cells > 0)
-    if len(found) > count:
-        found = found[cells[found] >= np.partition(cells[found], -count)[-count]]
-    places, map_indices = np.divmod(found, len(maps))
-    addresses = map_indices * maps[0].size + places
-    order = np.lexsort((addresses, -cells[found]))[:count]
-    return AddressTable(addresses[order].astype(np.int32), cells[found[order]])
+    indices = np.flatnonzero(cells > 0)
+    if len(indices) > count:
+        indices = indices[cells[indices] >= np.partition(cells[indices], -count)[-count]]
+    pixels, map_indices = np.divmod(indices, len(maps))
+    addresses = map_indices * maps[0].size + pixels
+    order = np.lexsort((addresses, -cells[indices]))[:count]
+    return AddressTable(addresses[order].astype(np.int32), cells[indices[order]])
 
 
 def first_spike_times(responses: ArrayLike, strongest: ArrayLike) -> np.ndarray:
-    """`1 - min(r, r_max) / r_max`: the stronger the response, the earlier in `[0, 1]` its spike."""
+    """Code responses as spike times, `1 - min(r, r_max) / r_max`: stronger fires earlier.
+
+    Parameters
+    ----------
+    responses : array
+    strongest : float or array
+        r_max, the response that fires at time 0.
+
+    Returns
+    -------
+    ndarray
+        Times in [0, 1], in the shape of `responses`.
+    """
     return 1 - np.minimum(responses, strongest) / strongest

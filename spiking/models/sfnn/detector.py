@@ -18,20 +18,27 @@ class Peaks(NamedTuple):
 
 
 class DetectorState(NamedTuple):
-    """The neuron's two traces, and a ring of the events that may still be the largest in range."""
+    """The neuron's two traces, and a ring buffer of candidates for the sliding maximum."""
 
     traces: np.ndarray
-    counters: np.ndarray  # events seen, the last one's time, and the ring's first and next place
-    rivals: np.ndarray
-    rival_voltages: np.ndarray
+    counters: np.ndarray  # events seen, the last one's time, and the ring's head and tail
+    candidates: np.ndarray
+    candidate_voltages: np.ndarray
 
 
 @dataclass(frozen=True)
 class MotionDetector:
     """A leaky neuron, `V(t) = Σ K(t - tⱼ)` over all events, and a search for its peaks.
 
-    An event is a peak if `V` there reaches `threshold`, and it is the earliest maximum among the
-    `search_events` events on each side. So a peak is known that many events later.
+    Parameters
+    ----------
+    search_events : int
+        A peak is the earliest maximum of `V` among this many events on each side, so it is detected
+        that many events later.
+    tau_us : float, default=20000
+        The time constant of `K`, in microseconds.
+    threshold : float, default=0
+        The smallest voltage of a peak.
     """
 
     search_events: int
@@ -43,9 +50,9 @@ class MotionDetector:
             raise SpikingError(f"{self} needs 1 to {2**26:,} search_events and a positive tau_us.")
 
     def start(self) -> DetectorState:
-        places = 1 << (2 * int(self.search_events) + 1).bit_length()
-        rivals = np.empty(places, np.int64)
-        return DetectorState(np.zeros(2), np.zeros(4, np.int64), rivals, np.empty(places))
+        capacity = 1 << (2 * int(self.search_events) + 1).bit_length()
+        candidates = np.empty(capacity, np.int64)
+        return DetectorState(np.zeros(2), np.zeros(4, np.int64), candidates, np.empty(capacity))
 
     def push(
         self, t: np.ndarray, state: DetectorState | None = None
@@ -61,8 +68,8 @@ class MotionDetector:
         return self._search(np.full(self.search_events, -np.inf), state)
 
     def _search(self, voltages: np.ndarray, state: DetectorState) -> Peaks:
-        most = len(voltages) // self.search_events + 1
-        indices, heights = np.empty(most, np.int64), np.empty(most)
+        max_peaks = len(voltages) // self.search_events + 1
+        indices, heights = np.empty(max_peaks, np.int64), np.empty(max_peaks)
         count = _find_peaks(voltages, self.search_events, *state[1:], indices, heights)
         strong = heights[:count] >= self.threshold
         return Peaks(indices[:count][strong], heights[:count][strong])
@@ -86,24 +93,24 @@ def _integrate(
 @njit(cache=True, nogil=True)
 def _find_peaks(
     voltages: np.ndarray,
-    reach: int,
+    radius: int,
     counters: np.ndarray,
-    rivals: np.ndarray,
-    rival_voltages: np.ndarray,
+    candidates: np.ndarray,
+    candidate_voltages: np.ndarray,
     indices: np.ndarray,
     heights: np.ndarray,
 ) -> int:
-    """A sliding maximum: the ring falls in voltage, so its first entry is the window's peak."""
-    seen, first, end, wrap, count = counters[0], counters[2], counters[3], len(rivals) - 1, 0
+    """A sliding maximum over a monotonic queue, whose first entry is the window's peak."""
+    seen, first, end, mask, count = counters[0], counters[2], counters[3], len(candidates) - 1, 0
     for voltage in voltages:
-        while end > first and rival_voltages[(end - 1) & wrap] < voltage:
+        while end > first and candidate_voltages[(end - 1) & mask] < voltage:
             end -= 1
-        rivals[end & wrap], rival_voltages[end & wrap] = seen, voltage
+        candidates[end & mask], candidate_voltages[end & mask] = seen, voltage
         end += 1
-        if rivals[first & wrap] < seen - 2 * reach:
+        if candidates[first & mask] < seen - 2 * radius:
             first += 1
-        if rivals[first & wrap] == seen - reach:
-            indices[count], heights[count] = seen - reach, rival_voltages[first & wrap]
+        if candidates[first & mask] == seen - radius:
+            indices[count], heights[count] = seen - radius, candidate_voltages[first & mask]
             count += 1
         seen += 1
     counters[0], counters[2], counters[3] = seen, first, end

@@ -18,22 +18,34 @@ _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
 
 class S1State(NamedTuple):
-    """The responses, `(row, column, 16)`, as they were when each cell was last touched.
+    """The `(row, column, 16)` responses, each as of the cell's last update.
 
-    `touched_us` counts from `origin_us`, which moves on before float32 would round a time.
+    `updated_us` counts from `origin_us`, which advances before float32 would round a time.
     """
 
     responses: np.ndarray
-    touched_us: np.ndarray
+    updated_us: np.ndarray
     origin_us: int = -(2**62)
 
 
 class S1:
-    """A map per filter. An event adds its filter, negated for OFF, around its pixel.
+    """Event-driven convolution: each event adds every filter, negated for OFF, around its pixel.
 
-    Between events every cell moves towards zero by `forgetting` per second, and stays there.
-    `filters` is `(map, side, side)`, with an odd side and at most 16 of each; by default it is the
-    Gabor bank. `downsample` pools that many pixels, in each direction, into one cell.
+    Parameters
+    ----------
+    width, height : int
+        The sensor's size in pixels.
+    forgetting : float, default=10
+        The linear leak towards zero, per second.
+    filters : array of shape (map, side, side)
+        At most 16 maps, with an odd side of at most 15. The default is the Gabor bank.
+    downsample : int, default=1
+        The number of pixels, in each direction, that are pooled into one cell.
+
+    Examples
+    --------
+    >>> s1 = S1(events.width, events.height)
+    >>> maps = s1.maps(s1.push(events), events.end_us)
     """
 
     def __init__(
@@ -56,8 +68,8 @@ class S1:
     def start(self) -> S1State:
         """Maps at rest."""
         rows, columns = self.cells
-        touched_us = np.zeros((rows, columns + LANES), np.float32)  # room for a vector to overhang
-        return S1State(aligned_zeros((rows, columns, LANES)), touched_us)
+        updated_us = np.zeros((rows, columns + LANES), np.float32)  # room for a vector to overhang
+        return S1State(aligned_zeros((rows, columns, LANES)), updated_us)
 
     def push(
         self, events: Events, state: S1State | None = None, rows: slice = slice(None)
@@ -74,11 +86,11 @@ class S1:
     def maps(self, state: S1State, time_us: int) -> np.ndarray:
         """The `(map, row, column)` responses at a time no earlier than the last event's."""
         responses = aligned_zeros(state.responses.shape)
-        if time_us - state.origin_us < state.touched_us.max():
+        if time_us - state.origin_us < state.updated_us.max():
             raise SpikingError(
                 f"S1 has seen events after {time_us} us. Read it before pushing them."
             )
-        _forget_until(time_us - state.origin_us, self.forgetting / 1e6, *state[:2], responses)
+        _leak_until(time_us - state.origin_us, self.forgetting / 1e6, *state[:2], responses)
         return responses.transpose(2, 0, 1)[: len(self.filters)]
 
 
@@ -96,24 +108,24 @@ def filters_in_lanes(filters: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _forgotten(values: Any, loss: np.float32) -> Any:
+def _leak(values: Any, loss: np.float32) -> Any:
     return maximum(values - splat(loss), minimum(values + splat(loss), splat(0)))
 
 
 @njit(cache=True, nogil=True)
-def _forget_until(
+def _leak_until(
     elapsed_us: int,
     loss_per_us: float,
     responses: np.ndarray,
-    touched_us: np.ndarray,
+    updated_us: np.ndarray,
     out: np.ndarray,
 ) -> None:
     height, width, _ = responses.shape
     for row in range(height):
         for column in range(width):
-            loss = (np.float32(elapsed_us) - touched_us[row, column]) * np.float32(loss_per_us)
-            place = (row * width + column) * LANES
-            store(out, place, _forgotten(load(responses, place), loss))
+            loss = (np.float32(elapsed_us) - updated_us[row, column]) * np.float32(loss_per_us)
+            offset = (row * width + column) * LANES
+            store(out, offset, _leak(load(responses, offset), loss))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -126,7 +138,7 @@ def _convolve(
     signed_filters: np.ndarray,
     loss_per_us: float,
     responses: np.ndarray,
-    touched_us: np.ndarray,
+    updated_us: np.ndarray,
     origin_us: int,
 ) -> int:
     height, width, _ = responses.shape
@@ -134,26 +146,26 @@ def _convolve(
     losses = np.empty(side * LANES, np.float32)
     for event in range(len(t)):
         if t[event] - origin_us >= _EXACT_IN_FLOAT32:
-            _forget_until(t[event] - origin_us, loss_per_us, responses, touched_us, responses)
-            touched_us.fill(0)
+            _leak_until(t[event] - origin_us, loss_per_us, responses, updated_us, responses)
+            updated_us.fill(0)
             origin_us = t[event]
         now = splat(t[event] - origin_us)
         left = np.int64(np.uint32(x[event]) // np.uint32(downsample)) - side // 2
         top = np.int64(np.uint32(y[event]) // np.uint32(downsample)) - side // 2
         first, last = max(0, -left), min(side, width - left)
-        rows, in_reach = range(max(0, -top), min(side, height - top)), splat(last - first) > lane
+        rows, is_covered = range(max(0, -top), min(side, height - top)), splat(last - first) > lane
         for row in rows:  # the losses of a whole row of cells at once
-            place = (top + row) * touched_us.shape[1] + left + first
-            touched = load(touched_us, place)
-            store(losses, row * LANES, (now - touched) * rate)
-            store(touched_us, place, where(in_reach, now, touched))
+            offset = (top + row) * updated_us.shape[1] + left + first
+            updated = load(updated_us, offset)
+            store(losses, row * LANES, (now - updated) * rate)
+            store(updated_us, offset, where(is_covered, now, updated))
         for row in rows:
             cells, taps = (top + row) * width + left, (p[event] * side + row) * side
             for column in range(first, last):
-                place, loss = (
+                offset, loss = (
                     (cells + column) * LANES,
                     losses[np.uint64(row * LANES + column - first)],
                 )
                 added = load(signed_filters, (taps + column) * LANES)
-                store(responses, place, _forgotten(load(responses, place), loss) + added)
+                store(responses, offset, _leak(load(responses, offset), loss) + added)
     return origin_us

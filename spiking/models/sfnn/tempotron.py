@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-8  # smaller traces are dropped before they become slow subnorm
 _PARALLEL_SPIKES = 20_000
 
 
-class Prepared(NamedTuple):
+class PreparedPatterns(NamedTuple):
     """Checked patterns, with the slow trace's decay from each spike to the next or to the end."""
 
     addresses: np.ndarray
@@ -28,21 +28,29 @@ class Prepared(NamedTuple):
 
 
 class Tempotrons:
-    """Independent neurons with `V(t) = Σ wᵢ K(t - tᵢ)` on `[0, 1]`, from `(neuron, input)` weights.
+    """Independent tempotrons, with `V(t) = Σ wᵢ K(t - tᵢ)` for `t` in `[0, 1]`.
 
     A neuron fires if `V` reaches 1, and then ignores later input. Its peak is the exact maximum of
-    what remains. `tau` is the membrane's time constant, and the synapse's is a quarter of it.
+    the resulting voltage.
+
+    Parameters
+    ----------
+    weights : array of shape (neuron, input)
+        The initial weights, which are copied.
+    tau : float, default=0.1
+        The membrane time constant, as a fraction of the window. The synaptic one is a quarter of
+        it.
     """
 
     def __init__(self, weights: ArrayLike, tau: float = 0.1) -> None:
-        given = np.asarray(weights)
-        if given.ndim != 2 or tau <= 0:
+        matrix = np.asarray(weights)
+        if matrix.ndim != 2 or tau <= 0:
             raise SpikingError("Tempotrons need (neuron, input) weights and a positive tau.")
-        self.neurons, self.inputs, self.tau = len(given), given.shape[1], float(tau)
+        self.neurons, self.inputs, self.tau = len(matrix), matrix.shape[1], float(tau)
         # As `(block, input, 16)`, so that one spike reads one vector for each block.
         self._blocks = aligned_zeros((-(-self.neurons // LANES), self.inputs, LANES))
         for index, block in enumerate(self._blocks):
-            part = given[index * LANES : (index + 1) * LANES]
+            part = matrix[index * LANES : (index + 1) * LANES]
             block[:, : len(part)] = part.T
 
     @property
@@ -50,9 +58,9 @@ class Tempotrons:
         """A copy of the `(neuron, input)` weights."""
         return np.concatenate(self._blocks.transpose(0, 2, 1))[: self.neurons]
 
-    def prepare(self, patterns: Patterns | Prepared) -> Prepared:
-        """What `peaks` and `train` do first. For many epochs, do it once and pass the result."""
-        if isinstance(patterns, Prepared):
+    def prepare(self, patterns: Patterns | PreparedPatterns) -> PreparedPatterns:
+        """Validate patterns and precompute their decays, to reuse them over many epochs."""
+        if isinstance(patterns, PreparedPatterns):
             return patterns
         addresses = np.ascontiguousarray(patterns.addresses, np.int32)
         times = np.ascontiguousarray(patterns.times, np.float32)
@@ -71,15 +79,15 @@ class Tempotrons:
         if len(times) and not 0 <= addresses.min() <= addresses.max() < self.inputs:
             raise SpikingError(f"Addresses must be 0 to {self.inputs - 1}.")
         gaps /= -self.tau
-        return Prepared(addresses, times, offsets, np.exp(gaps, out=gaps))
+        return PreparedPatterns(addresses, times, offsets, np.exp(gaps, out=gaps))
 
-    def peaks(self, patterns: Patterns | Prepared) -> np.ndarray:
+    def peaks(self, patterns: Patterns | PreparedPatterns) -> np.ndarray:
         """`(pattern, neuron)` peak voltages. A neuron has fired where its peak is 1 or more."""
-        return self._present(self.prepare(patterns), None, 0.0, None)
+        return self._run_epoch(self.prepare(patterns), None, 0.0, None)
 
     def train(
         self,
-        patterns: Patterns | Prepared,
+        patterns: Patterns | PreparedPatterns,
         should_fire: ArrayLike,
         learning_rate: float,
         order: ArrayLike | None = None,
@@ -90,20 +98,20 @@ class Tempotrons:
         a miss and - for a false alarm. A neuron whose voltage never rose takes the last input's
         time as its peak. `order` is a permutation of the patterns.
         """
-        return self._present(self.prepare(patterns), should_fire, learning_rate, order)
+        return self._run_epoch(self.prepare(patterns), should_fire, learning_rate, order)
 
-    def _present(
+    def _run_epoch(
         self,
-        patterns: Prepared,
+        patterns: PreparedPatterns,
         should_fire: ArrayLike | None,
         rate: float,
         order: ArrayLike | None,
     ) -> np.ndarray:
         count = len(patterns.offsets) - 1
         sequence = np.arange(count) if order is None else np.asarray(order, np.int64)
-        wanted = np.zeros((count, self.neurons), bool) if should_fire is None else should_fire
-        wanted = np.asarray(wanted, bool)
-        if wanted.shape != (count, self.neurons) or not np.array_equal(
+        desired = np.zeros((count, self.neurons), bool) if should_fire is None else should_fire
+        desired = np.asarray(desired, bool)
+        if desired.shape != (count, self.neurons) or not np.array_equal(
             np.sort(sequence), np.arange(count)
         ):
             raise SpikingError(
@@ -111,7 +119,7 @@ class Tempotrons:
             )
 
         def run(block: int) -> np.ndarray:
-            targets = np.ascontiguousarray(wanted[:, block * LANES : (block + 1) * LANES])
+            targets = np.ascontiguousarray(desired[:, block * LANES : (block + 1) * LANES])
             cubes = np.empty((count, LANES), np.float32)
             _run(self._blocks[block], *patterns, sequence, targets, self.tau, float(rate), cubes)
             return cubes
@@ -134,7 +142,7 @@ def _run(
     rate: float,
     cubes: np.ndarray,
 ) -> None:
-    """Present each pattern to a block of 16 neurons, and correct those that err."""
+    """Present each pattern to a block of 16 neurons, and update those that make an error."""
     slow, fast = np.empty(LANES, np.float32), np.empty(LANES, np.float32)
     spike = np.empty(LANES, np.float32)
     steps, trace = np.zeros(LANES, np.float32), np.zeros(LANES, np.float32)
@@ -145,11 +153,11 @@ def _run(
         latest = -1
         for lane in range(should_fire.shape[1]):
             fired, index = peak_cubes[lane] >= _FIRING_CUBE, int(spike[lane])
-            erred = rate > 0 and fired != should_fire[pattern, lane] and index >= 0
-            steps[lane] = (-rate if fired else rate) * PEAK_SCALE if erred else 0
-            if not (fired or erred):
+            is_error = rate > 0 and fired != should_fire[pattern, lane] and index >= 0
+            steps[lane] = (-rate if fired else rate) * PEAK_SCALE if is_error else 0
+            if not (fired or is_error):
                 continue
-            # A neuron that has fired hears no more input, so its voltage runs on to the end.
+            # A neuron that has fired ignores later input, so its voltage evolves until t = 1.
             end = 1.0 if fired or index + 1 == len(pattern_times) else pattern_times[index + 1]
             decay = 1.0
             if slow[lane] > 0 and 4 * fast[lane] > slow[lane]:
@@ -158,9 +166,9 @@ def _run(
             if fired:
                 peak = slow[lane] * decay - fast[lane] * (decay * decay) ** 2
                 peak_cubes[lane] = max(peak * peak * peak, peak_cubes[lane])
-            if erred:
+            if is_error:
                 trace[lane], latest = decay, max(latest, index)
-        _correct(weights, addresses[rows], decays[rows], latest, spike, trace, steps)
+        _update_weights(weights, addresses[rows], decays[rows], latest, spike, trace, steps)
 
 
 @njit(cache=True, nogil=True)
@@ -175,7 +183,7 @@ def _find_peak_intervals(
 ) -> None:
     """Each neuron's highest voltage until it fires, the spike before it, and the traces there.
 
-    After a spike `V / V₀ = A d - B d⁴`, where `d` decays from 1. If that turns before the next
+    After a spike `V / V₀ = A d - B d⁴`, where `d` decays from 1. If it peaks before the next
     spike, its cube there is `27 A⁴ / 256 B`.
     """
     zero, four = splat(0), splat(4)
@@ -185,10 +193,10 @@ def _find_peak_intervals(
         weight, decay = load(weights, addresses[index] * LANES), splat(decays[index])
         slow_start, fast_start = slow + weight, fast + weight
         slow, fast = slow_start * decay, fast_start * ((decay * decay) * (decay * decay))
-        turns = (four * fast_start > slow_start) & (slow > four * fast)
+        has_peak = (four * fast_start > slow_start) & (slow > four * fast)
         square, at_end = slow_start * slow_start, slow - fast
         cube = where(
-            turns, splat(27 / 256) * square * square / fast_start, at_end * at_end * at_end
+            has_peak, splat(27 / 256) * square * square / fast_start, at_end * at_end * at_end
         )
         higher = (cube > best) & (splat(_FIRING_CUBE) > best)
         best, best_spike = where(higher, cube, best), where(higher, splat(index), best_spike)
@@ -201,7 +209,7 @@ def _find_peak_intervals(
 
 
 @njit(cache=True, nogil=True)
-def _correct(
+def _update_weights(
     weights: np.ndarray,
     addresses: np.ndarray,
     decays: np.ndarray,
@@ -211,12 +219,12 @@ def _correct(
     steps: np.ndarray,
 ) -> None:
     """Walk back from each neuron's peak, adding `step (d - d⁴)` to the weight of every spike."""
-    joins, first_decay, step = load(peak_spike, 0), load(peak_decay, 0), load(steps, 0)
+    peak, first_decay, step = load(peak_spike, 0), load(peak_decay, 0), load(steps, 0)
     decay = zero = splat(0)
     for index in range(latest, -1, -1):
         here = splat(index)
-        decay = where((joins >= here) & (here >= joins), first_decay, decay * splat(decays[index]))
-        kept = where(decay > splat(_NEGLIGIBLE), decay, zero)
-        place = addresses[index] * LANES
-        change = step * (kept - (kept * kept) * (kept * kept))
-        store(weights, place, load(weights, place) + change)
+        decay = where((peak >= here) & (here >= peak), first_decay, decay * splat(decays[index]))
+        trace = where(decay > splat(_NEGLIGIBLE), decay, zero)
+        offset = addresses[index] * LANES
+        change = step * (trace - (trace * trace) * (trace * trace))
+        store(weights, offset, load(weights, offset) + change)

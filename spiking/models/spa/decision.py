@@ -11,10 +11,10 @@ from spiking.utils.parallel import parallel_map
 from spiking.utils.simd import LANES, aligned_zeros, load, maximum, splat, store, where
 
 _PEAK_SCALE = 2.0  # the authors round V₀
-_TEMPOTRON_SHARE = 0.1
-# While every voltage falls, all peaks are at a segment's start. Moving on by single spikes would
-# then take quadratic time, so a segment always moves on by an eighth.
-_LEAST_ADVANCE_PARTS = 8
+_TEMPOTRON_WEIGHT = 0.1
+# While every voltage falls, all peaks are at a segment's start. Advancing by single spikes would
+# then take quadratic time, so a segment always advances by at least an eighth.
+_MIN_ADVANCE_DIVISOR = 8
 
 
 class Trains(NamedTuple):
@@ -45,9 +45,16 @@ class DecisionState(NamedTuple):
 
 
 class DecisionLayer:
-    """Neurons with `V(t) = Σ wᵢ K(t - tᵢ)`, from `(copy, class, input)` weights.
+    """SPA's decision neurons, with `V(t) = Σ wᵢ K(t - tᵢ)` sampled at the input spikes.
 
-    `V` is sampled at the input spikes. A neuron fires at 1, which clears both of its traces.
+    A neuron fires at 1, which clears both of its traces.
+
+    Parameters
+    ----------
+    weights : array of shape (copy, class, input)
+        The initial weights of each copy of each class's neuron.
+    tau_us : float
+        The membrane time constant, in microseconds.
     """
 
     def __init__(self, weights: np.ndarray, tau_us: float) -> None:
@@ -69,7 +76,7 @@ class DecisionLayer:
         if not len(addresses):
             return state
         decays = self._decays(times_us, state.last_us)
-        _respond(self._weights, self._checked(addresses, times_us), decays, *state.values)
+        _integrate(self._weights, self._checked(addresses, times_us), decays, *state.values)
         return state._replace(last_us=int(times_us[-1]))
 
     def prepare(self, spikes: Sequence[tuple[np.ndarray, np.ndarray]]) -> Trains:
@@ -86,7 +93,7 @@ class DecisionLayer:
     def train(
         self, trains: Trains, targets: np.ndarray, learning_rate: float, order: np.ndarray
     ) -> tuple[float, float]:
-        """One epoch. Returns the mean loss of a segment, and the share of segments got right.
+        """One epoch. Returns the mean loss of a segment, and the fraction of correct segments.
 
         In a segment of length tau, each class's peak `v` gives `f = ln(1 + exp v)`, and the loss
         is `-ln(f_label / Σ f)`. The step is 0.9 of its gradient plus 0.1 of a tempotron's.
@@ -101,8 +108,8 @@ class DecisionLayer:
             settings = self.classes, float(learning_rate)
             return _train(weights, *trains, labels, order, *settings, voltages)
 
-        loss, right, segments = np.sum(list(parallel_map(run, self._weights)), axis=0).tolist()
-        return loss / max(segments, 1), right / max(segments, 1)
+        loss, correct, segments = np.sum(list(parallel_map(run, self._weights)), axis=0).tolist()
+        return loss / max(segments, 1), correct / max(segments, 1)
 
     def _decays(self, times_us: np.ndarray, last_us: int) -> np.ndarray:
         return np.exp(np.diff(times_us, prepend=last_us) / -self.tau_us).astype(np.float32)
@@ -115,7 +122,7 @@ class DecisionLayer:
 
 
 @njit(cache=True, nogil=True)
-def _respond(
+def _integrate(
     weights: np.ndarray,
     addresses: np.ndarray,
     decays: np.ndarray,
@@ -131,15 +138,16 @@ def _respond(
         fast_decay = (decay * decay) * (decay * decay)
         for copy in range(copies):
             for block in range(0, stride, LANES):
-                place = copy * stride + block
-                slow, fast = load(slow_traces, place) * decay, load(fast_traces, place) * fast_decay
+                offset = copy * stride + block
+                slow = load(slow_traces, offset) * decay
+                fast = load(fast_traces, offset) * fast_decay
                 voltage = splat(_PEAK_SCALE) * (slow - fast)
                 fires = voltage >= one
                 weight = load(weights, (copy * inputs + addresses[index]) * stride + block)
-                store(slow_traces, place, where(fires, zero, slow) + weight)
-                store(fast_traces, place, where(fires, zero, fast) + weight)
-                store(counts, place, load(counts, place) + where(fires, one, zero))
-                store(peaks, place, maximum(load(peaks, place), voltage))
+                store(slow_traces, offset, where(fires, zero, slow) + weight)
+                store(fast_traces, offset, where(fires, zero, fast) + weight)
+                store(counts, offset, load(counts, offset) + where(fires, one, zero))
+                store(peaks, offset, maximum(load(peaks, offset), voltage))
 
 
 @njit(cache=True, nogil=True)
@@ -155,10 +163,10 @@ def _train(
     rate: float,
     voltages: np.ndarray,
 ) -> tuple[float, int, int]:
-    """One copy's epoch. Returns the summed loss, the segments got right, and all segments."""
+    """One copy's epoch. Returns the summed loss, the correct segments, and all segments."""
     stride = weights.shape[1]
     peaks, peak_spikes = np.empty(stride, np.float32), np.empty(stride, np.float32)
-    steps, loss, right, segments = np.zeros(stride, np.float32), 0.0, 0, 0
+    steps, loss, correct, segments = np.zeros(stride, np.float32), 0.0, 0, 0
     for clip in order:
         rows = slice(offsets[clip], offsets[clip + 1])
         clip_addresses, clip_decays, ends = addresses[rows], decays[rows], segment_ends[rows]
@@ -171,12 +179,12 @@ def _train(
             for neuron in range(classes):
                 latest = max(latest, int(peak_spikes[neuron]))
                 winner = neuron if peaks[neuron] > peaks[winner] else winner
-            _correct(
+            _update_weights(
                 weights, clip_addresses[start:], clip_decays[start:], latest, peak_spikes, steps
             )
-            right, segments = right + (winner == targets[clip]), segments + 1
-            start += max(latest, (ends[start] - start) // _LEAST_ADVANCE_PARTS) + 1
-    return loss, right, segments
+            correct, segments = correct + (winner == targets[clip]), segments + 1
+            start += max(latest, (ends[start] - start) // _MIN_ADVANCE_DIVISOR) + 1
+    return loss, correct, segments
 
 
 @njit(cache=True, nogil=True)
@@ -213,22 +221,22 @@ def _find_peaks(
 @njit(cache=True, nogil=True, error_model="numpy")
 def _fill_steps(peaks: np.ndarray, target: int, rate: float, steps: np.ndarray) -> float:
     """Each neuron's learning step, times V₀. Returns the loss."""
-    total = own = 0.0
+    total = target_rate = 0.0
     for neuron in range(len(peaks)):
-        rate_of_fire = np.logaddexp(0.0, max(peaks[neuron], -50.0))
-        total += rate_of_fire
-        own = rate_of_fire if neuron == target else own
+        firing_rate = np.logaddexp(0.0, max(peaks[neuron], -50.0))
+        total += firing_rate
+        target_rate = firing_rate if neuron == target else target_rate
     for neuron in range(len(peaks)):
         slope = 1 / (1 + np.exp(-max(peaks[neuron], -50.0)))
-        gradient = slope * ((neuron == target) / own - 1 / total)
+        gradient = slope * ((neuron == target) / target_rate - 1 / total)
         error = int(neuron == target) - int(peaks[neuron] >= 1)
-        blend = (1 - _TEMPOTRON_SHARE) * gradient + _TEMPOTRON_SHARE * error
+        blend = (1 - _TEMPOTRON_WEIGHT) * gradient + _TEMPOTRON_WEIGHT * error
         steps[neuron] = rate * _PEAK_SCALE * blend
-    return np.log(total / own)
+    return np.log(total / target_rate)
 
 
 @njit(cache=True, nogil=True)
-def _correct(
+def _update_weights(
     weights: np.ndarray,
     addresses: np.ndarray,
     decays: np.ndarray,
@@ -242,6 +250,6 @@ def _correct(
         peak_spike, step, decay = load(peak_spikes, block), load(steps, block), one
         for index in range(latest - 1, -1, -1):
             decay = decay * where(peak_spike > splat(index), splat(decays[index + 1]), one)
-            place = addresses[index] * stride + block
+            offset = addresses[index] * stride + block
             change = step * (decay - (decay * decay) * (decay * decay))
-            store(weights, place, load(weights, place) + change)
+            store(weights, offset, load(weights, offset) + change)

@@ -1,1 +1,1 @@
-"""Fused, event-driven Numba kernels that take one sample at a time through a chain of stages."""
+"""Fused, event-driven Numba kernels. docs/cpu-kernels.md describes their design."""

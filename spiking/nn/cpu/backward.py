@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from spiking.nn.cpu.forward import neuron_steps, pooled_pixel, stage_inputs, stage_sleeps
+from spiking.nn.cpu.forward import can_skip_silent, neuron_steps, pooled_pixel, stage_inputs
+from spiking.nn.cpu.input_lists import history_base, list_entries, list_pixels, onset_of
 from spiking.nn.cpu.job import addresses_at, stage_at
 from spiking.nn.cpu.neurons import add_decay_gradients, backpropagate
-from spiking.nn.cpu.strips import before_ends, list_entries, list_pixels, wake_of
 from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
 from spiking.nn.cpu.vectors import as_ints, copy, floats_at, kernel
 
@@ -18,63 +18,64 @@ def _row_input_gradient(job: Any, index: int, y: int, scratch: Any, target: Any)
 
 @kernel
 def stage_backward(
-    job: Any, index: int, sample: int, scratch: Any, by_state: Any, gradients: Any
+    job: Any, index: int, sample: int, scratch: Any, grad_state: Any, gradients: Any
 ) -> None:
-    """Add to `gradients`, and leave the drive's gradient in the voltages' place."""
+    """Add to `gradients`, and overwrite the voltages with the gradient of the drive."""
     stage, is_last = stage_at(job.stages, index), index == job.stage_count - 1
-    steps, width, size = stage.steps, stage.width, stage.steps * stage.width
-    inputs = before_ends(stage, stage_inputs(job, index, sample, scratch))
-    sleeps = stage_sleeps(job, index, scratch)
-    by_spike = floats_at(job.rates)[index * job.samples + sample] / neuron_steps(stage)
-    constants, by_drive = scratch + stage.constants_at, scratch + stage.spare_at
-    by_constants = gradients + stage.constant_gradient_at
-    by_weights, by_row = gradients + stage.weight_gradient_at, scratch + stage.output_gradient_at
+    steps, pitch, size = stage.steps, stage.pitch, stage.steps * stage.pitch
+    inputs = history_base(stage, stage_inputs(job, index, sample, scratch))
+    skips_silent = can_skip_silent(job, index, scratch)
+    grad_spike = floats_at(job.rates)[index * job.samples + sample] / neuron_steps(stage)
+    constants, grad_drive = scratch + stage.constants_at, scratch + stage.temporary_at
+    grad_constants = gradients + stage.constant_gradient_at
+    grad_weights = gradients + stage.weight_gradient_at
+    grad_row = scratch + stage.output_gradient_at
     voltage_starts = as_ints(scratch + stage.voltage_starts_at)
     for y in range(stage.height):
         output_row = y // stage.pool
         if output_row < stage.out_height and y % stage.pool == 0:
             if is_last:
                 row_at = sample * job.output_size + output_row * stage.out_width * size
-                by_row = floats_at(job.outputs) + row_at
+                grad_row = floats_at(job.outputs) + row_at
             else:
-                _row_input_gradient(job, index + 1, output_row, scratch, by_row)
+                _row_input_gradient(job, index + 1, output_row, scratch, grad_row)
         list_pixels(stage, y, scratch)
-        of_events = stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
+        is_sparse = stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
         for x in range(stage.columns):
-            wake = wake_of(stage, x, scratch) if sleeps else 0
-            if wake == steps:
+            onset = onset_of(stage, x, scratch) if skips_silent else 0
+            if onset == steps:
                 continue
-            pixel, asleep = y * stage.columns + x, wake * width
+            pixel, skipped = y * stage.columns + x, onset * pitch
             _, column = pooled_pixel(stage, y, x)
-            is_pooled_in = output_row < stage.out_height and column < stage.out_width
+            is_pooled = output_row < stage.out_height and column < stage.out_width
             voltages = scratch + (stage.voltages_at + voltage_starts[pixel])
-            state_at = stage.state_at + pixel * width
-            # Neurons that the pooling leaves out read their voltages instead, at a scale of zero.
-            by_output = by_row + column * size
+            state_at = stage.state_at + pixel * pitch
+            # A pixel outside the pooled output has no gradient: it reads its voltages, times zero.
+            grad_output = grad_row + column * size
             backpropagate(
                 stage,
                 constants,
-                steps - wake,
-                voltages + asleep,
-                (by_output if is_pooled_in else voltages) + asleep,
-                stage.pool_scale if is_pooled_in else 0.0,
-                by_spike,
-                by_state + state_at,
-                by_drive + asleep,
-                by_constants,
+                steps - onset,
+                voltages + skipped,
+                (grad_output if is_pooled else voltages) + skipped,
+                stage.pool_scale if is_pooled else 0.0,
+                grad_spike,
+                grad_state + state_at,
+                grad_drive + skipped,
+                grad_constants,
             )
             if job.learns_decay:
                 first = floats_at(job.first_states) + (sample * job.state_size + state_at)
-                by_last = floats_at(job.last_states) + (sample * job.state_size + state_at)
+                grad_last = floats_at(job.last_states) + (sample * job.state_size + state_at)
                 add_decay_gradients(
-                    stage, constants, voltages, first, by_last, by_drive, by_constants
+                    stage, constants, voltages, first, grad_last, grad_drive, grad_constants
                 )
             if stage.has_synapses:
                 add_weight_gradient(
-                    stage, x, wake, inputs, of_events, scratch, by_weights, by_drive
+                    stage, x, onset, inputs, is_sparse, scratch, grad_weights, grad_drive
                 )
             if index or job.input_gradients:
-                copy(voltages + asleep, by_drive + asleep, size - asleep)
+                copy(voltages + skipped, grad_drive + skipped, size - skipped)
 
 
 @kernel

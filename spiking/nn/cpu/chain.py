@@ -44,16 +44,14 @@ def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tenso
     shapes, tensors = describe(stages)
     layout = lay_out(shapes, x.shape, False)
     first_states = pack_states(layout, len(x), states)
-    learns = torch.is_grad_enabled() and any(
+    needs_grad = torch.is_grad_enabled() and any(
         tensor is not None and tensor.requires_grad for tensor in (x, first_states, *tensors)
     )
-    if learns:
+    if needs_grad:
         outputs, last_states, rates = _Chain.apply(shapes, x, first_states, *tensors)
     else:
-        inputs = pack_inputs(shapes, x)
-        outputs, last_states, rates = _forward(
-            layout, inputs, first_states, pack(tensors), sleeps=first_states is None
-        )
+        arguments = layout, pack_inputs(shapes, x), first_states, pack(tensors)
+        outputs, last_states, rates = _forward(*arguments, skips_silent=first_states is None)
     new_states = [
         stage.dynamics
         and NeuronState(
@@ -76,75 +74,64 @@ class _Chain(torch.autograd.Function):
         inputs, packed = pack_inputs(shapes, x), pack(tensors)
         ctx.set_materialize_grads(False)
         layout = lay_out(shapes, x.shape, False)
-        kept_drives = buffer(len(x), layout.kept_size)
-        ctx.save_for_backward(inputs, first_states, kept_drives, *tensors, *packed)
-        _, input_learns, _, *learns = ctx.needs_input_grad
-        only_weights_learn = not input_learns and sum(learns) == sum(learns[::STAGE_ADDRESSES])
+        saved_drives = buffer(len(x), layout.saved_size)
+        ctx.save_for_backward(inputs, first_states, saved_drives, *tensors, *packed)
+        _, input_needs_grad, _, *needs_grad = ctx.needs_input_grad
+        only_weights = sum(needs_grad) == sum(needs_grad[::STAGE_ADDRESSES])
         ctx.shapes, ctx.input_shape = shapes, x.shape
-        ctx.sleeps = first_states is None and only_weights_learn
-        return _forward(
-            layout,
-            inputs,
-            first_states,
-            packed,
-            sleeps=ctx.sleeps,
-            kept_drives=kept_drives.data_ptr(),
-        )
+        ctx.skips_silent = first_states is None and only_weights and not input_needs_grad
+        options = {"skips_silent": ctx.skips_silent, "saved_drives": saved_drives.data_ptr()}
+        return _forward(layout, inputs, first_states, packed, **options)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, by_outputs: Any, by_last_states: Any, by_rates: Any) -> Any:
-        inputs, first_states, kept_drives, *saved = ctx.saved_tensors
+    def backward(ctx: Any, grad_outputs: Any, grad_last_states: Any, grad_rates: Any) -> Any:
+        inputs, first_states, saved_drives, *saved = ctx.saved_tensors
         tensors, packed = saved[: len(saved) // 2], saved[len(saved) // 2 :]
-        _, input_learns, state_learns, *learns = ctx.needs_input_grad
+        _, input_needs_grad, state_needs_grad, *needs_grad = ctx.needs_input_grad
         layout = lay_out(ctx.shapes, ctx.input_shape, True)
         (samples, steps), step_shape = ctx.input_shape[:2], ctx.input_shape[2:]
 
-        def filled(given: Tensor | None, *shape: int) -> Tensor:
+        def or_zeros(given: Tensor | None, *shape: int) -> Tensor:
             return buffer(*shape).zero_() if given is None else given.contiguous()
 
         learns_decay = any(
-            any(learns[FIRST_CONSTANT + row :: STAGE_ADDRESSES]) for row in (DECAY, CURRENT_DECAY)
+            any(needs_grad[FIRST_CONSTANT + row :: STAGE_ADDRESSES])
+            for row in (DECAY, CURRENT_DECAY)
         )
         if learns_decay:
-            first_states = filled(first_states, samples, layout.state_size)
-        if learns_decay or by_last_states is not None:
-            by_last_states = filled(by_last_states, samples, layout.state_size)
-        by_outputs = filled(by_outputs, samples, layout.output_size)
-        by_rates = filled(by_rates, len(layout.table), samples)
+            first_states = or_zeros(first_states, samples, layout.state_size)
+        if learns_decay or grad_last_states is not None:
+            grad_last_states = or_zeros(grad_last_states, samples, layout.state_size)
+        grad_outputs = or_zeros(grad_outputs, samples, layout.output_size)
+        grad_rates = or_zeros(grad_rates, len(layout.table), samples)
 
         input_view = activity_view(step_shape, steps)
         input_size = prod(step_shape[1:]) * steps * padded(step_shape[0])
-        by_inputs = buffer(samples, input_size) if input_learns else None
-        by_states = buffer(samples, layout.state_size) if state_learns else None
+        grad_inputs = buffer(samples, input_size) if input_needs_grad else None
+        grad_states = buffer(samples, layout.state_size) if state_needs_grad else None
         gradients = buffer(workers.worker_count(samples), layout.gradient_size)
-        transposed = [
-            None
-            if weight is None or not (index or input_learns)
-            else transposed_weights(weight, channels)
-            for index, (weight, channels) in enumerate(
-                zip(tensors[::STAGE_ADDRESSES], layout.in_channels, strict=True)
-            )
-        ]
+        weights = [tensors[0] if input_needs_grad else None, *tensors[::STAGE_ADDRESSES][1:]]
+        transposed = list(map(transposed_weights, weights, layout.in_channels))
         transposed_addresses = address_table(transposed)
         _run(
             layout,
-            (inputs, first_states, by_outputs, by_last_states, by_rates),
+            (inputs, first_states, grad_outputs, grad_last_states, grad_rates),
             packed,
-            sleeps=ctx.sleeps,
-            kept_drives=kept_drives.data_ptr(),
+            skips_silent=ctx.skips_silent,
+            saved_drives=saved_drives.data_ptr(),
             transposed_weights=transposed_addresses.buffer_info()[0],
             learns_decay=learns_decay,
-            input_gradients=address_of(by_inputs),
-            state_gradients=address_of(by_states),
+            input_gradients=address_of(grad_inputs),
+            state_gradients=address_of(grad_states),
             gradients=gradients.data_ptr(),
             gradient_size=layout.gradient_size,
         )
         total = gradients[0]
-        for share in gradients[1:]:
-            total += share
-        by_x = None if by_inputs is None else view_of(by_inputs, input_view)
-        return None, by_x, by_states, *unpack_gradients(layout, total, tensors, learns)
+        for partial_sum in gradients[1:]:
+            total += partial_sum
+        grad_x = None if grad_inputs is None else view_of(grad_inputs, input_view)
+        return None, grad_x, grad_states, *unpack_gradients(layout, total, tensors, needs_grad)
 
 
 def _forward(
@@ -181,7 +168,7 @@ def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **options: i
             output_size=layout.output_size,
             last_states=last_states,
             rates=rates,
-            kept_size=layout.kept_size,
+            saved_size=layout.saved_size,
             **options,
         )
     )

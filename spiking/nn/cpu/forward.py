@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from spiking.nn.cpu.input_lists import history_base, list_entries, list_pixels, onset_of
 from spiking.nn.cpu.job import addresses_at, stage_at
 from spiking.nn.cpu.layout import BIAS, FIRST_CONSTANT, STAGE_ADDRESSES, THRESHOLD, WEIGHTS
 from spiking.nn.cpu.neurons import integrate_and_fire
-from spiking.nn.cpu.strips import before_ends, list_entries, list_pixels, wake_of
 from spiking.nn.cpu.synapses import gather_drive
 from spiking.nn.cpu.vectors import as_ints, clear, floats_at, kernel, nonzero_bits, store
 from spiking.utils.simd import LANES, splat
@@ -21,13 +21,13 @@ def stage_inputs(job: Any, index: int, sample: int, scratch: Any) -> Any:
 
 
 @kernel
-def stage_sleeps(job: Any, index: int, scratch: Any) -> bool:
+def can_skip_silent(job: Any, index: int, scratch: Any) -> bool:
     """Whether the stage's neurons stay at rest until input reaches them."""
     stage = stage_at(job.stages, index)
     has_bias = addresses_at(job.addresses, index * STAGE_ADDRESSES)[FIRST_CONSTANT + BIAS] != 0
-    if has_bias or not job.sleeps:
+    if has_bias or not job.skips_silent:
         return False
-    thresholds, lowest = scratch + (stage.constants_at + THRESHOLD * stage.width), 0.0
+    thresholds, lowest = scratch + (stage.constants_at + THRESHOLD * stage.pitch), 0.0
     for channel in range(stage.channels):
         lowest = min(lowest, thresholds[channel])
     return lowest == 0
@@ -35,7 +35,7 @@ def stage_sleeps(job: Any, index: int, scratch: Any) -> bool:
 
 @kernel
 def pooled_pixel(stage: Any, y: int, x: int) -> tuple[int, int]:
-    """The output row and column that neurons (x, y) feed, if the output reaches that far."""
+    """The output row and column of pixel (x, y). Pixels at the edge may fall outside it."""
     pool = stage.pool
     return (y, x) if pool == 1 else (y // pool, x // pool)
 
@@ -47,73 +47,75 @@ def neuron_steps(stage: Any) -> int:
 
 @kernel
 def stage_forward(job: Any, index: int, sample: int, scratch: Any, state: Any) -> None:
-    """A backward job replays the stage, and leaves the voltages in the scratch space."""
-    stage, replays = stage_at(job.stages, index), job.gradients != 0
-    steps, width = stage.steps, stage.width
-    size, output_pixels = steps * width, stage.out_height * stage.out_width
+    """Run one stage. In a backward job this is a replay, which keeps every step's voltages."""
+    stage, is_replay = stage_at(job.stages, index), job.gradients != 0
+    steps, pitch = stage.steps, stage.pitch
+    size, output_pixels = steps * pitch, stage.out_height * stage.out_width
     inputs, outputs = stage_inputs(job, index, sample, scratch), scratch + stage.output_at
-    is_result = index == job.stage_count - 1 and not replays
+    is_result = index == job.stage_count - 1 and not is_replay
     if is_result:
         outputs = floats_at(job.outputs) + sample * job.output_size
-    wakes, ends = scratch + stage.output_wakes_at, as_ints(scratch + stage.output_ends_at)
+    onsets, ends = scratch + stage.output_onsets_at, as_ints(scratch + stage.output_ends_at)
     for pixel in range(output_pixels):
-        wakes[pixel], ends[pixel] = steps, 0
-    # Pixels are stored one after another as they wake, unless someone else is to read them.
-    packs = job.sleeps != 0 and not is_result
+        onsets[pixel], ends[pixel] = steps, 0
+    # Active pixels are stored consecutively, except in the output that torch reads.
+    is_packed = job.skips_silent != 0 and not is_result
 
     weights = floats_at(addresses_at(job.addresses, index * STAGE_ADDRESSES)[WEIGHTS])
-    constants, spare = scratch + stage.constants_at, scratch + stage.spare_at
-    is_kept = job.kept_drives != 0 and stage.kept_at >= 0
-    kept = floats_at(job.kept_drives) + (sample * job.kept_size + stage.kept_at)
-    sleeps, gathers = stage_sleeps(job, index, scratch), not (is_kept and replays)
-    voltage_starts, inputs = as_ints(scratch + stage.voltage_starts_at), before_ends(stage, inputs)
+    constants, temporary = scratch + stage.constants_at, scratch + stage.temporary_at
+    is_saved = job.saved_drives != 0 and stage.saved_at >= 0
+    saved = floats_at(job.saved_drives) + (sample * job.saved_size + stage.saved_at)
+    skips_silent = can_skip_silent(job, index, scratch)
+    gathers = not (is_saved and is_replay)
+    voltage_starts, inputs = as_ints(scratch + stage.voltage_starts_at), history_base(stage, inputs)
     all_spikes, voltages_end, outputs_end = splat(0), 0, 0
     for y in range(stage.height):
         list_pixels(stage, y, scratch)
-        of_events = gathers and stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
+        is_sparse = gathers and stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
         for x in range(stage.columns):
-            wake = wake_of(stage, x, scratch) if sleeps else 0
-            if wake == steps:
+            onset = onset_of(stage, x, scratch) if skips_silent else 0
+            if onset == steps:
                 continue
-            pixel, asleep = y * stage.columns + x, wake * width
-            voltages = scratch + (stage.voltages_at + replays * voltages_end)
-            drive = kept + voltages_end if is_kept else voltages
+            pixel, skipped = y * stage.columns + x, onset * pitch
+            voltages = scratch + (stage.voltages_at + is_replay * voltages_end)
+            drive = saved + voltages_end if is_saved else voltages
             voltage_starts[pixel], voltages_end = voltages_end, voltages_end + size
             if gathers:
-                gather_drive(stage, x, wake, inputs, of_events, scratch, weights, drive)
+                gather_drive(stage, x, onset, inputs, is_sparse, scratch, weights, drive)
 
             row, column = pooled_pixel(stage, y, x)
-            is_pooled_in = row < stage.out_height and column < stage.out_width
-            pooled, by_column = row * stage.out_width + column, column * stage.out_height + row
-            adds = is_pooled_in and ends[by_column] != 0
-            start = ends[by_column] - size if adds else outputs_end if packs else pooled * size
-            output = outputs + start if is_pooled_in else spare
-            if asleep and not adds:
-                clear(output, asleep)
+            is_pooled = row < stage.out_height and column < stage.out_width
+            pooled, end_index = row * stage.out_width + column, column * stage.out_height + row
+            accumulates = is_pooled and ends[end_index] != 0
+            free = outputs_end if is_packed else pooled * size
+            start = ends[end_index] - size if accumulates else free
+            output = outputs + start if is_pooled else temporary
+            if skipped and not accumulates:
+                clear(output, skipped)
             spikes = integrate_and_fire(
                 stage,
                 constants,
-                steps - wake,
-                drive + asleep,
-                voltages + asleep,
-                state + (stage.state_at + pixel * width),
-                output + asleep,
-                adds,
+                steps - onset,
+                drive + skipped,
+                voltages + skipped,
+                state + (stage.state_at + pixel * pitch),
+                output + skipped,
+                accumulates,
             )
             all_spikes = all_spikes + spikes
-            if is_pooled_in:
-                wakes[pooled] = min(wakes[pooled], wake)
-                is_stored = adds | (nonzero_bits(spikes) != 0) | (stage.fires == 0)
-                ends[by_column] = (start + size) * is_stored
-                outputs_end += size * (is_stored & (not adds))
+            if is_pooled:
+                onsets[pooled] = min(onsets[pooled], onset)
+                is_stored = accumulates | (nonzero_bits(spikes) != 0) | (stage.fires == 0)
+                ends[end_index] = (start + size) * is_stored
+                outputs_end += size * (is_stored & (not accumulates))
 
     for pixel in range(output_pixels * is_result):
-        if wakes[pixel] == steps:
+        if onsets[pixel] == steps:
             clear(outputs + pixel * size, size)
-    if not replays:
-        store(spare, all_spikes)
+    if not is_replay:
+        store(temporary, all_spikes)
         total = 0.0
         for lane in range(LANES):
-            total += spare[lane]
+            total += temporary[lane]
         rate = total / (stage.pool_scale * neuron_steps(stage))
         floats_at(job.rates)[index * job.samples + sample] = rate

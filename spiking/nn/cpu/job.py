@@ -1,4 +1,4 @@
-"""What Python hands to the kernels: a row of sizes and addresses."""
+"""The argument of the kernel: a record of sizes and addresses."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from spiking.nn.cpu.vectors import instruction
 
 
 class Job(NamedTuple):
-    """Sizes and addresses, each of a buffer with a row per sample or per worker. Zero is none."""
+    """Each buffer has one row per sample or per worker. An address of zero means no buffer."""
 
     workers: int
     samples: int
@@ -28,11 +28,11 @@ class Job(NamedTuple):
     output_size: int
     last_states: int
     rates: int
-    # Whether pixels may be skipped until their wake: all start at rest, and only weights learn.
-    sleeps: int = 0
-    kept_drives: int = 0
-    kept_size: int = 0
-    # For the backward pass alone.
+    # Skip pixels before their first input. Needs a zero state, and gradients for weights only.
+    skips_silent: int = 0
+    saved_drives: int = 0
+    saved_size: int = 0
+    # Used only by the backward pass.
     transposed_weights: int = 0
     learns_decay: int = 0
     input_gradients: int = 0

@@ -1,8 +1,6 @@
-"""Where a chain of stages keeps its data: the table that the kernels read.
+"""The memory layout of a chain of stages, as the table that the kernels read.
 
-Activity is `(pixel, time, channel)`, so that a pixel's whole history is contiguous: its inputs are
-gathered in the first-level cache, and its neurons then run through time in registers. Channels are
-padded to whole vectors, the `width`. Weights are `(in channel, kernel row, kernel column, width)`.
+All size checks are here. See docs/cpu-kernels.md for the layout itself.
 """
 
 from functools import lru_cache
@@ -15,33 +13,33 @@ from spiking.errors import SpikingError
 from spiking.nn.dynamics import check_constant_sizes
 from spiking.utils.simd import LANES
 
-# Above this share of non-zero inputs, the dense product is the faster one.
-DENSE_ABOVE = 0.35
-# The backward pass computes a stage's drive again, unless the forward pass kept it. Fetching it
-# from the cache beats adding up a few inputs, and from main memory it beats adding up many.
-_FEW_INPUTS, _MANY_INPUTS, _CACHED_FLOATS = 128, 1024, 3_000_000
+# Above this fraction of non-zero inputs, the dense product is faster than the sparse one.
+MAX_SPARSE_DENSITY = 0.35
+# The backward pass recomputes a stage's drive unless the forward pass saved it. Saving is faster
+# above a fan-in that depends on whether the saved values stay in the CPU cache.
+_MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 1024, 3_000_000
 # The rows of a stage's table of constants, and of their gradients.
 BIAS, DECAY, CURRENT_DECAY, THRESHOLD, RESET_DROP, CONSTANTS = range(6)
 
 _GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
-    stride_x padding_y padding_x height columns channels width pool out_height out_width
+    stride_x padding_y padding_x height columns channels pitch pool out_height out_width
     has_synapses has_current fires subtracts surrogate per_channel_constants"""
 # Offsets, in floats, into a worker's scratch space and gradients, and a sample's state and drives.
-_OFFSETS = """constants_at input_wakes_at input_ends_at output_wakes_at output_ends_at
-    column_wakes_at column_starts_at pixel_ends_at pixel_weights_at bounds_at weight_offsets_at
-    sources_at voltage_starts_at voltages_at output_at output_gradient_at spare_at
-    weight_gradient_at constant_gradient_at state_at kept_at"""
+_OFFSETS = """constants_at input_onsets_at input_ends_at output_onsets_at output_ends_at
+    column_onsets_at column_starts_at pixel_ends_at pixel_weights_at bounds_at weight_offsets_at
+    sources_at voltage_starts_at voltages_at output_at output_gradient_at temporary_at
+    weight_gradient_at constant_gradient_at state_at saved_at"""
 
 STAGE = np.dtype(
     [(name, np.int64) for name in f"{_GEOMETRY} {_OFFSETS}".split()]
     + [("pool_scale", float), ("sharpness", float)]
 )
-# Addresses of a stage's tensors, which change from call to call. Zero stands for none.
+# Addresses of a stage's tensors, which change from call to call. Zero means no tensor.
 WEIGHTS, FIRST_CONSTANT, STAGE_ADDRESSES = 0, 1, 1 + CONSTANTS
 
 
 class StageShape(NamedTuple):
-    """All that the layout needs to know of a stage."""
+    """The hashable description of a stage from which its layout is computed."""
 
     weight: tuple[int, ...] | None
     stride: tuple[int, ...]
@@ -67,7 +65,7 @@ class Layout(NamedTuple):
     scratch_size: int
     state_size: int
     gradient_size: int
-    kept_size: int
+    saved_size: int
     output_size: int
     output: View
     voltages: tuple[View, ...]
@@ -83,13 +81,13 @@ def padded(channels: int) -> int:
 
 def activity_view(shape: tuple[int, ...], steps: int) -> View:
     """Padded `(pixel, time, channel)` memory, seen as `(time, *shape)`."""
-    width = padded(shape[0])
-    spatial = (shape[2] * steps * width, steps * width) if len(shape) == 3 else ()
-    return View((steps, *shape), (width, 1, *spatial))
+    pitch = padded(shape[0])
+    spatial = (shape[2] * steps * pitch, steps * pitch) if len(shape) == 3 else ()
+    return View((steps, *shape), (pitch, 1, *spatial))
 
 
-class _Space:
-    """Hands out vector-aligned parts of one buffer."""
+class _Allocator:
+    """Allocates vector-aligned offsets in one buffer."""
 
     size = 0
 
@@ -102,12 +100,12 @@ class _Space:
 def lay_out(
     stages: tuple[StageShape, ...], input_shape: tuple[int, ...], for_backward: bool
 ) -> Layout:
-    """Plan a chain for input of `(batch, time, channel)`, with or without height and width."""
+    """Lay out a chain for `(batch, time, channel)` input, with or without height and width."""
     (samples, steps), shape = input_shape[:2], input_shape[2:]
     table = np.zeros(len(stages), STAGE).view(np.recarray)
-    scratch, state, gradient = _Space(), _Space(), _Space()
+    scratch, state, gradient = _Allocator(), _Allocator(), _Allocator()
     voltages, currents = [], []
-    wakes_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
+    onsets_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
     for index, (stage, row) in enumerate(zip(stages, table, strict=True)):
         row.steps = steps
         row.in_channels, row.in_height, row.in_width = (*shape, 1, 1)[:3]
@@ -115,38 +113,38 @@ def lay_out(
         shape = _place_synapses(row, stage, shape)
         _place_neurons(row, stage, shape)
 
-        neurons = int(row.height * row.columns * row.width)
+        neurons = int(row.height * row.columns * row.pitch)
         row.state_at = state.take(neurons * (1 + row.has_current))
-        at_one_step = View(shape, activity_view(shape, 1).strides[1:], int(row.state_at))
-        voltages.append(at_one_step)
-        after_voltages = at_one_step._replace(offset=at_one_step.offset + neurons)
+        voltage_view = View(shape, activity_view(shape, 1).strides[1:], int(row.state_at))
+        voltages.append(voltage_view)
+        after_voltages = voltage_view._replace(offset=voltage_view.offset + neurons)
         currents.append(after_voltages if row.has_current else None)
 
         shape = (shape[0], *(side // stage.pool for side in shape[1:]))
-        output_size = prod(shape[1:]) * steps * int(row.width)
-        row.constants_at = scratch.take(CONSTANTS * row.width)
-        row.input_wakes_at, row.input_ends_at = wakes_and_ends
-        wakes_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
-        row.output_wakes_at, row.output_ends_at = wakes_and_ends
-        _place_strip(row, scratch)
-        row.voltages_at = scratch.take(steps * (neurons if for_backward else row.width))
+        output_size = prod(shape[1:]) * steps * int(row.pitch)
+        row.constants_at = scratch.take(CONSTANTS * row.pitch)
+        row.input_onsets_at, row.input_ends_at = onsets_and_ends
+        onsets_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
+        row.output_onsets_at, row.output_ends_at = onsets_and_ends
+        _place_input_lists(row, scratch)
+        row.voltages_at = scratch.take(steps * (neurons if for_backward else row.pitch))
         row.voltage_starts_at = scratch.take(row.height * row.columns)
-        row.spare_at = scratch.take(steps * row.width)
+        row.temporary_at = scratch.take(steps * row.pitch)
         row.output_at = scratch.take(output_size)
-        row.output_gradient_at = scratch.take(row.columns * steps * row.width * for_backward)
-        row.weight_gradient_at = gradient.take(prod((stage.weight or (0, 0))[1:]) * row.width)
-        row.constant_gradient_at = gradient.take(CONSTANTS * row.width)
-    kept_size = _place_kept_drives(table, samples)
-    sizes = map(int, (scratch.size, state.size, gradient.size, kept_size, output_size))
+        row.output_gradient_at = scratch.take(row.columns * steps * row.pitch * for_backward)
+        row.weight_gradient_at = gradient.take(prod((stage.weight or (0, 0))[1:]) * row.pitch)
+        row.constant_gradient_at = gradient.take(CONSTANTS * row.pitch)
+    saved_size = _place_saved_drives(table, samples)
+    sizes = map(int, (scratch.size, state.size, gradient.size, saved_size, output_size))
     views = activity_view(shape, steps), tuple(voltages), tuple(currents)
-    by_stage = tuple(table.in_channels.tolist()), tuple(map(_gradient_views, table, stages))
-    return Layout._make((table, table.ctypes.data, *sizes, *views, *by_stage))
+    per_stage = tuple(table.in_channels.tolist()), tuple(map(_gradient_views, table, stages))
+    return Layout._make((table, table.ctypes.data, *sizes, *views, *per_stage))
 
 
 def _gradient_views(row: np.record, stage: StageShape) -> tuple[View, ...]:
-    shape, width = tuple(stage.weight or (0,)), int(row.width)
-    strides = 1, *(prod(shape[axis + 1 :]) * width for axis in range(1, len(shape)))
-    starts = range(row.constant_gradient_at, row.constant_gradient_at + CONSTANTS * width, width)
+    shape, pitch = tuple(stage.weight or (0,)), int(row.pitch)
+    strides = 1, *(prod(shape[axis + 1 :]) * pitch for axis in range(1, len(shape)))
+    starts = range(row.constant_gradient_at, row.constant_gradient_at + CONSTANTS * pitch, pitch)
     constants = (View((int(row.channels),), (1,), start) for start in starts)
     return View(shape, strides, int(row.weight_gradient_at)), *constants
 
@@ -176,7 +174,7 @@ def _place_neurons(row: np.record, stage: StageShape, shape: tuple[int, ...]) ->
     if min(row.height, row.columns) < stage.pool:
         raise SpikingError(f"The input is too small for this network: a layer's shape is {shape}.")
     check_constant_sizes(stage.constant_sizes, shape[0])
-    row.width = padded(shape[0])
+    row.pitch = padded(shape[0])
     row.per_channel_constants = sum(
         (size > 1) << at for at, size in enumerate(stage.constant_sizes)
     )
@@ -188,37 +186,37 @@ def _place_neurons(row: np.record, stage: StageShape, shape: tuple[int, ...]) ->
     row.surrogate, row.sharpness = stage.surrogate, stage.sharpness
 
 
-def _place_strip(row: np.record, scratch: _Space) -> None:
-    """Room for the lists of `strips`, whose offsets are 32 bits wide."""
+def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
+    """Allocate the buffers of `input_lists`, and check that its 32-bit offsets cannot overflow."""
     pixels = row.kernel_height * row.in_width
     per_step = pixels * padded(row.in_channels)
-    weights = padded(row.in_channels) * row.kernel_height * row.kernel_width * row.width
-    pixel_floats = row.in_height * row.in_width * row.in_pitch, row.height * row.columns * row.width
+    weights = padded(row.in_channels) * row.kernel_height * row.kernel_width * row.pitch
+    pixel_floats = row.in_height * row.in_width * row.in_pitch, row.height * row.columns * row.pitch
     if (
-        max(row.steps * max(pixel_floats), weights + row.in_width * row.width) >= 2**31
+        max(row.steps * max(pixel_floats), weights + row.in_width * row.pitch) >= 2**31
         or row.steps >= 2**24
     ):
         raise SpikingError(
-            "A layer has over 2^31 weights or values for a sample, or over 2^24 steps. Take fewer "
+            "A layer has over 2^31 weights or values for a sample, or over 2^24 steps. Run fewer "
             "steps at a time and pass the state on, or run within `spiking.nn.plain_torch()`."
         )
-    row.column_wakes_at = scratch.take(row.in_width)
+    row.column_onsets_at = scratch.take(row.in_width)
     row.column_starts_at = scratch.take(row.in_width + 1)
     row.pixel_ends_at, row.pixel_weights_at = (scratch.take(pixels + LANES) for _ in range(2))
     row.bounds_at = scratch.take(row.steps * pixels + 1)
     # Listing stops after the step that passes the limit.
-    events = int((DENSE_ABOVE * row.steps + 1) * per_step) * row.has_synapses
+    events = int((MAX_SPARSE_DENSITY * row.steps + 1) * per_step) * row.has_synapses
     entries = max(events, row.kernel_height * row.kernel_width) + LANES
     row.weight_offsets_at, row.sources_at = scratch.take(entries), scratch.take(entries)
 
 
-def _place_kept_drives(table: np.recarray, samples: int) -> int:
-    kept = _Space()
+def _place_saved_drives(table: np.recarray, samples: int) -> int:
+    saved = _Allocator()
     fan_ins = table.in_channels * table.kernel_height * table.kernel_width * table.has_synapses
     for index in np.argsort(-fan_ins):
         row = table[index]
-        size = row.steps * row.height * row.columns * row.width
-        is_cached = (kept.size + size) * samples <= _CACHED_FLOATS
-        pays = fan_ins[index] >= (_FEW_INPUTS if is_cached else _MANY_INPUTS)
-        row.kept_at = kept.take(size) if pays else -1
-    return kept.size
+        size = row.steps * row.height * row.columns * row.pitch
+        is_cached = (saved.size + size) * samples <= _CACHED_FLOATS
+        min_fan_in = _MIN_FAN_IN_CACHED if is_cached else _MIN_FAN_IN_UNCACHED
+        row.saved_at = saved.take(size) if fan_ins[index] >= min_fan_in else -1
+    return saved.size

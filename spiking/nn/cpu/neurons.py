@@ -1,7 +1,7 @@
-"""One pixel's neurons, forward and backward through time, a vector of channels at once.
+"""One pixel's neurons, forward and backward through time, one vector of channels at a time.
 
-After a spike the voltage is `voltage * kept - drop`, where `kept` is 0 for a reset to zero and 1
-for a subtraction.
+After a spike the voltage is `voltage * reset_scale - drop`, where `reset_scale` is 0 for a reset
+to zero and 1 for a reset by subtraction.
 """
 
 from math import inf, pi
@@ -18,8 +18,8 @@ _ATAN, _FAST_SIGMOID, _TRIANGLE, _BOXCAR = map(
 
 
 @kernel
-def _after_reset(voltage: Any, threshold: Any, kept: Any, drop: Any) -> Any:
-    return where(voltage > threshold, voltage * kept - drop, voltage)
+def _after_reset(voltage: Any, threshold: Any, reset_scale: Any, drop: Any) -> Any:
+    return where(voltage > threshold, voltage * reset_scale - drop, voltage)
 
 
 @kernel
@@ -37,10 +37,10 @@ def _slope(shape: int, sharpness: Any, excess: Any) -> Any:
         return where(half > distance, sharpness, zero)
     # There is no vector exp: take a short series for exp(d / 32), and square it five times.
     part = minimum(distance, splat(40)) * splat(1 / 32)
-    growth = one + part * (one + part * (half + part * (splat(1 / 6) + part * splat(1 / 24))))
+    exponential = one + part * (one + part * (half + part * (splat(1 / 6) + part * splat(1 / 24))))
     for _ in range(5):
-        growth = growth * growth
-    return sharpness * growth / ((one + growth) * (one + growth))
+        exponential = exponential * exponential
+    return sharpness * exponential / ((one + exponential) * (one + exponential))
 
 
 @kernel
@@ -52,44 +52,44 @@ def integrate_and_fire(
     voltages: Any,
     state: Any,
     output: Any,
-    adds: bool,
+    accumulates: bool,
 ) -> Any:
-    """Turn `drive` into `voltages` before reset, which may be in its place, and advance `state`.
+    """Compute the pre-reset `voltages` (which may alias `drive`), and advance `state`.
 
-    The result, times the pooling scale, replaces `output` or `adds` to it. Returns the spike count.
+    The scaled output is written or added to `output`. Returns its sum in each lane.
     """
-    width, fires, has_current = stage.width, stage.fires, stage.has_current
-    end, to_currents = steps * width, stage.height * stage.columns * width
-    subtracts, to_next = stage.subtracts, stage.steps * width
-    zero, scale, kept = splat(0), splat(stage.pool_scale), splat(subtracts)
+    pitch, fires, has_current = stage.pitch, stage.fires, stage.has_current
+    end, current_offset = steps * pitch, stage.height * stage.columns * pitch
+    subtracts, pixel_size = stage.subtracts, stage.steps * pitch
+    zero, scale, reset_scale = splat(0), splat(stage.pool_scale), splat(subtracts)
     spikes = zero
-    for column in range(0, width, LANES):
-        bias = load(constants + (BIAS * width + column))
-        decay = load(constants + (DECAY * width + column))
-        current_decay = load(constants + (CURRENT_DECAY * width + column))
-        threshold = load(constants + (THRESHOLD * width + column))
-        drop = load(constants + (RESET_DROP * width + column))
+    for column in range(0, pitch, LANES):
+        bias = load(constants + (BIAS * pitch + column))
+        decay = load(constants + (DECAY * pitch + column))
+        current_decay = load(constants + (CURRENT_DECAY * pitch + column))
+        threshold = load(constants + (THRESHOLD * pitch + column))
+        drop = load(constants + (RESET_DROP * pitch + column))
         voltage = load(state + column)
-        current = load(state + (to_currents + column)) if has_current else zero
+        current = load(state + (current_offset + column)) if has_current else zero
         limit = splat(inf)  # the state's voltage has already been reset
         at = column
         while at < end:
-            prefetch(drive + (at + to_next))
+            prefetch(drive + (at + pixel_size))
             current = multiply_add(current_decay, current, load(drive + at) + bias)
             if subtracts:
                 voltage = where(voltage > limit, voltage - drop, voltage)
                 voltage = multiply_add(decay, voltage, current)
             else:
-                # Resetting beside the leak, not before it, shortens what each step waits for.
+                # Selecting after the multiply-add shortens the dependency chain between steps.
                 voltage = where(voltage > limit, current, multiply_add(decay, voltage, current))
             store(voltages + at, voltage)
             result = where(voltage > threshold, scale, zero) if fires else voltage * scale
             spikes, limit = spikes + result, threshold
-            store(output + at, load(output + at) + result if adds else result)
-            at += width
-        store(state + column, _after_reset(voltage, threshold, kept, drop))
+            store(output + at, load(output + at) + result if accumulates else result)
+            at += pitch
+        store(state + column, _after_reset(voltage, threshold, reset_scale, drop))
         if has_current:
-            store(state + (to_currents + column), current)
+            store(state + (current_offset + column), current)
     return spikes
 
 
@@ -106,40 +106,40 @@ def backpropagate(
     drive_gradient: Any,
     constant_gradient: Any,
 ) -> None:
-    """Fill `drive_gradient`, and take `state_gradient` from the last step back to the start."""
-    width, fires, has_current, shape = stage.width, stage.fires, stage.has_current, stage.surrogate
-    last, to_currents = (steps - 1) * width, stage.height * stage.columns * width
-    zero, sharpness, kept = splat(0), splat(stage.sharpness), splat(stage.subtracts)
+    """Fill `drive_gradient`, and propagate `state_gradient` from the last step to the first."""
+    pitch, fires, has_current, shape = stage.pitch, stage.fires, stage.has_current, stage.surrogate
+    last, current_offset = (steps - 1) * pitch, stage.height * stage.columns * pitch
+    zero, sharpness, reset_scale = splat(0), splat(stage.sharpness), splat(stage.subtracts)
     scale, per_spike = splat(output_scale), splat(spike_gradient)
-    for column in range(0, width, LANES):
-        decay = load(constants + (DECAY * width + column))
-        current_decay = load(constants + (CURRENT_DECAY * width + column))
-        threshold = load(constants + (THRESHOLD * width + column))
-        by_voltage = load(state_gradient + column)
-        by_current = load(state_gradient + (to_currents + column)) if has_current else zero
-        by_bias = by_excess = zero
-        # Each decay is applied a step late, inside a multiply-add, which shortens each step's wait.
+    for column in range(0, pitch, LANES):
+        decay = load(constants + (DECAY * pitch + column))
+        current_decay = load(constants + (CURRENT_DECAY * pitch + column))
+        threshold = load(constants + (THRESHOLD * pitch + column))
+        grad_voltage = load(state_gradient + column)
+        grad_current = load(state_gradient + (current_offset + column)) if has_current else zero
+        grad_bias = grad_excess = zero
+        # Each decay is applied one step late, in a multiply-add, to shorten the dependency chain.
         leak = current_leak = splat(1)
         at = last + column
         while at >= 0:
-            prefetch(voltages + (at + stage.steps * width))
+            prefetch(voltages + (at + stage.steps * pitch))
             voltage = load(voltages + at)
-            by_output = multiply_add(load(output_gradient + at), scale, per_spike)
+            grad_output = multiply_add(load(output_gradient + at), scale, per_spike)
             if fires:
-                by_output = by_output * _slope(shape, sharpness, voltage - threshold)
-            by_voltage = multiply_add(
-                where(voltage > threshold, kept * leak, leak), by_voltage, by_output
+                grad_output = grad_output * _slope(shape, sharpness, voltage - threshold)
+            grad_voltage = multiply_add(
+                where(voltage > threshold, reset_scale * leak, leak), grad_voltage, grad_output
             )
-            by_current = multiply_add(current_leak, by_current, by_voltage)
-            store(drive_gradient + at, by_current)
-            by_bias, by_excess = by_bias + by_current, by_excess + by_output
+            grad_current = multiply_add(current_leak, grad_current, grad_voltage)
+            store(drive_gradient + at, grad_current)
+            grad_bias, grad_excess = grad_bias + grad_current, grad_excess + grad_output
             leak, current_leak = decay, current_decay
-            at -= width
-        store(state_gradient + column, by_voltage * decay)
+            at -= pitch
+        store(state_gradient + column, grad_voltage * decay)
         if has_current:
-            store(state_gradient + (to_currents + column), by_current * current_decay)
-        add_to(constant_gradient + (BIAS * width + column), by_bias)
-        add_to(constant_gradient + (THRESHOLD * width + column), zero - by_excess)
+            store(state_gradient + (current_offset + column), grad_current * current_decay)
+        add_to(constant_gradient + (BIAS * pitch + column), grad_bias)
+        add_to(constant_gradient + (THRESHOLD * pitch + column), zero - grad_excess)
 
 
 @kernel
@@ -153,25 +153,25 @@ def add_decay_gradients(
     constant_gradient: Any,
 ) -> None:
     """The gradients of both decays. Currents are not stored, but follow from the voltages."""
-    width, has_current = stage.width, stage.has_current
-    end, to_currents = stage.steps * width, stage.height * stage.columns * width
-    zero, kept = splat(0), splat(stage.subtracts)
-    for column in range(0, width, LANES):
-        decay = load(constants + (DECAY * width + column))
-        current_decay = load(constants + (CURRENT_DECAY * width + column))
-        threshold = load(constants + (THRESHOLD * width + column))
-        drop = load(constants + (RESET_DROP * width + column))
+    pitch, has_current = stage.pitch, stage.has_current
+    end, current_offset = stage.steps * pitch, stage.height * stage.columns * pitch
+    zero, reset_scale = splat(0), splat(stage.subtracts)
+    for column in range(0, pitch, LANES):
+        decay = load(constants + (DECAY * pitch + column))
+        current_decay = load(constants + (CURRENT_DECAY * pitch + column))
+        threshold = load(constants + (THRESHOLD * pitch + column))
+        drop = load(constants + (RESET_DROP * pitch + column))
         voltage = load(first_state + column)
-        current = load(first_state + (to_currents + column)) if has_current else zero
-        at_end = load(last_state_gradient + (to_currents + column)) if has_current else zero
-        by_decay = by_current_decay = zero
-        for at in range(column, end, width):
-            by_current = load(drive_gradient + at)
-            is_last = at + width >= end
-            later = at_end if is_last else current_decay * load(drive_gradient + (at + width))
-            by_decay = by_decay + (by_current - later) * voltage
-            by_current_decay = by_current_decay + by_current * current
+        current = load(first_state + (current_offset + column)) if has_current else zero
+        at_end = load(last_state_gradient + (current_offset + column)) if has_current else zero
+        grad_decay = grad_current_decay = zero
+        for at in range(column, end, pitch):
+            grad_current = load(drive_gradient + at)
+            is_last = at + pitch >= end
+            later = at_end if is_last else current_decay * load(drive_gradient + (at + pitch))
+            grad_decay = grad_decay + (grad_current - later) * voltage
+            grad_current_decay = grad_current_decay + grad_current * current
             current = load(voltages + at) - decay * voltage
-            voltage = _after_reset(load(voltages + at), threshold, kept, drop)
-        add_to(constant_gradient + (DECAY * width + column), by_decay)
-        add_to(constant_gradient + (CURRENT_DECAY * width + column), by_current_decay)
+            voltage = _after_reset(load(voltages + at), threshold, reset_scale, drop)
+        add_to(constant_gradient + (DECAY * pitch + column), grad_decay)
+        add_to(constant_gradient + (CURRENT_DECAY * pitch + column), grad_current_decay)

@@ -1,4 +1,4 @@
-"""Tensors to and from the memory order that the kernels read."""
+"""Converting tensors to and from the memory order that the kernels read."""
 
 from array import array
 from collections.abc import Sequence
@@ -28,8 +28,8 @@ from spiking.utils.simd import aligned_empty
 States = Sequence[NeuronState | None]
 Tensors = Sequence[Tensor | None]
 
-# The system hands out this many floats afresh each time. NumPy asks for them in huge pages, which
-# spares most of the page faults, and torch does not.
+# malloc maps buffers of this many floats anew for each call. NumPy requests huge pages for them,
+# which avoids most page faults, and torch does not.
 _LARGE_BUFFER = 2**22
 
 
@@ -39,7 +39,7 @@ def kernel_order(weight: Tensor) -> Tensor:
 
 
 def describe(stages: Sequence[Stage]) -> tuple[tuple[StageShape, ...], list[Tensor | None]]:
-    """Each stage's shape, and its `STAGE_ADDRESSES` tensors."""
+    """Each stage's shape, and a flat list of `STAGE_ADDRESSES` tensors per stage."""
     shapes, tensors = [], []
     for stage in stages:
         dynamics = stage.dynamics
@@ -62,7 +62,7 @@ def describe(stages: Sequence[Stage]) -> tuple[tuple[StageShape, ...], list[Tens
 
 
 def buffer(*shape: int) -> Tensor:
-    """Memory for float32, not yet cleared, that starts on a cache line."""
+    """An uninitialised float32 tensor that starts on a cache line."""
     if prod(shape) >= _LARGE_BUFFER:
         return torch.from_numpy(aligned_empty(shape))
     return torch.empty(shape, dtype=torch.float32, device="cpu")
@@ -102,8 +102,8 @@ def pack(tensors: Tensors) -> list[Tensor | None]:
 
 
 def pack_inputs(shapes: Sequence[StageShape], x: Tensor) -> Tensor:
-    by_pixel = x.permute(0, 3, 4, 1, 2) if x.ndim == 5 else x
-    return _pad_channels(by_pixel) if shapes[0].weight is None else by_pixel.contiguous()
+    pixel_major = x.permute(0, 3, 4, 1, 2) if x.ndim == 5 else x
+    return _pad_channels(pixel_major) if shapes[0].weight is None else pixel_major.contiguous()
 
 
 def pack_states(layout: Layout, samples: int, states: States) -> Tensor | None:
@@ -118,18 +118,20 @@ def pack_states(layout: Layout, samples: int, states: States) -> Tensor | None:
     return rows
 
 
-def transposed_weights(weight: Tensor, in_channels: int) -> Tensor:
-    """As `(tap, out channel, padded in channel)`."""
+def transposed_weights(weight: Tensor | None, in_channels: int) -> Tensor | None:
+    """The weights as `(tap, out channel, padded in channel)`, for the input gradient."""
+    if weight is None:
+        return None
     return _pad_channels(weight.reshape(len(weight), in_channels, -1).permute(2, 0, 1))
 
 
 def unpack_gradients(
-    layout: Layout, total: Tensor, tensors: Tensors, learns: Sequence[bool]
+    layout: Layout, total: Tensor, tensors: Tensors, needs_grad: Sequence[bool]
 ) -> list[Tensor | None]:
     gradients: list[Tensor | None] = [None] * len(tensors)
     for index, tensor in enumerate(tensors):
         stage, slot = divmod(index, STAGE_ADDRESSES)
-        if tensor is None or not learns[index] or slot == FIRST_CONSTANT + RESET_DROP:
+        if tensor is None or not needs_grad[index] or slot == FIRST_CONSTANT + RESET_DROP:
             continue
         gradient = total.as_strided(*layout.gradients[stage][slot])
         is_shared = slot != WEIGHTS and tensor.numel() == 1

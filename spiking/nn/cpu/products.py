@@ -16,7 +16,6 @@ from numba.core import cgutils
 from spiking.nn.cpu.vectors import (
     HAS_AVX512,
     emit_load,
-    emit_splat,
     emit_store,
     float_pointer,
     instruction,
@@ -24,10 +23,11 @@ from spiking.nn.cpu.vectors import (
     kernel,
     multiply_add,
 )
+from spiking.utils.simd import emit_splat
 
 BLOCK_STEPS = 8
 
-# The steps and the lanes of the tiles, each of which has to fit in the processor's registers.
+# Tile sizes, as (steps, lanes). A tile's sums must fit in the vector registers.
 _EVENT_TILES = (1,), (128, 64, 32, 16) if HAS_AVX512 else (64, 32, 16)
 _BLOCK_TILES = ((8, 6, 4, 2, 1), (32, 16)) if HAS_AVX512 else ((4, 2, 1), (16,))
 _INT64 = ir.IntType(64)
@@ -37,18 +37,18 @@ class Product(NamedTuple):
     """`drive[step] = Σ input[step, channel] * weights[channel]`, over the entries of each step."""
 
     drive: Any
-    width: Any
+    pitch: Any
     first_step: Any
     steps: Any
     weights: Any
-    # Group g's entries are those from `bounds[g * bounds_pitch]`, for `span` places in `bounds`.
+    # Group g's entries are those from `bounds[g * bounds_pitch]`, to `span` items further on.
     bounds: Any
     bounds_pitch: Any
     span: Any
     weight_offsets: Any
     # The values of events. For blocks, as integers, their offsets into `inputs`.
     sources: Any
-    # For blocks alone.
+    # Used only for blocks.
     inputs: Any
     step_pitch: Any
     channels: Any
@@ -64,41 +64,41 @@ _PRODUCT = types.NamedTuple(tuple(_FIELD_TYPES.values()), Product)
 class _Emitter:
     """Writes the loops of a product, which are the same for the drive and the weights' gradient."""
 
-    def __init__(self, builder: Any, product: Any, of_events: bool) -> None:
-        self.builder, self.of_events = builder, of_events
-        self.given = Product(*cgutils.unpack_tuple(builder, product))
+    def __init__(self, builder: Any, product: Any, is_sparse: bool) -> None:
+        self.builder, self.is_sparse = builder, is_sparse
+        self.product = Product(*cgutils.unpack_tuple(builder, product))
 
     def tiles(self) -> Iterator[tuple[Any, Any, int, list[Any]]]:
         """Each tile's first column, first step, lanes, and rows of the drive."""
-        given, (heights, widths) = self.given, _EVENT_TILES if self.of_events else _BLOCK_TILES
-        for column, lanes in self._covering(_INT64(0), given.width, widths):
-            for step, height in self._covering(given.first_step, given.steps, heights):
-                first = self._at(self.builder.gep(given.drive, [column]), step, given.width)
-                rows = [self._at(first, _INT64(line), given.width) for line in range(height)]
+        product, (heights, widths) = self.product, _EVENT_TILES if self.is_sparse else _BLOCK_TILES
+        for column, lanes in self._covering(_INT64(0), product.pitch, widths):
+            for step, height in self._covering(product.first_step, product.steps, heights):
+                first = self._at(self.builder.gep(product.drive, [column]), step, product.pitch)
+                rows = [self._at(first, _INT64(row), product.pitch) for row in range(height)]
                 yield column, step, lanes, rows
 
     @contextmanager
     def each_input(self, column: Any, step: Any, lanes: int, height: int) -> Iterator[Any]:
         """Loop over a tile's inputs: where their weights are, and their value at each step."""
-        builder, given = self.builder, self.given
-        group = step if self.of_events else builder.udiv(step, _INT64(BLOCK_STEPS))
-        bounds = self._at(given.bounds, group, given.bounds_pitch)
+        builder, product = self.builder, self.product
+        group = step if self.is_sparse else builder.udiv(step, _INT64(BLOCK_STEPS))
+        bounds = self._at(product.bounds, group, product.bounds_pitch)
         with self._loop(
-            self._integer(bounds, _INT64(0)), self._integer(bounds, given.span)
+            self._integer(bounds, _INT64(0)), self._integer(bounds, product.span)
         ) as entry:
-            offset = self._integer(given.weight_offsets, entry)
-            weights = builder.gep(builder.gep(given.weights, [column]), [offset])
-            if self.of_events:
-                value = builder.load(builder.gep(given.sources, [entry]))
+            offset = self._integer(product.weight_offsets, entry)
+            weights = builder.gep(builder.gep(product.weights, [column]), [offset])
+            if self.is_sparse:
+                value = builder.load(builder.gep(product.sources, [entry]))
                 yield weights, [emit_splat(builder, value, lanes)]
                 return
-            offset = self._integer(builder.bitcast(given.sources, bounds.type), entry)
-            block = builder.gep(self._at(given.inputs, step, given.step_pitch), [offset])
-            with self._loop(_INT64(0), given.channels) as channel:
+            offset = self._integer(builder.bitcast(product.sources, bounds.type), entry)
+            block = builder.gep(self._at(product.inputs, step, product.step_pitch), [offset])
+            with self._loop(_INT64(0), product.channels) as channel:
                 first = builder.gep(block, [channel])
-                places = [self._at(first, _INT64(line), given.step_pitch) for line in range(height)]
-                values = [emit_splat(builder, builder.load(place), lanes) for place in places]
-                yield self._at(weights, channel, given.channel_pitch), values
+                rows = [self._at(first, _INT64(row), product.step_pitch) for row in range(height)]
+                values = [emit_splat(builder, builder.load(pointer), lanes) for pointer in rows]
+                yield self._at(weights, channel, product.channel_pitch), values
 
     def _covering(self, start: Any, end: Any, sizes: tuple[int, ...]) -> Iterator[tuple[Any, int]]:
         """Loops that cover a range with the largest tiles that fit."""
@@ -135,15 +135,15 @@ class _Emitter:
         return self.builder.sext(self.builder.load(self.builder.gep(pointer, [index])), _INT64)
 
 
-def _emit_drive(builder: Any, product: Any, of_events: bool) -> None:
-    emitter = _Emitter(builder, product, of_events)
+def _emit_drive(builder: Any, product: Any, is_sparse: bool) -> None:
+    emitter = _Emitter(builder, product, is_sparse)
     for column, step, lanes, rows in emitter.tiles():
         zeros = ir.VectorType(ir.FloatType(), lanes)(None)
         sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
-        with emitter.each_input(column, step, lanes, len(rows)) as (place, values):
-            weights = emit_load(builder, place, lanes)
+        with emitter.each_input(column, step, lanes, len(rows)) as (pointer, values):
+            weights = emit_load(builder, pointer, lanes)
             for total, value in zip(sums, values, strict=True):
-                if of_events:  # each waits for the last, and a plain addition is soonest done
+                if is_sparse:  # the sums form a chain, and an add has less latency than an FMA
                     added = builder.fadd(builder.fmul(value, weights), builder.load(total))
                 else:
                     added = multiply_add(builder, value, weights, builder.load(total))
@@ -152,20 +152,20 @@ def _emit_drive(builder: Any, product: Any, of_events: bool) -> None:
             emit_store(builder, row, builder.load(total))
 
 
-def _emit_weight_gradient(builder: Any, product: Any, of_events: bool) -> None:
-    emitter = _Emitter(builder, product, of_events)
+def _emit_weight_gradient(builder: Any, product: Any, is_sparse: bool) -> None:
+    emitter = _Emitter(builder, product, is_sparse)
     for column, step, lanes, rows in emitter.tiles():
-        by_drive = [emit_load(builder, row, lanes) for row in rows]
-        with emitter.each_input(column, step, lanes, len(rows)) as (place, values):
-            total = emit_load(builder, place, lanes)
-            for gradient, value in zip(by_drive, values, strict=True):
+        grad_drive = [emit_load(builder, row, lanes) for row in rows]
+        with emitter.each_input(column, step, lanes, len(rows)) as (pointer, values):
+            total = emit_load(builder, pointer, lanes)
+            for gradient, value in zip(grad_drive, values, strict=True):
                 total = multiply_add(builder, value, gradient, total)
-            emit_store(builder, place, total)
+            emit_store(builder, pointer, total)
 
 
-def _kernel(emit: Any, of_events: bool) -> Any:
+def _kernel(emit: Any, is_sparse: bool) -> Any:
     def emit_product(builder: Any, product: Any) -> None:
-        emit(builder, product, of_events)
+        emit(builder, product, is_sparse)
 
     inlined = instruction(types.void, _PRODUCT)(emit_product)
     return kernel(lambda product: inlined(product))

@@ -1,25 +1,24 @@
-"""Raw pointers for Numba kernels, and vectors of `spiking.utils.simd` loaded and stored through them.
+"""Raw pointers for Numba kernels, and loads and stores of `spiking.utils.simd` vectors.
 
-Nothing here checks a bound, so every size is checked beforehand, in `layout`.
+Nothing here checks bounds. `layout` checks every size beforehand.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, njit, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin
 
-from spiking.utils.simd import LANES, vector
+from spiking.utils.simd import LANES, emit_splat, vector
 
-_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-HAS_AVX512 = "+avx512f" in (
-    get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
-)
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+if _FEATURES is None and config.ENABLE_AVX:  # type: ignore[attr-defined]
+    _FEATURES = binding.get_host_cpu_features().flatten()
+HAS_AVX512 = "+avx512f" in (_FEATURES or "")
 
 # For functions that only other kernels call.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -29,12 +28,13 @@ float_pointer = types.CPointer(types.float32)
 int_pointer = types.CPointer(types.int32)
 
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_LANE_NUMBERS = ir.VectorType(_INT32, LANES)(list(range(LANES)))
 
 
 def instruction(returns: types.Type, *takes: types.Type, name: Any = None) -> Callable[..., Any]:
-    """Let kernels call `emit(builder, *values)`, which writes LLVM, without the builder.
+    """Register `emit(builder, *values)`, which writes LLVM IR, as a function for kernels.
 
-    `name` may be an operator for it to implement.
+    Kernels call it without the builder. `name` may be an operator for it to implement.
     """
 
     def define(emit: Callable[..., Any]) -> Any:
@@ -42,10 +42,8 @@ def instruction(returns: types.Type, *takes: types.Type, name: Any = None) -> Ca
             result = emit(builder, *values)
             return context.get_dummy_value() if returns == types.void else result
 
-        key = name or emit
-        template = type(
-            emit.__name__, (ConcreteTemplate,), {"key": key, "cases": [returns(*takes)]}
-        )
+        key, cases = name or emit, [returns(*takes)]
+        template = type(emit.__name__, (ConcreteTemplate,), {"key": key, "cases": cases})
         infer_global(key, types.Function(template))
         lower_builtin(key, *takes)(lower)
         return emit
@@ -53,34 +51,19 @@ def instruction(returns: types.Type, *takes: types.Type, name: Any = None) -> Ca
     return define
 
 
-def emit_offset(builder: Any, pointer: Any, count: Any) -> Any:
-    return builder.gep(pointer, [_INT64(count) if isinstance(count, int) else count])
-
-
 for _pointer in (float_pointer, int_pointer):
     instruction(_pointer, _pointer, types.int64, name=operator.add)(
-        lambda builder, pointer, count: emit_offset(builder, pointer, count)
+        lambda builder, pointer, count: builder.gep(pointer, [count])
     )
-
-
-def _as_vector(builder: Any, pointer: Any, element: Any, lanes: int) -> Any:
-    return builder.bitcast(pointer, ir.VectorType(element, lanes).as_pointer())
 
 
 def emit_load(builder: Any, pointer: Any, lanes: int) -> Any:
-    return builder.load(_as_vector(builder, pointer, _FLOAT, lanes), align=4)
+    vector_pointer = ir.VectorType(_FLOAT, lanes).as_pointer()
+    return builder.load(builder.bitcast(pointer, vector_pointer), align=4)
 
 
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(
-        value, _as_vector(builder, pointer, value.type.element, value.type.count), align=4
-    )
-
-
-def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
-    empty = ir.VectorType(value.type, lanes)(ir.Undefined)
-    first = builder.insert_element(empty, value, _INT32(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, lanes)(None))
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
 @instruction(vector, vector, vector, vector)
@@ -125,27 +108,21 @@ def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
-def _lane_numbers() -> Any:
-    return ir.VectorType(_INT32, LANES)(list(range(LANES)))
-
-
 def _int_lanes(builder: Any, value: Any) -> Any:
     return emit_splat(builder, builder.trunc(value, _INT32), LANES)
 
 
 @instruction(vector, float_pointer, types.int64)
-def load_at_most(builder: Any, pointer: Any, count: Any) -> Any:
+def masked_load(builder: Any, pointer: Any, count: Any) -> Any:
     """Lanes from `count` on are zero, and their memory is not touched."""
-    wanted = builder.icmp_signed("<", _lane_numbers(), _int_lanes(builder, count))
+    mask = builder.icmp_signed("<", _LANE_NUMBERS, _int_lanes(builder, count))
     zeros = ir.VectorType(_FLOAT, LANES)(None)
-    source = _as_vector(builder, pointer, _FLOAT, LANES)
-    return _call(
-        builder, "llvm.masked.load.v16f32.p0", zeros.type, source, _INT32(4), wanted, zeros
-    )
+    source = builder.bitcast(pointer, zeros.type.as_pointer())
+    return _call(builder, "llvm.masked.load.v16f32.p0", zeros.type, source, _INT32(4), mask, zeros)
 
 
 def _is_nonzero(builder: Any, values: Any) -> Any:
-    """Compared as integers, which serves for both kinds of lane."""
+    """Compare as integers, which works for both float and integer lanes."""
     words = builder.bitcast(values, ir.VectorType(_INT32, LANES))
     return builder.icmp_signed("!=", words, words.type(None))
 
@@ -158,14 +135,14 @@ def nonzero_bits(builder: Any, values: Any) -> Any:
 
 @instruction(types.void, float_pointer)
 def prefetch(builder: Any, pointer: Any) -> None:
-    """Start to bring a vector into the cache. Any address is safe."""
+    """Prefetch a cache line. Any address is safe."""
     to_read, keep_near, is_data = _INT32(0), _INT32(3), _INT32(1)
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, to_read, keep_near, is_data)
 
 
 @instruction(types.void)
-def keep_loops_rolled(builder: Any) -> None:
-    """For a kernel whose loops are so short that unrolling them costs more than it saves."""
+def disable_unrolling(builder: Any) -> None:
+    """Optimise the calling kernel for size, because its loops are too short to unroll."""
     builder.function.attributes.add("optsize")
 
 
@@ -183,20 +160,20 @@ def store_nonzero(
     Up to `LANES` items of each may be overwritten.
     """
     bits = nonzero_bits(builder, lanes)
-    places = builder.mul(_lane_numbers(), _int_lanes(builder, step))
-    places = builder.add(places, _int_lanes(builder, first))
+    lane_offsets = builder.mul(_LANE_NUMBERS, _int_lanes(builder, step))
+    lane_offsets = builder.add(lane_offsets, _int_lanes(builder, first))
     count = builder.ctpop(bits)
     if HAS_AVX512:
-        chosen = _is_nonzero(builder, lanes)
-        for target, source, kind in ((values, lanes, "f32"), (offsets, places, "i32")):
+        mask = _is_nonzero(builder, lanes)
+        for target, source, kind in ((values, lanes, "f32"), (offsets, lane_offsets, "i32")):
             name = f"llvm.x86.avx512.mask.compress.v16{kind}"
-            emit_store(builder, target, _call(builder, name, source.type, source, source, chosen))
+            emit_store(builder, target, _call(builder, name, source.type, source, source, mask))
         return count
     remaining = cgutils.alloca_once_value(builder, bits)
     with cgutils.for_range(builder, count) as loop:
         bits = builder.load(remaining)
         lane = lowest_bit(builder, bits)
-        for target, source in ((values, lanes), (offsets, places)):
+        for target, source in ((values, lanes), (offsets, lane_offsets)):
             builder.store(builder.extract_element(source, lane), builder.gep(target, [loop.index]))
         builder.store(builder.and_(bits, builder.sub(bits, _INT64(1))), remaining)
     return count

@@ -13,20 +13,20 @@ from llvmlite import ir
 from numba import types
 
 from spiking.nn.cpu.job import Job
-from spiking.nn.cpu.passes import run_share
+from spiking.nn.cpu.passes import run_worker
 from spiking.nn.cpu.vectors import instruction
 from spiking.nn.surrogates import SHAPES
 from spiking.utils import simd
 from spiking.utils.hashing import digest, source_digest
 
-_HOME_PROCESS = os.getpid()
+_IMPORTING_PID = os.getpid()
 # One of Numba's thread pools aborts when two Python threads enter it at once.
 _POOL_LOCK = Lock()
 
 
 def worker_count(samples: int) -> int:
-    """As many as torch uses, but one in a forked process, where OpenMP would abort."""
-    if os.getpid() != _HOME_PROCESS:
+    """torch's thread count, or 1 in a forked process, where OpenMP would abort."""
+    if os.getpid() != _IMPORTING_PID:
         return 1
     return min(samples, torch.get_num_threads())
 
@@ -34,25 +34,25 @@ def worker_count(samples: int) -> int:
 def run(job: Job) -> None:
     fields = array("q", job)
     if job.workers == 1:
-        _compiled_share().ctypes(fields.buffer_info()[0], 0)
+        _compiled_worker().ctypes(fields.buffer_info()[0], 0)
         return
     with _POOL_LOCK:
         torch_threads = torch.get_num_threads()
         pool_size = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         numba.set_num_threads(min(job.workers, pool_size))
-        _run_shares(_compiled_share().address, fields.buffer_info()[0], job.workers)
+        _run_workers(_compiled_worker().address, fields.buffer_info()[0], job.workers)
         # Numba shares OpenMP with torch, and changes its thread count on starting.
         if torch.get_num_threads() != torch_threads:
             torch.set_num_threads(torch_threads)
 
 
 @cache
-def _compiled_share() -> Any:
-    # Numba renews a cached kernel only when its own file changes. This one spans many files, and a
-    # stale copy would misread the layout, so their digest goes into the name of its cache.
+def _compiled_worker() -> Any:
+    # Numba invalidates a cached kernel only when its own file changes. This one spans many files,
+    # and a stale copy would misread the layout, so their digest is part of the cache key.
     code = source_digest([Path(simd.__file__), Path(__file__).parent])
-    run_share.__qualname__ = f"run_share_{digest(code, repr(SHAPES))}"
-    return numba.cfunc("void(int64, int64)", cache=True, error_model="numpy")(run_share)
+    run_worker.__qualname__ = f"run_worker_{digest(code, repr(SHAPES))}"
+    return numba.cfunc("void(int64, int64)", cache=True, error_model="numpy")(run_worker)
 
 
 @instruction(types.void, types.int64, types.int64, types.int64)
@@ -62,7 +62,7 @@ def _call(builder: Any, address: Any, *arguments: Any) -> None:
 
 
 @numba.njit(parallel=True, nogil=True, cache=True)
-def _run_shares(share_address: int, job_address: int, workers: int) -> None:
+def _run_workers(worker_address: int, job_address: int, workers: int) -> None:
     # Calling by address keeps the compiler from building the whole kernel a second time.
     for worker in numba.prange(workers):
-        _call(share_address, job_address, numba.int64(worker))
+        _call(worker_address, job_address, numba.int64(worker))

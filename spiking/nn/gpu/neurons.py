@@ -10,14 +10,14 @@ from torch.autograd.function import once_differentiable
 from spiking.errors import SpikingError
 from spiking.nn.dynamics import NeuronState, check_constant_sizes, check_state_shape
 from spiking.nn.gpu import neuron_kernels
-from spiking.nn.gpu.norm import add_line, mean_and_variance
+from spiking.nn.gpu.norm import add_affine, mean_and_variance
 from spiking.nn.stage import Stage, uses_batch_statistics
 
 _FORWARD_TILE, _BACKWARD_TILE = 2048, 1024
 
 
 def run_neurons(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Tensor, NeuronState]:
-    """Run what follows the weights of `stage`, on their `(batch, time, channel, ...)` output."""
+    """Apply the stage's bias, norm, neurons and pooling to `(batch, time, channel, ...)` input."""
     dynamics, channels = stage.dynamics, x.shape[2]
     assert dynamics is not None
     first: list[Tensor | None] = [None, None] if state is None else [state.voltage, state.current]
@@ -43,7 +43,7 @@ def run_neurons(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Ten
 
 
 def _affine(stage: Stage, rows: Tensor) -> tuple[list[Tensor | None], Tensor | None]:
-    """Centre, scale and shift, and the variance (with epsilon) if it is the batch's own."""
+    """The mean, scale and shift of each channel, and the batch variance plus epsilon, if used."""
     norm, bias = stage.norm, stage.bias
     if norm is None:
         return [None, rows.new_ones(1, dtype=torch.float32), bias], None
@@ -55,7 +55,7 @@ def _affine(stage: Stage, rows: Tensor) -> tuple[list[Tensor | None], Tensor | N
         assert norm.running_var is not None and norm.num_batches_tracked is not None
         norm.num_batches_tracked += 1
         momentum = 1 / norm.num_batches_tracked if norm.momentum is None else norm.momentum
-        # The mean takes the bias away again, so the bias only moves the running mean.
+        # Normalising cancels the bias, which therefore only shifts the running mean.
         norm.running_mean.lerp_(mean if bias is None else mean + bias.detach(), momentum)
         norm.running_var.lerp_(variance * (len(rows) / max(len(rows) - 1, 1)), momentum)
     variance = variance + norm.eps
@@ -72,10 +72,10 @@ def _launch_settings(stage: Stage, inputs: Tensor, tile: int) -> tuple[tuple[int
     height, width = sides or (1, 1)
     if min(height, width) < stage.pool:
         raise SpikingError(f"The input is too small to pool: a layer is {width}x{height}.")
-    places = triton.next_power_of_2(stage.pool**2)
+    pool_cells = triton.next_power_of_2(stage.pool**2)
     lanes = min(triton.next_power_of_2(channels), 128)
     blocks = triton.cdiv(height, stage.pool) * triton.cdiv(width, stage.pool)
-    pixels = min(max(tile // (places * lanes), 1), triton.next_power_of_2(blocks))
+    pixels = min(max(tile // (pool_cells * lanes), 1), triton.next_power_of_2(blocks))
     tiles = triton.cdiv(blocks, pixels)
     return (samples * tiles, triton.cdiv(channels, lanes)), {
         "steps": steps,
@@ -87,16 +87,16 @@ def _launch_settings(stage: Stage, inputs: Tensor, tile: int) -> tuple[tuple[int
         "fires": stage.dynamics.threshold is not None,
         "subtracts": stage.dynamics.reset_drop is not None,
         "cuba": stage.dynamics.current_decay is not None,
-        "places": places,
+        "pool_cells": pool_cells,
         "pixels": pixels,
         "lanes": lanes,
         "tiles": tiles,
     }
 
 
-def _new_state(inputs: Tensor, wanted: bool) -> Tensor | None:
+def _empty_state(inputs: Tensor, is_needed: bool) -> Tensor | None:
     shape = len(inputs), *inputs.shape[2:]
-    return inputs.new_empty(shape, dtype=torch.float32) if wanted else None
+    return inputs.new_empty(shape, dtype=torch.float32) if is_needed else None
 
 
 class _Neurons(torch.autograd.Function):
@@ -109,7 +109,7 @@ class _Neurons(torch.autograd.Function):
         ctx.output_shape = *inputs.shape[:2], *sides, inputs.shape[-1]
         dtype = inputs.dtype if settings["fires"] else torch.float32
         outputs = inputs.new_empty(ctx.output_shape, dtype=dtype)
-        last = _new_state(inputs, True), _new_state(inputs, settings["cuba"])
+        last = _empty_state(inputs, True), _empty_state(inputs, settings["cuba"])
         counts = inputs.new_empty(grid, dtype=torch.float32)
         neuron_kernels.integrate_and_fire[grid](
             inputs, table, *first, outputs, *last, counts, **settings
@@ -123,34 +123,34 @@ class _Neurons(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, *given: Any) -> Any:
         inputs, table, batch_variance, *first = ctx.saved_tensors
-        by_outputs, *by_last, by_rate = (g if g is None else g.contiguous() for g in given)
+        grad_outputs, *grad_last, grad_rate = (g if g is None else g.contiguous() for g in given)
         dynamics, channels = ctx.stage.dynamics, inputs.shape[-1]
         learns_neurons = any(c is not None and c.requires_grad for c in dynamics.constants)
         grid, settings = _launch_settings(ctx.stage, inputs, _BACKWARD_TILE)
-        by_inputs = torch.empty_like(inputs)
-        by_first = [_new_state(inputs, wanted) for wanted in ctx.needs_input_grad[-2:]]
+        grad_inputs = torch.empty_like(inputs)
+        grad_first = [_empty_state(inputs, is_needed) for is_needed in ctx.needs_input_grad[-2:]]
         sums = table.new_empty((grid[0], 5 if learns_neurons else 2, channels))
         neuron_kernels.backpropagate[grid](
             inputs,
             table,
             *first,
-            inputs.new_zeros(ctx.output_shape) if by_outputs is None else by_outputs,
-            *by_last,
-            None if by_rate is None else by_rate / inputs[0].numel(),
-            by_inputs,
-            *by_first,
+            inputs.new_zeros(ctx.output_shape) if grad_outputs is None else grad_outputs,
+            *grad_last,
+            None if grad_rate is None else grad_rate / inputs[0].numel(),
+            grad_inputs,
+            *grad_first,
             sums,
             surrogate=dynamics.surrogate.shape,
             sharpness=float(dynamics.surrogate.k),
             learns_neurons=learns_neurons,
             **settings,
         )
-        by_table = torch.zeros_like(table)
-        torch.sum(sums, 0, out=by_table[1 : 1 + sums.shape[1]])
+        grad_table = torch.zeros_like(table)
+        torch.sum(sums, 0, out=grad_table[1 : 1 + sums.shape[1]])
         if batch_variance is not None:
-            # Every input also moved the batch's mean and variance.
+            # Add the gradient through the batch's mean and variance.
             rows = inputs.view(-1, channels)
-            slope, intercept = by_table[1:3] * (table[1] / -len(rows))
+            slope, intercept = grad_table[1:3] * (table[1] / -len(rows))
             slope = slope / batch_variance
-            add_line(by_inputs, rows, slope, intercept.addcmul(slope, table[0], value=-1))
-        return None, None, by_inputs, by_table, *by_first
+            add_affine(grad_inputs, rows, slope, intercept.addcmul(slope, table[0], value=-1))
+        return None, None, grad_inputs, grad_table, *grad_first

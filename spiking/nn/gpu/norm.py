@@ -1,4 +1,4 @@
-"""The two passes over a batch that batch norm needs beside the neuron kernels."""
+"""The two extra passes over a batch that batch norm needs."""
 
 import torch
 import triton
@@ -17,22 +17,22 @@ def _tiling(rows: Tensor, tiles_per_program: int) -> tuple[tuple[int, int], dict
 
 
 def mean_and_variance(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each column of contiguous `(row, channel)` memory, in float32."""
+    """The float32 mean and biased variance of each column of contiguous `(row, channel)` data."""
     grid, sizes = _tiling(rows, _TILES_PER_PROGRAM)
     sums = rows.new_empty((grid[0], 2, rows.shape[1]), dtype=torch.float32)
-    _add_up_moments[grid](rows, sums, tiles=_TILES_PER_PROGRAM, **sizes)
+    _sum_moments[grid](rows, sums, tiles=_TILES_PER_PROGRAM, **sizes)
     offset, square = sums.sum(0) / len(rows)
     return offset + rows[0], square.addcmul(offset, offset, value=-1).clamp_(min=0)
 
 
-def add_line(gradient: Tensor, rows: Tensor, slope: Tensor, intercept: Tensor) -> None:
-    """`gradient += slope * rows + intercept` in one pass, with a line for each channel."""
+def add_affine(gradient: Tensor, rows: Tensor, slope: Tensor, intercept: Tensor) -> None:
+    """`gradient += slope * rows + intercept` in one pass, with coefficients per channel."""
     grid, sizes = _tiling(rows, 1)
-    _add_line[grid](gradient, rows, slope, intercept, **sizes)
+    _add_affine[grid](gradient, rows, slope, intercept, **sizes)
 
 
 @triton.jit
-def _add_up_moments(
+def _sum_moments(
     rows: tl.tensor,
     sums: tl.tensor,
     count: tl.tensor,
@@ -42,13 +42,12 @@ def _add_up_moments(
     tiles: tl.constexpr,
 ) -> None:
     channel = tl.program_id(1) * lanes + tl.arange(0, lanes)[None, :]
-    # Measuring from the first row keeps a large mean from cancelling the variance.
+    # Subtracting the first row avoids catastrophic cancellation when the mean is large.
     origin = tl.load(rows + channel, channel < channels, 0.0).to(tl.float32)
     total, squares = tl.zeros((height, lanes), tl.float32), tl.zeros((height, lanes), tl.float32)
     for tile in tl.range(tiles, loop_unroll_factor=2):
-        row = (tl.program_id(0).to(tl.int64) * tiles + tile) * height + tl.arange(0, height)[
-            :, None
-        ]
+        first_row = (tl.program_id(0).to(tl.int64) * tiles + tile) * height
+        row = first_row + tl.arange(0, height)[:, None]
         inside = (row < count) & (channel < channels)
         x = tl.load(rows + row * channels + channel, inside, 0.0).to(tl.float32)
         x = tl.where(inside, x - origin, 0.0)
@@ -59,7 +58,7 @@ def _add_up_moments(
 
 
 @triton.jit
-def _add_line(
+def _add_affine(
     gradient: tl.tensor,
     rows: tl.tensor,
     slope: tl.tensor,
@@ -71,8 +70,8 @@ def _add_line(
 ) -> None:
     channel = tl.program_id(1) * lanes + tl.arange(0, lanes)[None, :]
     row = tl.program_id(0).to(tl.int64) * height + tl.arange(0, height)[:, None]
-    at, real = row * channels + channel, channel < channels
-    inside = (row < count) & real
-    line = tl.load(slope + channel, real) * tl.load(rows + at, inside).to(tl.float32)
-    line += tl.load(intercept + channel, real)
-    tl.store(gradient + at, tl.load(gradient + at, inside).to(tl.float32) + line, inside)
+    at, is_channel = row * channels + channel, channel < channels
+    inside = (row < count) & is_channel
+    affine = tl.load(slope + channel, is_channel) * tl.load(rows + at, inside).to(tl.float32)
+    affine += tl.load(intercept + channel, is_channel)
+    tl.store(gradient + at, tl.load(gradient + at, inside).to(tl.float32) + affine, inside)

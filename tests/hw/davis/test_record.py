@@ -12,7 +12,7 @@ from PIL import Image
 import spiking
 from hw.davis import rig
 from hw.davis.folder import Folder
-from hw.davis.takes import Cutter, Spoiled, sound_take
+from hw.davis.takes import BadTake, ClipCutter, retry_take
 from spiking.errors import SpikingError
 from spiking.events import Events
 from spiking.io import writing
@@ -128,7 +128,7 @@ def test_a_folder_that_cannot_be_added_to_is_refused_untouched(record, tmp_path)
         held.add(Events([1], [1], [1], [1], 346, 260), "a", "s1")
     assert "holds clips of a 346x260 sensor" in record(*options)[2]
     (folder / "manifest.csv").write_text("path;label\nx;a\n")
-    assert "cannot be added to" in record(*options)[2]
+    assert "needs the columns" in record(*options)[2]
     (folder / "manifest.csv").unlink()
     assert "but no manifest.csv" in record(*options)[2]
     assert len(contents(folder)) == 1
@@ -142,16 +142,16 @@ def test_a_take_with_dropped_events_or_a_reset_is_made_again():
         yield bar("down", 0, 60_000, 10_000), 0
         yield bars(CLASSES), 0
 
-    cutter, said = Cutter(Scripted(script())), []
-    assert sound_take(lambda: cutter.take(CLIP_US), said.append) == bar("across", 100)
+    cutter, said = ClipCutter(Scripted(script())), []
+    assert retry_take(lambda: cutter.take(CLIP_US), said.append) == bar("across", 100)
     assert said == ["Not kept: 7 events were dropped.", "Not kept: the camera's clock was reset."]
 
 
 def test_a_take_ends_by_the_computer_s_clock_when_the_camera_is_silent():
     packets = [(bar("down", 0, 0, 9000), 0), *((NOTHING, at / 10) for at in range(1, 9))]
-    cutter = Cutter(Scripted(packets))
+    cutter = ClipCutter(Scripted(packets))
     assert cutter.take(CLIP_US) == packets[0][0].between(0, CLIP_US)
-    with pytest.raises(Spoiled, match="no event came"):
+    with pytest.raises(BadTake, match="no event came"):
         cutter.take(CLIP_US)
 
 
@@ -167,7 +167,7 @@ def test_the_rig_moves_each_picture_round_the_loop_in_a_browser(browser, tmp_pat
     monkeypatch.setattr(rig, "LONGEST_FRAME_US", 10**8)  # a busy machine must not spoil the takes
     screen = rig.ScreenRig(rig.labelled_pictures(tmp_path / "images"), loops=2, pause_us=0)
     with Folder(tmp_path / "set", "image") as folder, screen.serving() as address:
-        cutter, pool = Cutter(Scripted(endless())), ThreadPoolExecutor()
+        cutter, pool = ClipCutter(Scripted(endless())), ThreadPoolExecutor()
         browser.call("Page.navigate", url=address)
         recording = pool.submit(screen.record, cutter, folder, print)
         try:

@@ -86,7 +86,7 @@ def test_what_waited_too_long_is_dropped_and_counted_and_a_silence_is_reported(s
 
 
 def test_a_full_backlog_keeps_the_newest_and_counts_the_rest():
-    backlog = reader.Backlog(most_events=5)
+    backlog = reader.Backlog(max_events=5)
     for number in range(4):
         backlog.put(reader.EVENTS, bytes(2 * reader.EVENT_BYTES), number)
     backlog.put(reader.ENDED)

@@ -65,7 +65,7 @@ def test_a_mismatch_with_lava_is_counted_and_named(model, test, tmp_path, monkey
     monkeypatch.setattr("hw.loihi.deployment.lava_python", lambda _: None)
     summary = deploy(model, test, lava=True, out=tmp_path).summary
     assert summary["lava_spike_mismatches"] == summary["layers"][1]["lava_mismatches"] == 3
-    assert "other spikes than expected, from conv2" in (tmp_path / "report.html").read_text()
+    assert "spikes differ, starting at layer conv2" in (tmp_path / "report.html").read_text()
 
 
 def test_a_saved_model_needs_nothing_else(model, test, tmp_path):

@@ -126,8 +126,8 @@ KERNEL = Convolution(np.ones((2, 2, 3, 3), np.float32), padding=(1, 1))
         ((KERNEL, lif(reset_drop=1)), r"'part0\+part1' resets by subtraction", True),
         ((KERNEL, lif([0.5, 0.9])), "different rates", True),
         ((KERNEL, Population(np.ones(1))), "only spikes", True),
-        ((lif(), Flatten(), dense([1] * 50)), "'part2' gives out numbers", True),
-        ((KERNEL, MaxPooling(2), lif()), "'part1' takes the maximum", True),
+        ((lif(), Flatten(), dense([1] * 50)), "'part2' outputs real values", True),
+        ((KERNEL, MaxPooling(2), lif()), "'part1' max-pools real values", True),
         ((KERNEL, KERNEL, lif()), "'part1' follows other synapses", False),
         ((Pooling(2, 1.0), KERNEL, lif()), "'part1' pads a pooled 5x5", False),
         ((KERNEL, lif(threshold=0)), "threshold above zero", False),
@@ -173,6 +173,6 @@ def test_stepped_tempotrons_fire_where_the_exact_ones_do():
 
 
 def test_pruning_keeps_the_most_weighted_inputs():
-    stepped = SteppedTempotrons(Tempotrons([[0.1, -0.9, 0.0, 0.5]], tau=1), most_inputs=2)
+    stepped = SteppedTempotrons(Tempotrons([[0.1, -0.9, 0.0, 0.5]], tau=1), max_inputs=2)
     windows = stepped.windows(Patterns.of([([0, 3, 1], [0, 0.25, 0.5])]))
     assert np.argwhere(windows[0]).tolist() == [[4, 1], [8, 0]]

@@ -30,6 +30,6 @@ def compile_only(kernel, *arguments, warmup, launch=jit.JITFunction.run, **setti
 
 driver.set_active(AbsentGPU())
 jit.JITFunction.run = compile_only
-backends._suits_triton = lambda x: True
+backends._uses_triton = lambda x: True
 network = nn.Sequential(nn.BatchNorm2d(8), nn.CubaLIF(learn_decay=True), nn.AvgPool2d(2))
 network(torch.ones(1, 2, 8, 4, 4))[0].sum().backward()

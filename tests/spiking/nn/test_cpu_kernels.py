@@ -121,7 +121,7 @@ def test_skipping_pixels_at_rest_changes_no_result_and_no_gradient(data):
     with_exact_weights(network)
     for name, parameter in network.named_parameters():
         parameter.requires_grad_(name.endswith("weight"))
-    assert_agrees_with_plain_torch(network, x, from_rest_alone=True)
+    assert_agrees_with_plain_torch(network, x, from_rest_only=True)
 
 
 def test_the_kernels_are_right_on_a_processor_without_wide_vectors():

@@ -23,7 +23,7 @@ def triton_everywhere(monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     if DEVICE == "cpu":
-        monkeypatch.setattr(backends, "_suits_triton", lambda x: True)
+        monkeypatch.setattr(backends, "_uses_triton", lambda x: True)
 
 
 def counts(*shape):
@@ -95,4 +95,4 @@ def test_the_kernels_compile_for_a_gpu():
     script = Path(__file__).with_name("compile_for_gpu.py")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     names = subprocess.check_output([sys.executable, script], env=environment, text=True).split()
-    assert names == ["_add_up_moments", "integrate_and_fire", "backpropagate", "_add_line"]
+    assert names == ["_sum_moments", "integrate_and_fire", "backpropagate", "_add_affine"]

@@ -14,10 +14,10 @@ from tests.spiking.interop.networks import SHAPE, TIMING, counts, layers_around,
 
 
 def operations(network, *batches):
-    with counting(network) as tally:
+    with counting(network) as totals:
         for batch in batches:
             network(batch)
-    return tally.accumulates, tally.multiply_accumulates
+    return totals.accumulates, totals.multiply_accumulates
 
 
 def test_counts_do_not_depend_on_the_batch():
@@ -39,10 +39,10 @@ def test_zero_weights_zero_inputs_biases_and_padding_cost_nothing():
 def test_feedback_and_its_spikes_are_counted_once():
     loop = nn.Recurrent(nn.LIF(0.0), nn.Linear(3, 3))
     x = torch.tensor([[[9.0, -9, -9], [9, 9, -9], [9, 9, 9]]])
-    with counting(network := nn.Sequential(loop)) as tally:
+    with counting(network := nn.Sequential(loop)) as totals:
         network(x)
-    assert tally.accumulates == (1 + 2) * 3
-    assert (tally.spikes, tally.neuron_steps) == ({"0": 6}, {"0": 9})
+    assert totals.accumulates == (1 + 2) * 3
+    assert (totals.spikes, totals.neuron_steps) == ({"0": 6}, {"0": 9})
 
 
 def test_bare_weights_and_recurrent_cells_are_counted():
@@ -72,17 +72,17 @@ def test_counts_equal_neurobenchs_at_batch_size_one():
     x = counts()
     x[:, ::2].clamp_(max=1)
 
-    judge, synaptic, sparsities = SNNTorchModel(theirs), SynapticOperations(), []
-    judge.register_hooks()
+    reference, synaptic, sparsities = SNNTorchModel(theirs), SynapticOperations(), []
+    reference.register_hooks()
     for sample in x.split(1):
-        judge.reset_hooks()
-        judge(sample)
-        sparsities.append(ActivationSparsity()(judge, None, None))
-        expected = synaptic(judge, None, (sample,))
+        reference.reset_hooks()
+        reference(sample)
+        sparsities.append(ActivationSparsity()(reference, None, None))
+        expected = synaptic(reference, None, (sample,))
 
-    with counting(ours := from_snntorch(theirs, SHAPE, **TIMING).to_module()) as tally:
+    with counting(ours := from_snntorch(theirs, SHAPE, **TIMING).to_module()) as totals:
         ours(x)
-    assert tally.accumulates / 3 == expected["Effective_ACs"] > 0
-    assert tally.multiply_accumulates / 3 == expected["Effective_MACs"] > 0
-    sparsity = 1 - tally.spikes.total() / tally.neuron_steps.total()
+    assert totals.accumulates / 3 == expected["Effective_ACs"] > 0
+    assert totals.multiply_accumulates / 3 == expected["Effective_MACs"] > 0
+    sparsity = 1 - totals.spikes.total() / totals.neuron_steps.total()
     assert sparsity == pytest.approx(sum(sparsities) / 3)
