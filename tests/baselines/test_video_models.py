@@ -193,7 +193,7 @@ def test_features_of_files_are_computed_once(tmp_path, monkeypatch):
     for path, x in zip(paths, (1, 9), strict=True):
         write_bin(path, column(x))
     clips, calls, features = list(map(Recording, paths)), [], Backbone.__call__
-    monkeypatch.setattr(CNN_LSTM, "_features", lambda *given: calls.append(1) or features(*given))
+    monkeypatch.setattr(Backbone, "__call__", lambda *given: calls.append(1) or features(*given))
     for seed, total in ((0, 2), (0, 2), (1, 4)):  # another seed is another random backbone
         CNN_LSTM(width=1 / 16, epochs=2, weights="random", seed=seed).fit(clips, ["left", "right"])
         assert len(calls) == total
