@@ -74,13 +74,21 @@ def test_every_command_loads_and_a_missing_extra_is_named(installed):
     assert done.returncode == 1 and done.stderr.endswith("pip install '.[cluster]'\n")
 
 
+def test_no_module_imports_anothers_private_names():
+    for path in (p for p in sources() if p.suffix == ".py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith(PACKAGES):
+                names = [*node.module.split("."), *(alias.name for alias in node.names)]
+                assert not any(name.startswith("_") for name in names), path
+
+
 def test_every_import_is_declared():
     extras = PROJECT["optional-dependencies"]
     for_users = extras.keys() - {"dev", "benchmarks"}
     listed = [*PROJECT["dependencies"], *(text for extra in for_users for text in extras[extra])]
     declared = {canonicalize_name(Requirement(text).name) for text in listed}
-    # `dask[distributed]` names the first, and torch picks its own Triton.
-    declared |= {"distributed", "triton"}
+    # `dask[distributed]` names the first, torch pins its own Triton, and Numba its own llvmlite.
+    declared |= {"distributed", "triton", "llvmlite"}
     providers, undeclared = packages_distributions(), {}
     # Lava's scripts run in an environment of their own.
     for path in (p for p in sources() if p.suffix == ".py" and p.parent.name != "scripts"):

@@ -160,12 +160,13 @@ def _common_metadata(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") ->
 
 def _model(path: str) -> Description:
     from spiking.models.file import read_model
+    from spiking.models.registry import model_name
     from spiking.utils.formatting import counted
 
     stored = read_model(path)
-    names = {point.value: point.name for point in entry_points(group="spiking.models")}
-    name, (width, height, _) = names.get(stored.model_class, stored.model_class), stored.sensor
-    values = sum(array.size for array in stored.arrays.values())
+    name = model_name(stored) or stored.model_class
+    width, height, _ = stored.preprocessing.input_sensor
+    values = sum(array.size for array in stored.state.arrays.values())
     metadata = {"path": path, "model": name, "width": width, "height": height}
     metadata |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
     trained = f", trained for {counted(len(stored.history), 'epoch')}" * bool(stored.history)

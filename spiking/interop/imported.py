@@ -185,7 +185,8 @@ def as_model(
     if size is None and len(shape) == 1 and network.encoder is None:
         raise SpikingError("This network takes flat input, so give size=(width, height).")
     ready: Any = model("network", source=network, classes=tuple(labels), epochs=0, **parameters)
-    unfiltered = Preprocessing(Sensor(*(size or shape[:0:-1] or (1, 1))))
+    width, height = size or shape[:0:-1] or (1, 1)
+    unfiltered = Preprocessing(Sensor(width, height))
     ready.preprocessing_ = ready.for_source(unfiltered.updated(**ready.filter_settings()))
     ready.classes_, ready.clip_stats_ = np.unique(labels), ClipStats()
     ready.history_ = ready.adopt_source()

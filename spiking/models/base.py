@@ -120,7 +120,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
+        dataclass(cls, kw_only=True, eq=False, repr=False)
 
     def fit(
         self,

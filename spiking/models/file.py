@@ -54,7 +54,7 @@ class SavedModel(NamedTuple):
     @classmethod
     def of(cls, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> "SavedModel":
         """The inverse of `document`."""
-        fields = document | {
+        fields: dict[str, Any] = document | {
             "preprocessing": msgspec.convert(document["preprocessing"], Preprocessing),
             "clip_stats": ClipStats(*document["clip_stats"]),
         }

@@ -7,9 +7,11 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+import numpy as np
+
 from spiking.errors import SpikingError, unknown
 from spiking.models.base import Classifier
-from spiking.models.file import read_model
+from spiking.models.file import SavedModel, read_model
 from spiking.models.parameters import check_parameters
 from spiking.utils.files import PathLike
 
@@ -44,7 +46,12 @@ def model(name: str, **parameters: Any) -> Classifier:
     """
     if name not in _registered():
         raise unknown("model", name, _registered())
-    return _configured(_registered()[name].load()(), name, parameters)
+    untrained: Classifier = _registered()[name].load()()
+    known = untrained.get_params(deep=False)
+    for parameter in parameters.keys() - known.keys():
+        raise unknown(f"{name} parameter", parameter, known)
+    check_parameters(untrained.set_params(**parameters))
+    return untrained
 
 
 def load(path: PathLike, **overrides: Any) -> Classifier:
@@ -66,27 +73,27 @@ def load(path: PathLike, **overrides: Any) -> Classifier:
     >>> spiking.load("snn.safetensors", device="cpu").predict([events])
     """
     saved = read_model(path)
-    module, _, class_name = saved.model_class.partition(":")
-    entries = (point.load() for point in _registered().values() if point.module == module)
-    classes = (getattr(entry, "func", entry) for entry in entries)
-    model_class = next((one for one in classes if one.__qualname__ == class_name), None)
-    if model_class is None:
+    if (name := model_name(saved)) is None:
         raise SpikingError(
             f"{path} holds a {saved.model_class} model, which is not among the installed "
             "`spiking.models` entry points. Install the package that provides it."
         )
-    if overrides:  # checked first, so that a mistake here is not blamed on the file
-        _configured(model_class(), class_name, overrides)
+    untrained = model(name, **overrides)  # so that a wrong override is not blamed on the file
     try:
-        restored: Classifier = model_class.from_saved(saved, **overrides)
+        return untrained.from_saved(saved, **overrides)
     except (KeyError, TypeError, RuntimeError) as error:
         raise SpikingError(f"{path} does not match its model: {error}. Save it again.") from error
-    return restored
 
 
-def _configured(untrained: Classifier, name: str, parameters: dict[str, Any]) -> Classifier:
-    known = untrained.get_params(deep=False)
-    for parameter in parameters.keys() - known.keys():
-        raise unknown(f"{name} parameter", parameter, known)
-    check_parameters(untrained.set_params(**parameters))
-    return untrained
+def model_name(saved: SavedModel) -> str | None:
+    """The installed name of a saved model's class, or of the preset that it most resembles."""
+    module, _, class_name = saved.model_class.partition(":")
+    agreement = {}
+    for point in _registered().values():
+        entry = point.load() if point.module == module else object
+        if getattr(entry, "func", entry).__qualname__ == class_name:
+            agreement[point.name] = sum(
+                1 if np.array_equal(saved.parameters.get(key, ()), value) else -1
+                for key, value in getattr(entry, "keywords", {}).items()
+            )
+    return max(agreement, key=agreement.__getitem__, default=None)

@@ -247,9 +247,11 @@ def _max_pooling_side(layer: Any) -> int | None:
 
 
 def _even_zero_padding(layer: nn.Conv2d) -> tuple[int, int] | None:
-    left, right, top, bottom = layer._reversed_padding_repeated_twice
-    is_even = (left, top, layer.padding_mode) == (right, bottom, "zeros")
-    return (top, left) if is_even else None
+    both_sides = np.multiply(layer.dilation, np.subtract(layer.kernel_size, 1))
+    named = {"valid": 0 * both_sides, "same": both_sides / 2}
+    top, left = named[layer.padding] if isinstance(layer.padding, str) else layer.padding
+    is_even = top % 1 == left % 1 == 0 and layer.padding_mode == "zeros"
+    return (int(top), int(left)) if is_even else None
 
 
 def _with_norm(name: str, synapses: Part | None, norm: Any) -> Part:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import spiking
-from spiking.models.file import FORMAT_VERSION
+from spiking.models.file import FORMAT_VERSION, read_model
+from spiking.models.registry import model_name
 from tests.model_files.keep import HERE, SETTINGS, SUPPLIED, kept_clips
 
 FILES = sorted(HERE.glob("version-*/*.safetensors"))
@@ -21,6 +22,15 @@ def test_a_kept_file_predicts_as_it_did(path):
     assert model.predict(kept_clips()).tolist() == then["labels"]
     # Another processor rounds differently, which can move a spike.
     np.testing.assert_allclose(model.predict_proba(kept_clips()), then["probabilities"], atol=0.03)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_kept_file_has_its_name_and_survives_saving_again(path, tmp_path):
+    model = spiking.load(path, **SUPPLIED.get(path.stem, {}))
+    model.save(tmp_path / "again")
+    again = spiking.load(tmp_path / "again", **SUPPLIED.get(path.stem, {}))
+    assert model_name(read_model(path)) == path.stem.partition("+")[0]
+    assert np.array_equal(again.predict_proba(kept_clips()), model.predict_proba(kept_clips()))
 
 
 def test_a_file_from_before_a_parameter_tells_how_it_was_trained():
