@@ -2,6 +2,7 @@
 
 from spiking.nn.backends import plain_torch
 from spiking.nn.containers import Recurrent, Residual, Sequential, firing_rates
+from spiking.nn.delays import Delay
 from spiking.nn.dynamics import NeuronState
 from spiking.nn.encoder import LIFEncoder, SteppedLIFEncoder
 from spiking.nn.layers import (
@@ -24,6 +25,7 @@ __all__ = [
     "BatchNorm2d",
     "Conv2d",
     "CubaLIF",
+    "Delay",
     "Dropout",
     "Flatten",
     "LIFEncoder",
