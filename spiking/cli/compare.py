@@ -16,7 +16,6 @@ from spiking.cli.options import (
     reads_files,
 )
 from spiking.cli.settings import configured_models
-from spiking.errors import SpikingError
 
 
 @reads_files
@@ -63,8 +62,6 @@ def compare(
     from spiking.report import write_report
     from spiking.utils.formatting import say
 
-    if out and out.suffix.lower() in (".html", ".json", ".csv") and not out.is_dir():
-        raise SpikingError(f"--out takes a folder, not {out}. The report is written inside it.")
     chosen = configured_models(models, seed, settings, sweeps)
     clip_us = parse_duration(clip)
     opened = dataset(data, clip_us=clip_us, **reading)

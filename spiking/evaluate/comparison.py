@@ -93,7 +93,7 @@ def run_experiment(
 
 class _Runner:
     def __init__(self, experiment: Experiment, path: Path | None, save_models: bool) -> None:
-        data, protocol, self.jobs = experiment
+        data, protocol, self.jobs, self.files = experiment
         self.folds = len(protocol.fold_sizes)
         self.folder = None if path is None else Folder(path, self.jobs, save_models)
         self.runs: dict[str, dict[int, Run]] = {job.name: {} for job in self.jobs}
@@ -106,6 +106,7 @@ class _Runner:
         pending = (job for job in self._resume() if self.results.failures[job.name] == _UNFINISHED)
         try:
             for outcome in outcomes((job, self._task(job)) for job in pending):
+                self.files.check()
                 self._record(outcome)
                 del outcome  # free the trained model before the next job
         except KeyboardInterrupt:

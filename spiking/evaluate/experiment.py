@@ -10,8 +10,10 @@ from spiking.data import Dataset, Recording
 from spiking.data.splits import Fold, make_folds
 from spiking.errors import SpikingError
 from spiking.evaluate.fingerprint import frames_digest, model_digest
+from spiking.evaluate.inputs import InputFiles
 from spiking.evaluate.job import Job, Subset
 from spiking.evaluate.records import SPLITS, Protocol
+from spiking.evaluate.sources import model_sources
 from spiking.evaluate.survey import Scan, Survey, scan_all, survey
 from spiking.models import Classifier, model
 from spiking.models.parameters import check_parameters
@@ -30,6 +32,7 @@ class Experiment(NamedTuple):
     data: Survey
     protocol: Protocol
     jobs: list[Job]
+    files: InputFiles
 
 
 class _ScannedRecording(Recording):
@@ -78,9 +81,12 @@ def make_experiment(
     score_parts: bool = False,
 ) -> Experiment:
     """Split the data and read all of it, so that bad input is reported before any training."""
-    digests = {name: model_digest(untrained) for name, untrained in models.items()}
     split = make_folds(data, folds=folds, test=test, seed=seed)
     data = split.data
+    # Before the slow scan, so that a change during it is noticed.
+    files = InputFiles(data.recordings, models.values())
+    sources = {kind: model_sources(kind) for kind in set(map(type, models.values()))}
+    digests = {name: model_digest(one, sources[type(one)]) for name, one in models.items()}
     scans = scan_all(data.recordings)
     for fold in split.folds:
         _refuse_duplicates(data, scans, fold)
@@ -103,7 +109,7 @@ def make_experiment(
         groups=groups[tested].tolist(),
     )
 
-    clips = list(map(_with_identity, data.recordings, scans))
+    clips = [_with_identity(*pair, files) for pair in zip(data.recordings, scans, strict=True)]
 
     def subset(indices: np.ndarray) -> Subset:
         return Subset([clips[index] for index in indices], labels[indices], groups[indices])
@@ -129,15 +135,17 @@ def make_experiment(
             score_parts=score_parts,
         )
         for name, untrained in models.items():
-            jobs[name].append(job(name=name, key=digest(key, digests[name]), model=untrained))
-    return Experiment(surveyed, protocol, [job for own in jobs.values() for job in own])
+            run_key, modules = digest(key, digests[name]), sources[type(untrained)].modules
+            jobs[name].append(job(name=name, key=run_key, model=untrained, modules=modules))
+    return Experiment(surveyed, protocol, [job for own in jobs.values() for job in own], files)
 
 
-def _with_identity(recording: Recording, scan: Scan) -> Recording:
+def _with_identity(recording: Recording, scan: Scan, files: InputFiles) -> Recording:
     if recording.path or recording.modalities:
         return recording
     scanned = _ScannedRecording.__new__(_ScannedRecording)
-    vars(scanned).update(vars(recording), identity=f"{scan.identity} {recording.sensor}")
+    identity = f"{scan.identity} {recording.sensor} {files.digest}"
+    vars(scanned).update(vars(recording), identity=identity)
     return scanned
 
 

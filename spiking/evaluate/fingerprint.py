@@ -1,7 +1,5 @@
 """Hashes of everything that a run depends on. A stored run is reused only if they match."""
 
-import inspect
-import os
 import pickle
 import sys
 from collections.abc import Iterable
@@ -13,10 +11,12 @@ from secrets import token_hex
 from typing import Any
 
 from spiking.data import Recording
+from spiking.evaluate.inputs import files_at, setting_paths
+from spiking.evaluate.sources import Sources, model_sources
 from spiking.models import Classifier
 from spiking.utils.hashing import digest, source_digest
 
-_PACKAGES = ("spiking-vision", "numpy", "numba", "scikit-learn", "torch")
+_PACKAGES = ("spiking-vision", "numpy", "numba", "scipy", "scikit-learn", "torch")
 
 
 def versions() -> dict[str, str]:
@@ -29,22 +29,16 @@ def code_digest() -> str:
     return source_digest([Path(__file__).parents[1]])
 
 
-def model_digest(model: Classifier) -> str:
+def model_digest(model: Classifier, sources: Sources | None = None) -> str:
     """Hash the model's parameters, the files that they name, its source and the library versions.
 
-    If a parameter has no JSON form or the source is not in a file, the result is random.
+    If a parameter has no JSON form, the result is random.
     """
-    settings = model.get_params(deep=False)
-    # For example pretrained weights. A checkpoint is an output of training, not an input.
-    files = [
-        _stamp(value)
-        for name, value in settings.items()
-        if isinstance(value, str) and name != "checkpoint" and os.path.exists(value)  # noqa: PTH110
-    ]
+    code = type(model).__qualname__, code_digest(), (sources or model_sources(type(model))).digest
+    files = list(map(_stamp, setting_paths(model)))
     try:
-        code = code_digest(), source_digest(_model_sources(type(model)))
-        return digest(type(model).__qualname__, settings, files, code, versions())
-    except (TypeError, OSError):
+        return digest(code, model.get_params(deep=False), files, versions())
+    except TypeError:
         return token_hex(12)
 
 
@@ -65,12 +59,7 @@ def _stamp(source: Any) -> str:
     try:
         if callable(source):
             return sha256(pickle.dumps(source)).hexdigest()
-        files = sorted(Path(source).iterdir()) if Path(source).is_dir() else [Path(source)]
-        return digest([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+        statuses = {str(file): file.stat() for file in files_at(Path(source))}
+        return digest([(file, one.st_size, one.st_mtime_ns) for file, one in statuses.items()])
     except (OSError, pickle.PicklingError, AttributeError, TypeError):
         return token_hex(12)
-
-
-def _model_sources(model_class: type) -> list[Path]:
-    files = [Path(inspect.getfile(c)) for c in model_class.__mro__ if issubclass(c, Classifier)]
-    return [file.parent if file.with_name("__init__.py").exists() else file for file in files]

@@ -2,16 +2,16 @@
 
 results.json, results.csv, results.tex    the summary
 models/NAME.safetensors                   a trained model; NAME-fold1 and so on with folds
-runs/NAME.run.json                        that run's measurements and its key
+runs/NAME.run.json                        that run's measurements, its key and a hash of its model
 earlier/1, earlier/2, ...                 previous comparisons, in the same layout
 """
 
-import json
 import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from spiking.errors import SpikingError
 from spiking.evaluate import summary
-from spiking.evaluate.job import Job, SerialisedModel
+from spiking.evaluate.job import Job, SerialisedModel, is_write_error
 from spiking.evaluate.records import Run
 from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, json_text
 from spiking.models import Classifier
@@ -29,12 +29,24 @@ from spiking.utils.hashing import digest
 
 _SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT)
 _RECORD_SUFFIX = ".run.json"
+# A path with one of these suffixes was meant as a file. Others, as in "lr0.01", suit a folder.
+_FILE_SUFFIX = r"\.(html?|json|csv|tsv|tex|pdf|xlsx?|docx?|md|txt|png|jpe?g|svg|zip|safetensors)"
+
+
+class _Record(msgspec.Struct):
+    format_version: int
+    run: Run
+    model_sha256: str | None
 
 
 @contextmanager
 def locked(path: PathLike) -> Iterator[Path]:
     """Create the folder and lock it against other comparisons."""
     folder = Path(path)
+    if re.fullmatch(_FILE_SUFFIX, folder.suffix.lower()) and not folder.is_dir():
+        raise SpikingError(
+            f"--out takes a folder, not {folder}. The report and the tables are written inside it."
+        )
     lock = FileLock(folder / "runs" / ".lock", timeout=0)
     try:
         (folder / "runs").mkdir(parents=True, exist_ok=True)
@@ -59,30 +71,33 @@ class Folder:
     def __init__(self, path: Path, jobs: Sequence[Job], save_models: bool) -> None:
         self.path, self.save_models = path, save_models
         self._stems = _stems(jobs)
-        self._records: dict[str, tuple[Path, Run]] = {}
+        self._records: dict[str, tuple[Path, _Record]] = {}
 
     def prepare(self, fingerprint: str) -> Path | None:
         """Move a different comparison's files into `earlier/`, and return their new folder."""
         moved_to = None if self._has_results(fingerprint) else self._archive()
-        for record in (*self.path.glob(f"earlier/*/runs/*{_RECORD_SUFFIX}"), *self._own_records()):
-            if run := _read_run(record):
-                self._records[run.key] = record, run
+        for path in (*self.path.glob(f"earlier/*/runs/*{_RECORD_SUFFIX}"), *self._own_records()):
+            with suppress(OSError, msgspec.DecodeError, UnicodeError):  # its run is repeated
+                record = msgspec.json.decode(path.read_bytes(), type=_Record)
+                if record.format_version == FORMAT_VERSION:
+                    self._records[record.run.key] = path, record
         return moved_to
 
     def restore(self, job: Job) -> Run | None:
-        """Return the stored run with this job's key, unless its model file is missing."""
+        """Return the stored run with this job's key, unless its model is missing or changed."""
         if job.key not in self._records:
             return None
-        record, run = self._records[job.key]
+        path, record = self._records[job.key]
         if not self.save_models:
-            return self._write(job, run)
-        source = _model_path(record)
-        if run.model_file is None or not source.is_file():
+            return self._write(job, record.run, None)
+        source, target = _model_path(path), _model_path(self._run_path(job))
+        if not source.is_file() or _sha256(source) != record.model_sha256:
             return None
-        if source != (target := _model_path(self._run_path(job))):
+        if source != target:
             with replacing(target) as draft:
                 shutil.copyfile(source, draft)
-        return self._write(job, replace(run, model_file=f"models/{target.name}"))
+        run = replace(record.run, model_file=f"models/{target.name}")
+        return self._write(job, run, record.model_sha256)
 
     def store(self, job: Job, run: Run, model: Classifier | SerialisedModel) -> Run:
         target = _model_path(self._run_path(job))
@@ -90,9 +105,11 @@ class Folder:
             if self.save_models:
                 model.save(target)
                 run.model_file = f"models/{target.name}"
-        except Exception as error:  # keep the scores anyway
+        except Exception as error:  # keep the scores of a model that has no file form
+            if is_write_error(error):
+                raise
             run.notes.append(f"The trained model could not be saved: {error}")
-        return self._write(job, run)
+        return self._write(job, run, run.model_file and _sha256(target))
 
     def write_summary(self, results: Results) -> None:
         write_text(self.path / "results.json", results.json())
@@ -106,8 +123,9 @@ class Folder:
     def _own_records(self) -> list[Path]:
         return list(self.path.glob(f"runs/*{_RECORD_SUFFIX}"))
 
-    def _write(self, job: Job, run: Run) -> Run:
-        write_text(self._run_path(job), json_text({"format_version": FORMAT_VERSION, "run": run}))
+    def _write(self, job: Job, run: Run, model_sha256: str | None) -> Run:
+        record = msgspec.structs.asdict(_Record(FORMAT_VERSION, run, model_sha256))
+        write_text(self._run_path(job), json_text(record))
         return run
 
     def _has_results(self, fingerprint: str) -> bool:
@@ -154,10 +172,6 @@ def _model_path(record: Path) -> Path:
     return record.parents[1] / "models" / f"{record.name.removesuffix(_RECORD_SUFFIX)}.safetensors"
 
 
-def _read_run(record: Path) -> Run | None:
-    """Return None for a damaged record, so that its run is repeated."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        stored = json.loads(record.read_bytes())
-        if stored["format_version"] == FORMAT_VERSION:
-            return msgspec.convert(stored["run"], Run)
-    return None
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()

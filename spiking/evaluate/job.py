@@ -15,6 +15,7 @@ from sklearn.base import clone
 from spiking.errors import SpikingError
 from spiking.evaluate.records import Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
+from spiking.evaluate.sources import check_loaded
 from spiking.events import Clip, Events
 from spiking.models import Classifier
 from spiking.utils.files import replacing
@@ -46,6 +47,8 @@ class SerialisedModel(NamedTuple):
                 model.save(path := Path(folder, "model.safetensors"))
                 return cls(path.read_bytes())
         except Exception as error:
+            if is_write_error(error):
+                raise
             return cls(str(error))
 
     def save(self, path: Path) -> None:
@@ -59,14 +62,16 @@ class SerialisedModel(NamedTuple):
 class Job:
     """The picklable inputs of a run. It writes no files, so it can run on any worker.
 
-    `probes` index the test clips on which costs are measured. `small_probes` are those that fit in
-    memory, used for latency and for accuracy at `times_us`.
+    `modules` holds the hashes of the model's source. `probes` index the test clips on which costs
+    are measured. `small_probes` are those that fit in memory, used for latency and for accuracy at
+    `times_us`.
     """
 
     name: str
     fold: int
     key: str
     model: Classifier
+    modules: dict[str, str]
     classes: Sequence[str]
     training: Subset
     validation: Subset | None
@@ -78,6 +83,7 @@ class Job:
 
     def run(self) -> tuple[Run, Classifier]:
         """Train a fresh copy of the model and test it."""
+        check_loaded(self.modules)
         model: Classifier = clone(self.model)
         validation = None if self.validation is None else self.validation[:2]
         _, fit_seconds = _timed(model.fit, *self.training, validation)
@@ -92,6 +98,7 @@ class Job:
             run.part_accuracy = float(model.score_parts(self.test.clips, self.test.labels))
         if self.probes:
             self._measure(model, run)
+        check_loaded(self.modules)  # for modules that the run itself imported
         return run, model
 
     def run_on_worker(self, with_model: bool) -> tuple[Run, SerialisedModel | None]:
@@ -138,6 +145,11 @@ class Job:
             if sum(map(len, batch)) > _PROBE_BATCH_EVENTS or index == self.small_probes[-1]:
                 yield indices, batch
                 indices, batch = [], []
+
+
+def is_write_error(error: Exception) -> bool:
+    """Whether saving failed because of the disk, and not because the model cannot be stored."""
+    return isinstance(error, OSError) or isinstance(error.__cause__, OSError)
 
 
 def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
