@@ -25,6 +25,30 @@ def event_counts(chunks: Iterable[Events], sensor: Sensor, longest_side: int) ->
     return counts.reshape(2, height, width)
 
 
+def is_one_dimensional(sensor: Sensor) -> bool:
+    """Whether the sensor is a line of channels, such as a cochlea or a row of taxels."""
+    return min(sensor.width, sensor.height) == 1
+
+
+def raster_counts(
+    chunks: Iterable[Events], sensor: Sensor, span_us: tuple[int, int], bins: int, max_rows: int
+) -> np.ndarray:
+    """Count a 1-D sensor's events as `(polarity, channel, time bin)`, with channel 0 last.
+
+    All events must lie in `span_us`. Channels are pooled to fit `max_rows`.
+    """
+    channels, (start_us, end_us) = sensor.width * sensor.height, span_us
+    pool = -(-channels // max_rows)
+    rows = -(-channels // pool)
+    counts = np.zeros(2 * rows * bins, np.int64)
+    for chunk in chunks:
+        row = (chunk.x + chunk.y).astype(np.int64) // pool
+        column = (chunk.t - start_us) * bins // max(end_us - start_us, 1)
+        cells = (chunk.p.astype(np.int64) * rows + row) * bins + column
+        counts += np.bincount(cells, minlength=len(counts))
+    return counts.reshape(2, rows, bins)[:, ::-1]
+
+
 def picture(counts: np.ndarray) -> Image.Image:
     """Render counts: brighter with more events, orange for ON and blue for OFF."""
     totals = counts.sum(axis=0)

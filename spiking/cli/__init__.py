@@ -1,6 +1,7 @@
 """The `spiking` command. Each subcommand is an entry point in the group `spiking.commands`."""
 
 import atexit
+import errno
 import gc
 import sys
 import warnings
@@ -25,6 +26,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _application(arguments[0] if arguments else "--help")(arguments, prog_name="spiking")
     except SpikingError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except OSError as error:  # from standard output, for example
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(f"Error: Cannot write the output: {error}. Free some space.", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:  # while a command loads; once it runs, Typer does the same
         sys.exit(130)

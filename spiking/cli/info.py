@@ -54,10 +54,11 @@ def info(
 
     from spiking.data import Dataset, check, is_dataset
     from spiking.evaluate.survey import survey
+    from spiking.report.page import HTML_SUFFIXES
     from spiking.utils.formatting import say
 
     describe = _describer(source)
-    if out and (out.suffix.lower() != ".html" or describe):
+    if out and (out.suffix.lower() not in HTML_SUFFIXES or describe):
         raise SpikingError("--out takes an .html file, for a recording or a data set.")
     clip_us, surveyed = parse_duration(clip), None
     findings = check(source, **reading) if not describe and is_dataset(source) else None

@@ -28,19 +28,19 @@ def show(
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
-    """Render a recording as frames or a video, or a data set as samples of each class."""
+    """Render a recording as frames or a video, or a data set as samples of each class.
+
+    A sensor of width or height 1, such as a cochlea, is shown as a raster of channel against time.
+    """
     from spiking.data import Dataset
     from spiking.evaluate.survey import survey
-    from spiking.report import film
+    from spiking.report import film, media
 
     window_us = parse_duration(window)
     opened = open_source(source, parse_duration(clip), reading)
     out = out or Path(f"{Path(source).resolve().stem.replace(':', '-')}.events.png")
     suffixes = film.SHEET_SUFFIXES + (() if isinstance(opened, Dataset) else film.FILM_SUFFIXES)
-    if out.suffix.lower() not in suffixes:
-        raise SpikingError(
-            f"Cannot draw {source} as {out}. Use one of the suffixes {', '.join(suffixes)}."
-        )
+    media.check_suffix(out, suffixes)
     if isinstance(opened, Dataset):
         if window_us:
             raise SpikingError("--window is for one recording. To cut a data set, use --clip.")

@@ -6,8 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from spiking.analysis.pictures import event_counts, picture, png_uri
+from spiking.analysis.pictures import (
+    event_counts,
+    is_one_dimensional,
+    picture,
+    png_uri,
+    raster_counts,
+)
 from spiking.data import Dataset
 from spiking.data.copies import EventDigest
 from spiking.evaluate.statistics import Statistics, StatisticsAccumulator
@@ -157,7 +164,7 @@ def survey(data: Dataset, *, seed: int = 0, scans: Sequence[Scan] | None = None)
     for target in natural_order(names.tolist()):
         members = np.flatnonzero(targets == target).tolist()
         samples = [
-            _sample_image(data.recordings[member], scans[member].rate, sensor, side)
+            _sample_image(data.recordings[member], scans[member], sensor, side)
             for member in random.permutation(members)[:per_class]
         ]
         classes[str(names[target])] = Summary.of([scans[member] for member in members], samples)
@@ -168,8 +175,13 @@ def survey(data: Dataset, *, seed: int = 0, scans: Sequence[Scan] | None = None)
     return Survey(data.name, data.simulated, sensor, subjects, overall, classes, refresh)
 
 
-def _sample_image(clip: Clip, rate: RateTrace, sensor: Sensor, side: int) -> str:
-    """Render the clip's busiest 100 ms, since its start may be empty."""
+def _sample_image(clip: Clip, scanned: Scan, sensor: Sensor, side: int) -> str:
+    """Render the busiest 100 ms, since the start may be empty, or a 1-D sensor's whole raster."""
+    if is_one_dimensional(sensor):
+        span_us = scanned.start_us, scanned.start_us + scanned.statistics.duration_us
+        raster = picture(raster_counts(clip.chunks(), sensor, span_us, side, side))
+        return png_uri(raster.resize((side, side), Image.Resampling.NEAREST))
+    rate = scanned.rate
     bins = max(SAMPLE_US // rate.bin_us, 1)
     counts = rate.totals[bins:] - rate.totals[:-bins]
     offset_us = int(counts.argmax()) * rate.bin_us if len(counts) else 0

@@ -41,8 +41,6 @@ def write_report(results: Results | PathLike, path: PathLike | None = None) -> P
     page = Path(path)
     if page.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         page /= REPORT
-    if page.exists() and page.suffix.lower() not in (".html", ".htm"):
-        raise SpikingError(f"{page} exists and is no page. Name a file such as report.html.")
     return comparison_page(results).write(page)
 
 

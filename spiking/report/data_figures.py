@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import figure
 
+from spiking.analysis.pictures import is_one_dimensional
 from spiking.evaluate import summary
 from spiking.evaluate.survey import SAMPLE_US, Refresh, Survey
 from spiking.evaluate.timing import RateCurve
@@ -44,10 +45,10 @@ def mosaic(data: Survey) -> Mosaic:
     Mosaic
         A block for `Page.section`.
     """
-    caption = (
-        f"Random clips, each showing its busiest {SAMPLE_US // 1000} ms. "
-        "Orange is ON and blue is OFF."
-    )
+    view = f"its busiest {SAMPLE_US // 1000} ms"
+    if is_one_dimensional(data.sensor):
+        view = "a raster of its whole duration, with time to the right and channel upwards"
+    caption = f"Random clips, each showing {view}. Orange is ON and blue is OFF."
     return Mosaic({name: one.samples for name, one in data.classes.items()}, caption)
 
 

@@ -6,8 +6,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
+from spiking.errors import SpikingError
 from spiking.utils.files import PathLike, write_text
 from spiking.utils.formatting import Table
+
+HTML_SUFFIXES = (".html", ".htm")
 
 
 @dataclass(frozen=True)
@@ -120,8 +123,11 @@ class Page:
 
     def write(self, path: PathLike) -> Path:
         """Write the page to an .html file, and return its path."""
+        path = Path(path)
+        if path.suffix.lower() not in HTML_SUFFIXES and (path.suffix or path.exists()):
+            raise SpikingError(f"A report is HTML, so it cannot be {path}. Give an .html file.")
         write_text(path, self.html())
-        return Path(path)
+        return path
 
 
 def _by_kind(blocks: Sequence[Block]) -> list[tuple[str, list[Block]]]:

@@ -98,5 +98,5 @@ def test_a_page_of_ones_own():
 
 
 def test_a_page_never_takes_the_place_of_the_results(folder):
-    with pytest.raises(SpikingError, match="is no page"):
+    with pytest.raises(SpikingError, match="is HTML"):
         write_report(folder, folder / "results.json")
