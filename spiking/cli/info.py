@@ -165,8 +165,9 @@ def _model(path: str) -> Description:
 
     stored = read_model(path)
     names = {point.value: point.name for point in entry_points(group="spiking.models")}
-    name, (width, height, _) = names.get(stored.model_class, stored.model_class), stored.sensor
-    values = sum(array.size for array in stored.arrays.values())
+    name = names.get(stored.model_class, stored.model_class)
+    width, height, _ = stored.preprocessing.input_sensor
+    values = sum(array.size for array in stored.state.arrays.values())
     metadata = {"path": path, "model": name, "width": width, "height": height}
     metadata |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
     trained = f", trained for {counted(len(stored.history), 'epoch')}" * bool(stored.history)

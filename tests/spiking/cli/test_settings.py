@@ -73,10 +73,10 @@ def test_one_value_for_a_list_is_a_list_of_one():
         ("tiny.epochs", "has no value"),
         ("cnn.epochs=1", "not among the models"),
         ("tiny.epoch=1", "Did you mean 'epochs'"),
-        ("epochs=many", "whole number"),
+        ("epochs=many", "cannot be 'many'"),
         ("epochs=1,2", "--sweep"),
         ("epochs=1,seed=2", "several settings"),
-        ("widths=0", "not 0"),
+        ("widths=0", "cannot be 0"),
         ("widths=[1,2", "Cannot read"),
     ],
 )

@@ -110,7 +110,7 @@ def test_ctrl_c_keeps_finished_models_and_a_rerun_takes_them_up(class_folders, o
         compare(class_folders, {"one": Tiny(), "two": Tiny(trouble="interrupt")}, folds=2, out=out)
     assert list(caught.value.results.models) == list(Results.load(out).models) == ["one"]
     results = compare(class_folders, {"one": Tiny(), "two": Tiny(epochs=5)}, folds=2, out=out)
-    assert len(fits) == 4
+    assert len(fits) == 4 + 1  # the interrupted fit counts too
     assert results.trained("one", fold=1).predict([column(9, width=10)]).tolist() == ["right"]
 
 
@@ -183,7 +183,14 @@ def test_bad_input_is_refused_before_any_training(class_folders, out, fits):
         compare(class_folders, ["tiny"], out=class_folders / "left" / "0.bin")
     with pytest.raises(SpikingError, match="seed"):
         compare(class_folders, {"a": Tiny()}, seed=-1)
-    for models in ([], ["tiny", "tiny"], ["tiny", "nope"], [Tiny()], {"a": 3}, {"a": Tiny(0)}):
+    for models in (
+        [],
+        ["tiny", "tiny"],
+        ["tiny", "nope"],
+        [Tiny()],
+        {"a": 3},
+        {"a": Tiny(epochs=0)},
+    ):
         with pytest.raises(SpikingError):
             compare(class_folders, models)
     (class_folders / "right" / "9.bin").write_bytes(b"\1\2\3\4\5\6\7")
