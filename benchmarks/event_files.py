@@ -90,3 +90,14 @@ def evt3(events: Events) -> bytes:
     t, x, y, p = _columns(events)
     words = [0x8000 | t >> 12 & 0xFFF, 0x6000 | t & 0xFFF, y, 0x2000 | p << 11 | x]
     return _raw(3, events, words, [_changed(t >> 12), _changed(t), _changed(y), t >= 0])
+
+
+def evt21(events: Events) -> bytes:
+    """One event in each word. A camera also merges those of one time, row and polarity."""
+    t, x, y, p = _columns(events)
+    time_high = 8 << 28 | t >> 6 & 0xFFFFFFF
+    event = p << 28 | (t & 63) << 22 | (x & ~31) << 11 | y
+    words = np.stack([0 * t, time_high, 1 << (x & 31), event], axis=1).reshape(-1, 2, 2)
+    header = f"% format EVT21;height={events.height};width={events.width}\n% end\n"
+    stream = words[np.stack([_changed(t >> 6), t >= 0], axis=1)]
+    return header.encode() + stream.astype("<u4").tobytes()

@@ -35,6 +35,7 @@ FORMATS = {
     "aedat3": Format(".aedat", encoded(event_files.aedat3)),
     "aedat4": Format(".aedat4", spiking.write, "davis346_frames_imu.aedat4"),
     "evt2": Format(".raw", encoded(event_files.evt2), "gen3_evt2.raw"),
+    "evt21": Format(".raw", encoded(event_files.evt21)),
     "evt3": Format(".raw", encoded(event_files.evt3), "gen41_evt3.raw"),
     "dat": Format(".dat", encoded(event_files.dat), "ncars.dat"),
     "atis": Format(".bin", encoded(event_files.atis), "ncaltech101.bin"),

@@ -12,7 +12,8 @@ from spiking.io.formats import DECODERS
 from spiking.io.writing import WRITERS
 from spiking.transforms import Filters
 
-READ_BY_LIBRARIES = {"text", "npy", "npz", "hdf5", "mat"}
+READ_BY_LIBRARIES = {"text", "npy", "npz", "hdf5", "mat", "rosbag", "eventstream"}
+SAME_KERNEL_AS_ATIS = {"bs1", "bs2"}
 
 
 def registered(group):
@@ -25,7 +26,12 @@ def registered(group):
         ("models", registered("spiking.models")),
         ("encoders", set(ENCODERS)),
         ("filters", {field.name for field in fields(Filters)}),
-        ("readers", {name.partition(".")[2].lower() for name in DECODERS} - READ_BY_LIBRARIES),
+        (
+            "readers",
+            {name.partition(".")[2].lower() for name in DECODERS}
+            - READ_BY_LIBRARIES
+            - SAME_KERNEL_AS_ATIS,
+        ),
         ("writers", WRITERS.keys() - {".h5", ".hdf5", ".csv"}),
     ],
 )

@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import h5py
 import numpy as np
 
 from hw.loihi.chip import ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
+from spiking.io.hdf5_writer import create_hdf5
 from spiking.nn.network import Convolution, Dense
 from spiking.utils.files import PathLike, replacing
 
@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 
 def write_netx(network: ChipNetwork, path: PathLike, classes: Sequence[Any] = ()) -> None:
     """The loader ignores the file's attributes, which say how to run it and read its output."""
-    with replacing(path) as draft, h5py.File(draft, "w") as file:
+    with replacing(path) as draft, create_hdf5(draft) as file:
         file.attrs.update(
             format_version=FORMAT_VERSION,
             steps=network.steps,

@@ -93,6 +93,11 @@ def _reading(
     salvage: Annotated[
         bool, typer.Option("--salvage", help="Read up to the first corrupt event.")
     ] = False,
+    stream: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Topic, group or camera to read, if a file has several."),
+    ] = None,
 ) -> dict[str, Any]:
-    given = {"time_unit": time_unit, "columns": columns, "sort": sort, "salvage": salvage}
-    return {name: value for name, value in (given | {"size": parse_size(size)}).items() if value}
+    given: dict[str, Any] = {"size": parse_size(size), "time_unit": time_unit, "columns": columns}
+    given |= {"sort": sort, "salvage": salvage, "stream": stream}
+    return {name: value for name, value in given.items() if value}

@@ -3,8 +3,8 @@
 import os
 
 from spiking.events import Events
-from spiking.io.decoder import DamagedFile, ReadOptions
-from spiking.io.file import EventFile, RecordingWarning
+from spiking.io.decoder import DamagedFile, ReadOptions, RecordingWarning
+from spiking.io.file import EventFile
 from spiking.io.foreign import as_array, as_clip
 from spiking.io.writing import write
 from spiking.utils.files import PathLike
@@ -31,6 +31,7 @@ def read(
     columns: str | None = None,
     sort: bool = False,
     salvage: bool = False,
+    stream: str | None = None,
 ) -> Events:
     """Read an event file of any supported format into memory.
 
@@ -51,6 +52,8 @@ def read(
         Sort a table's rows by time.
     salvage : bool, default False
         Read a damaged file up to the first corrupt event, with a warning.
+    stream : str, optional
+        The ROS topic, HDF5 group, MATLAB struct, array or camera to read, if there are several.
 
     Returns
     -------
@@ -60,5 +63,5 @@ def read(
     --------
     >>> events = spiking.read("clip.aedat4", start_us=0, end_us=500_000)  # doctest: +SKIP
     """
-    options = ReadOptions(size, time_unit, columns, sort, salvage)
+    options = ReadOptions(size, time_unit, columns, sort, salvage, stream)
     return EventFile(os.fspath(path), options).read(start_us, end_us)

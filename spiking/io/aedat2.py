@@ -34,6 +34,10 @@ CHIPS = {
     "davis346": Sensor(346, 260),
     "davis640": Sensor(640, 480),
 }
+# What v2e writes for 640x480: polarity in bit 0, x from bit 1 and y from bit 11.
+_DVS640 = Sensor(640, 480)
+_NOT_DVS128_BITS = 0x7FFF0000
+_SAMPLE_RECORDS = 512
 _HEADER_LINE = re.compile(rb"#[^\x00-\x08\n]*\n")
 
 
@@ -50,40 +54,57 @@ class Aedat2(RecordDecoder):
         if span := re.search(r"^# Span: (\d{1,18}) (\d{1,18})", header, re.M):
             self.span = int(span[1]), int(span[2])
         named = re.search(r"^# *AEChip: *(\S+)", header, re.M)
-        self.chip = named[1].rpartition(".")[2] if named else ""
-        known = chip_sensor(self.chip)
+        chip = named[1].rpartition(".")[2] if named else ""
+        addresses = _first_addresses(path, head, self.data_start)
+        # A DAVIS leaves the low ten bits of an event clear, and has its row above bit 21.
+        is_narrow = 2 * np.count_nonzero((addresses & 0x3FF > 0) & (addresses < 2**21)) > len(
+            addresses
+        )
         if stated := re.search(r"^# Sensor size: (\d{1,9})x(\d{1,9})", header, re.M):
             self.sensor = checked_sensor(int(stated[1]), int(stated[2]))
-            self.is_davis = self.sensor != DVS128
-        elif known:
-            self.sensor, self.is_davis = known, known is not DVS128
+            self.addresses = "DVS128" if self.sensor == DVS128 else "DAVIS"
+        elif known := chip_sensor(chip):
+            self.sensor, self.addresses = known, "DVS128" if known is DVS128 else "DAVIS"
+        elif is_narrow and not chip and ("v2e" in header or options.size == _DVS640[:2]):
+            self.sensor, self.addresses = _DVS640, "DVS640"
         elif options.size not in (None, DVS128[:2]):
-            self.sensor, self.is_davis = Sensor(*options.size), True
-        elif self.chip and options.size is None:
+            self.sensor, self.addresses = Sensor(*options.size), "DAVIS"
+        elif chip and options.size is None:
             raise SpikingError(
-                f"The chip {self.chip} is not a DVS128 or a known DAVIS. If it uses a DAVIS's "
+                f"The chip {chip} is not a DVS128 or a known DAVIS. If it uses a DAVIS's "
                 "addresses, give its size (--size WIDTHxHEIGHT)."
             )
-        else:  # early jAER wrote no chip name, and had only the DVS128
-            self.sensor, self.is_davis = DVS128, False
-
-    def decode(self, data: np.ndarray, state: np.ndarray) -> tuple[Columns, int]:
-        words, records = data.view("<u4"), len(data) // self.record_bytes
-        columns = empty_columns(records)
-        assert self.sensor is not None
-        if self.is_davis:
-            return first_rows(columns, _decode_davis(words, *self.sensor[:2], *columns)), records
-        kept, valid = _decode_dvs128(words, *columns)
-        if valid < min(records, 16) and not self.chip:
+        else:  # Early jAER wrote no chip name, and had only the DVS128.
+            self.sensor, self.addresses = DVS128, "DVS128"
+            if not chip and 2 * np.count_nonzero(addresses & _NOT_DVS128_BITS) > len(addresses):
+                raise SpikingError(
+                    "The header names no chip, and the addresses are not a DVS128's. Give the "
+                    "sensor's size, such as --size 346x260."
+                )
+        if self.addresses == "DAVIS" and is_narrow:
             raise SpikingError(
-                "The header names no chip, and the addresses are not a DVS128's. "
-                "For a DAVIS, give its size (--size 346x260)."
+                f"Its addresses are not those of a {self.sensor} DAVIS. Leave the size out for a "
+                "DVS128. For another chip, export the events from jAER as text."
             )
-        return first_rows(columns, kept), valid
+
+    def decode(self, data: np.ndarray, state: np.ndarray) -> Columns | None:
+        words, columns = data.view("<u4"), empty_columns(len(data) // self.record_bytes)
+        assert self.sensor is not None
+        if self.addresses == "DAVIS":
+            return first_rows(columns, _decode_davis(words, *self.sensor[:2], *columns))
+        if self.addresses == "DVS128":
+            kept = _decode_dvs128(words, *columns)
+            return None if kept < 0 else first_rows(columns, kept)
+        t, address = data.view(">u4")[1::2].astype(np.int64), data.view(">i4")[::2]
+        x, y = _DVS640.width - 1 - (address >> 1 & 1023), _DVS640.height - 1 - (address >> 11)
+        return t, x, y, (address & 1).astype(np.int8)
+
+    def is_undefined(self, data: np.ndarray) -> np.ndarray:
+        return data.view(">u4")[::2] & _NOT_DVS128_BITS != 0
 
     def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
         """A pixel's grey level is its reset read minus its signal read."""
-        if not self.is_davis:
+        if self.addresses != "DAVIS":
             return
         assert self.sensor is not None
         width, height, _ = self.sensor
@@ -96,13 +117,13 @@ class Aedat2(RecordDecoder):
                 words = words[used:]
                 if time_us >= 0:
                     times = np.array([time_us])
-                    clock.repair_times(times, state, self.period_us, self.max_jitter_us, True)
+                    clock.repair_times(times, 1, state, self.period_us, False, True)
                     grey = (reads[0] - reads[1]).clip(0) >> 2
                     yield int(times[0]), grey.astype(np.uint8)
 
     def has_frames(self) -> bool:
         """Whether the first records hold frame samples. A whole pass would be too slow."""
-        if not self.is_davis:
+        if self.addresses != "DAVIS":
             return False
         addresses = np.fromfile(self.path, ">u4", 2**21, offset=self.data_start)[::2]
         return bool((addresses & 0x80000C00 == 0x80000400).any())
@@ -110,6 +131,12 @@ class Aedat2(RecordDecoder):
 
 def chip_sensor(name: str) -> Sensor | None:
     return next((sensor for chip, sensor in CHIPS.items() if chip in name.lower()), None)
+
+
+def _first_addresses(path: str, head: bytes, start: int) -> np.ndarray:
+    if start + 8 * _SAMPLE_RECORDS > len(head):
+        return np.fromfile(path, ">u4", 2 * _SAMPLE_RECORDS, offset=start)[::2]
+    return np.frombuffer(head, ">u4", 2 * _SAMPLE_RECORDS, start)[::2]
 
 
 def _header_length(path: str) -> int:
@@ -135,7 +162,8 @@ def from_big_endian(word: int) -> np.uint32:
 @njit(cache=True, nogil=True)
 def _decode_dvs128(
     words: np.ndarray, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray
-) -> tuple[int, int]:
+) -> int:
+    """Return the event count, or -1 if any address is undefined."""
     all_bits = np.uint32(0)
     for i in range(len(t)):
         address = from_big_endian(words[2 * i])
@@ -145,15 +173,15 @@ def _decode_dvs128(
         y[i] = 127 - (address >> 8 & 127)
         p[i] = 1 - (address & 1)
     if all_bits < 2**15:  # Filtering in a separate pass lets the loop above vectorise.
-        return len(t), len(t)
+        return len(t)
     kept = 0
     for i in range(len(t)):
         address = from_big_endian(words[2 * i])
-        if address & 0x7FFF0000:
-            return kept, i
+        if address & _NOT_DVS128_BITS:
+            return -1
         t[kept], x[kept], y[kept], p[kept] = t[i], x[i], y[i], p[i]
         kept += address < 2**15  # bits 15 and 31 mark external triggers
-    return kept, len(t)
+    return kept
 
 
 @njit(cache=True, nogil=True)

@@ -26,6 +26,7 @@ from spiking.io.decoder import (
     Position,
     ReadOptions,
     checked_sensor,
+    choose_stream,
     empty_columns,
 )
 from spiking.io.flatbuffers import RootTable
@@ -60,10 +61,18 @@ class Aedat4(Decoder):
             number: stream.get("typeIdentifier") for number, stream in streams.items()
         }
         cameras = [number for number, kind in self.stream_types.items() if kind == "EVTS"]
-        named = [n for n in cameras if streams[n].get("originalOutputName") == "events"]
         if not cameras:
             raise SpikingError("It holds no event stream.")
-        self.stream = min(named or cameras)
+        # DV names a camera's own stream "events", and that of a filter otherwise.
+        raw = [n for n in cameras if streams[n].get("originalOutputName") == "events"]
+        names = {
+            f"{number}/{streams[number].get('source', '')}": number
+            for number in (cameras if options.stream else raw or cameras)
+        }
+        self.stream = names[choose_stream(names, options.stream)]
+        frames = [number for number, kind in self.stream_types.items() if kind == "FRME"]
+        own = [n for n in frames if streams[n].get("source") == streams[self.stream].get("source")]
+        self.frame_stream = min(own or (frames if len(raw) < 2 else []), default=None)
         attributes = streams[self.stream]
         if not (
             attributes.get("sizeX", "").isdecimal() and attributes.get("sizeY", "").isdecimal()
@@ -106,24 +115,22 @@ class Aedat4(Decoder):
         offsets: list[tuple[int, int]] = []
         with open(self.path, "rb", buffering=0) as file:
 
-            def last_time(packet: tuple[int, int]) -> int:
+            def median_time(packet: tuple[int, int]) -> int:
                 file.seek(packet[0] + 8)
                 records = self._event_records(file.read(packet[1]))
-                return time_us if records is None or not len(records) else records.view("<i8")[-2]
+                if records is None or not len(records):
+                    return time_us
+                return int(np.median(records.view("<i8")[::2]))  # A stale time must not mislead.
 
             with suppress(DamagedFile):  # Reading reports the damage, if it gets that far.
                 offsets.extend(self._packet_offsets(file, self.data_start, self.stream))
-            earlier = bisect_left(offsets, time_us, key=last_time)
+            earlier = bisect_left(offsets, time_us, key=median_time)
         return (offsets[earlier - 1][0],) if earlier else None
 
-    def has_frames(self) -> bool:
-        return "FRME" in self.stream_types.values() and super().has_frames()
-
     def grey_frames(self) -> Iterator[tuple[int, np.ndarray]]:
-        stream = min((n for n, kind in self.stream_types.items() if kind == "FRME"), default=None)
-        if stream is None:
+        if self.frame_stream is None:
             return
-        for start, data in self._packets(self.data_start, stream):
+        for start, data in self._packets(self.data_start, self.frame_stream):
             try:
                 frame = self._table(data)
                 width, height = frame.number(6, "<h"), frame.number(7, "<h")

@@ -1,97 +1,41 @@
-"""The base of the NumPy, HDF5 and MATLAB decoders: events as columns, records or a matrix."""
+"""The base of the NumPy, HDF5 and MATLAB decoders."""
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import ClassVar
 
 import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import MICROSECONDS_PER
 from spiking.io.clock import MAX_TIME_US
-from spiking.io.columns import (
-    ASK_FOR_UNIT,
-    Layout,
-    check_plausible_microseconds,
-    find_layout,
-    named_layout,
-    table_polarities,
-)
-from spiking.io.decoder import Block, Columns, DamagedFile, Decoder, NotEvents, Position
+from spiking.io.coding import Coding, infer_coding, usual_coding
+from spiking.io.columns import ASK_FOR_UNIT, Layout, check_plausible_microseconds, find_layout
+from spiking.io.decoder import SORT_ADVICE, Block, Columns, DamagedFile, Decoder, Position
+from spiking.io.tables import EventTable
 
 _SAMPLE_ROWS = 1000
+_SCAN_ROWS = 2**18
 _MAX_BLOCK_ROWS = 2**25
-_MAX_COLUMNS = 16
-
-
-class EventTable(NamedTuple):
-    """Stored events. `read(rows)` returns a slice of rows as one array for each column."""
-
-    names: list[str] | None
-    length: int
-    read: Callable[[slice], list[np.ndarray]]
-
-
-def find_table(arrays: Mapping[str, Any]) -> EventTable | None:
-    """Find the events among named arrays, which need only a shape, a dtype and slicing."""
-    vectors = {name: array for name, array in arrays.items() if _is_vector(array)}
-    if layout := named_layout(list(vectors)):
-        names = [list(vectors)[index] for index in layout.indices]
-        lengths = {name: max(vectors[name].shape) * all(vectors[name].shape) for name in names}
-        if len(set(lengths.values())) > 1:
-            raise SpikingError(f"Its columns differ in length, so it is damaged: {lengths}.")
-        return EventTable(
-            names, lengths[names[0]], lambda rows: [_vector_rows(vectors[n], rows) for n in names]
-        )
-    tables = {name: table for name, array in arrays.items() if (table := _as_table(array))}
-    if len(tables) > 1 and "events" not in tables:
-        raise SpikingError(
-            f"Any of {', '.join(tables)} may be its events. Name one of them events."
-        )
-    return tables.get("events") or next(iter(tables.values()), None)
-
-
-def _is_vector(array: Any) -> bool:
-    return not array.dtype.names and (
-        len(array.shape) == 1 or (len(array.shape) == 2 and 1 in array.shape)
-    )
-
-
-def _vector_rows(array: Any, rows: slice) -> np.ndarray:
-    is_row_vector = len(array.shape) == 2 and array.shape[0] == 1
-    return array[0, rows] if is_row_vector else array[rows].reshape(-1)
-
-
-def _as_table(array: Any) -> EventTable | None:
-    shape, names = array.shape, array.dtype.names
-    if names and len(shape) == 1:
-        return EventTable(
-            list(names), shape[0], lambda rows: list(map(array[rows].__getitem__, names))
-        )
-    if len(shape) != 2 or names:
-        return None
-    if shape[0] in (4, 6) and shape[1] not in (4, 6):
-        return EventTable(None, shape[1], lambda rows: [array[i, rows] for i in range(shape[0])])
-    if 4 <= shape[1] <= _MAX_COLUMNS:
-        return EventTable(None, shape[0], lambda rows: list(array[rows].T))
-    return None
 
 
 class ArrayDecoder(Decoder):
     """A container of arrays that can be read by row."""
 
-    max_jitter_us = 0
+    strict_order = True
     may_reset = False
+    order_advice = SORT_ADVICE
     # What the container's library raises for a damaged file.
     library_errors: ClassVar[tuple[type[Exception], ...]]
 
     layout: Layout | None = None
+    coding: Coding | None = None
     offset_us = 0
 
     @abstractmethod
-    def open_table(self, skips_rows: bool) -> AbstractContextManager[EventTable | None]:
+    def open_table(self, skips_rows: bool) -> AbstractContextManager[EventTable]:
         """Open the events. `skips_rows` says that reading will not start at the first row."""
 
     @contextmanager
@@ -107,7 +51,7 @@ class ArrayDecoder(Decoder):
         first, events = position[0] if position else 0, min(events, _MAX_BLOCK_ROWS)
         try:
             with self.open_table(skips_rows=first > 0) as table:
-                table = self._with_layout(table)
+                coding = self._prepare(table)
                 while first < table.length:
                     end = min(first + events, table.length)
                     try:
@@ -117,7 +61,7 @@ class ArrayDecoder(Decoder):
                             raise
                         events = (end - first) // 2  # Bisect for the last readable row.
                         continue
-                    yield Block(*columns, None if end == table.length else (end,))
+                    yield coding.block(columns, None if end == table.length else (end,))
                     first = end
         except SpikingError:
             raise
@@ -128,8 +72,8 @@ class ArrayDecoder(Decoder):
 
     def seek(self, time_us: int) -> Position | None:
         try:
-            with self.open_table(skips_rows=True) as found:
-                table = self._with_layout(found)
+            with self.open_table(skips_rows=True) as table:
+                self._prepare(table)
 
                 def time_at(row: int) -> int:
                     return self.columns(table, slice(row, row + 1))[0][0]
@@ -138,25 +82,45 @@ class ArrayDecoder(Decoder):
         except self.library_errors:
             return None  # Reading from the start meets the damage again, and reports it.
 
-    def _with_layout(self, table: EventTable | None) -> EventTable:
-        if table is None:
-            raise NotEvents(
-                "It holds no events: arrays or fields named t, x, y and p, or four columns."
-            )
-        if self.layout is None and table.length:
-            needs_sample = not table.names or self.options.columns
-            sample = table.read(slice(0, min(_SAMPLE_ROWS, table.length))) if needs_sample else []
-            self.layout = find_layout(table.names, list(map(_numeric, sample)), self.options)
-        return table
+    def _prepare(self, table: EventTable) -> Coding:
+        """Find the layout and the coding, once for the file."""
+        if self.coding is None and table.length:
+            sample: list[np.ndarray] = []
+            rows = min(_SAMPLE_ROWS, table.length)
+            while not sample:
+                try:
+                    sample = table.read(slice(0, rows))
+                except EOFError:  # The rows before a cut can still be salvaged.
+                    if not (rows := rows // 2):
+                        raise
+            if self.layout is None:
+                checked = sample if table.names else list(map(_numeric, sample))
+                self.layout = find_layout(table.names, checked, self.options)
+            self.coding = self.find_coding(table, sample)
+        return self.coding or Coding()
+
+    def find_coding(self, table: EventTable, sample: list[np.ndarray]) -> Coding:
+        assert self.layout is not None
+        if self.layout.indices[3] is None:
+            return Coding()
+        size = self.sensor[:2] if self.sensor else self.options.size
+        polarities = _numeric(self.layout.select(sample)[3])
+        return usual_coding(polarities) or infer_coding(self.scan(table), size)
+
+    def scan(self, table: EventTable) -> Iterator[Columns]:
+        with suppress(EOFError, OSError):  # Reading meets the damage again, and reports it.
+            yield self.columns(table, slice(0, min(_SAMPLE_ROWS, table.length)))
+            for first in range(_SAMPLE_ROWS, table.length, _SCAN_ROWS):
+                yield self.columns(table, slice(first, min(first + _SCAN_ROWS, table.length)))
 
     def columns(self, table: EventTable, rows: slice) -> Columns:
+        """Read rows, with times in microseconds but pixels and polarities as they are coded."""
         assert self.layout is not None
-        stored = table.read(rows)
-        t, x, y, p = (_numeric(stored[index]) for index in self.layout.indices)
+        t, x, y, p = map(_numeric, self.layout.select(table.read(rows)))
         t = _microseconds(t, self.layout.unit)
         if self.offset_us:
             t += self.offset_us
-        return t, _pixels("x", x), _pixels("y", y), table_polarities(p)
+        return t, _pixels("x", x), _pixels("y", y), p
 
 
 def _numeric(column: np.ndarray) -> np.ndarray:

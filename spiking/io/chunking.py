@@ -6,7 +6,7 @@ from typing import SupportsIndex
 import numpy as np
 
 from spiking.events import Clip, Events, Sensor
-from spiking.io.decoder import Block, Columns, empty_columns
+from spiking.io.decoder import Block, Columns, join_columns
 
 
 def consecutive_chunks(
@@ -39,7 +39,7 @@ def consecutive_chunks(
             pending.append(_rows(columns, 0, same))
             columns = _rows(columns, same, None)
             if len(columns[0]):
-                yield _chunk(_joined(pending), sensor, cursor, pending_us + 1)
+                yield _chunk(list(join_columns(pending)), sensor, cursor, pending_us + 1)
                 cursor, pending = pending_us + 1, []
         if not pending and is_last:
             last = columns
@@ -52,7 +52,7 @@ def consecutive_chunks(
             pending = [_rows(columns, first_latest, None)]
         if is_last and block.resume is not None:
             break
-    last = last or (_joined(pending) if pending else list(empty_columns(0)))
+    last = last or (list(join_columns(pending)))
     if cursor is None:
         cursor = stored[0] or 0
         cursor = cursor if end_us is None else min(cursor, end_us)
@@ -74,10 +74,6 @@ def _rows(
     columns: list[np.ndarray], first: SupportsIndex, end: SupportsIndex | None
 ) -> list[np.ndarray]:
     return [column[first:end] for column in columns]
-
-
-def _joined(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
 def _chunk(columns: list[np.ndarray], sensor: Sensor, start_us: int, end_us: int) -> Events:

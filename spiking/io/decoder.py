@@ -1,23 +1,28 @@
 """The interface of a file format: its header metadata, and its events block by block."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from spiking.errors import SpikingError, unknown
 from spiking.events import MAX_SENSOR_SIDE, MICROSECONDS_PER, Sensor
-from spiking.io.clock import MAX_JITTER_US
 
 # Where decoding can resume: a byte or row number, followed by the decoder's state.
 Position = tuple[int, ...]
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
+SORT_ADVICE = "If the rows are in another order, pass --sort (sort=True)."
+
 
 class DamagedFile(SpikingError):
     """The file is cut off or corrupt. `salvage=True` reads the events before the damage."""
+
+
+class RecordingWarning(UserWarning):
+    """A file was read, but some events were dropped or their timestamps repaired."""
 
 
 class NotEvents(SpikingError):
@@ -33,6 +38,7 @@ class ReadOptions:
     columns: str | None = None
     sort: bool = False
     salvage: bool = False
+    stream: str | None = None
 
     def __post_init__(self) -> None:
         if self.size is not None:
@@ -46,7 +52,8 @@ class ReadOptions:
 class Block(NamedTuple):
     """Newly allocated columns with the dtypes of Events.
 
-    `resume` is None after the last block, and may be empty where damage follows.
+    `resume` is None after the last block, and may be empty where damage follows. `skipped`
+    counts what the decoder left out, by description.
     """
 
     t: np.ndarray
@@ -54,6 +61,7 @@ class Block(NamedTuple):
     y: np.ndarray
     p: np.ndarray
     resume: Position | None
+    skipped: Mapping[str, int] = {}
 
 
 class Decoder(ABC):
@@ -64,10 +72,11 @@ class Decoder(ABC):
 
     name: ClassVar[str]
     # A camera's own output may be a little out of order or reset its clock; a table may not.
-    max_jitter_us: ClassVar[int] = MAX_JITTER_US
+    strict_order: ClassVar[bool] = False
     may_reset: ClassVar[bool] = True
+    order_advice: ClassVar[str] = "The camera or the file may be faulty."
     # The period at which stored timestamps wrap around, or 0 if they never do.
-    period_us: ClassVar[int] = 0
+    period_us = 0
 
     sensor: Sensor | None = None
     span: tuple[int, int] | None = None
@@ -98,6 +107,27 @@ def checked_sensor(width: int, height: int) -> Sensor:
             f"A {width}x{height} sensor is not supported: a side is 1 to {MAX_SENSOR_SIDE} pixels."
         )
     return Sensor(width, height)
+
+
+def choose_stream(names: Collection[str], wanted: str | None) -> str:
+    """Return the only stream, or the one that `wanted` names in full or by part of its path."""
+    matches = list(names)
+    if wanted is not None:
+        exact = [name for name in names if name.strip("/") == wanted.strip("/")]
+        matches = exact or [name for name in names if f"/{wanted.strip('/')}/" in f"/{name}/"]
+        if not matches:
+            raise unknown("stream", wanted, names)
+    if len(matches) > 1:
+        raise SpikingError(
+            f"It holds several recordings ({', '.join(sorted(matches))[:200]}). Choose one with "
+            "--stream NAME (stream=)."
+        )
+    return matches[0]
+
+
+def join_columns(parts: Iterable[Sequence[Any]]) -> Columns:
+    t, x, y, p = (np.concatenate(column) for column in zip(empty_columns(0), *parts, strict=False))
+    return t, x, y, p
 
 
 def empty_columns(length: int) -> Columns:

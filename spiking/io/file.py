@@ -1,8 +1,10 @@
 """An event file of any format, read whole, in chunks or by time range."""
 
 import os
+import stat
 import warnings
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,19 +13,23 @@ from typing import NamedTuple
 import numpy as np
 
 from spiking.errors import SpikingError
-from spiking.events import MAX_SENSOR_SIDE, Events, Sensor
+from spiking.events import Events, Sensor
 from spiking.io import clock
 from spiking.io.chunking import consecutive_chunks
-from spiking.io.decoder import Block, DamagedFile, Decoder, Position, ReadOptions, empty_columns
+from spiking.io.decoder import (
+    Block,
+    DamagedFile,
+    Decoder,
+    Position,
+    ReadOptions,
+    RecordingWarning,
+    join_columns,
+)
 from spiking.io.formats import open_decoder
+from spiking.io.validation import NO_SENSOR, Validator
 
 CHUNK_EVENTS = 2**18
 _ALL_EVENTS = 2**40
-_NO_SENSOR = Sensor(1, 1, declared=False)
-
-
-class RecordingWarning(UserWarning):
-    """A file was read, but not exactly as it is stored."""
 
 
 class Bookmark(NamedTuple):
@@ -84,7 +90,7 @@ class EventFile:
             decoder = self._current_decoder()
             sensor = self._declared(decoder)
             if sensor is None:
-                sensor = _NO_SENSOR
+                sensor = NO_SENSOR
                 for _, so_far, _ in self._checked_blocks(decoder, None, CHUNK_EVENTS, quiet=True):
                     sensor = so_far
             return sensor
@@ -124,11 +130,11 @@ class EventFile:
                 state = np.array(clock.FIRST_STATE)
                 bookmark = self._bookmark(position, state, size) if position else None
             size = min(size, bookmark.events) if bookmark else size
-            blocks = self._checked_blocks(decoder, bookmark, size, bookmark is not None)
+            blocks = self._checked_blocks(decoder, bookmark, size, end_us)
             stored_start, stored_end = decoder.span or (None, None)
             yield from consecutive_chunks(
                 (block[:2] for block in blocks),
-                self._declared(decoder) or _NO_SENSOR,
+                self._declared(decoder) or NO_SENSOR,
                 (start_us, end_us),
                 (stored_start, stored_end),
             )
@@ -137,9 +143,9 @@ class EventFile:
         """Index the file in one pass, in constant memory."""
         with self.named_errors():
             decoder = self._current_decoder()
-            sensor = self._declared(decoder) or _NO_SENSOR
+            sensor = self._declared(decoder) or NO_SENSOR
             # Close bookmarks spare each clip some decoding, but would slow a large file's pass.
-            events_per_bookmark = min(max(os.path.getsize(self.path) >> 10, 2**13), 2**16)
+            events_per_bookmark = min(max(file_stamp(self.path)[0] >> 10, 2**13), 2**16)
             span, count, bookmarks = decoder.span, 0, []
             for block, sensor, state in self._checked_blocks(decoder, None, events_per_bookmark):  # noqa: B007
                 if len(block.t):
@@ -157,7 +163,7 @@ class EventFile:
             yield
         except DamagedFile as error:
             raise DamagedFile(
-                f"{self.path}: {error} Copy the file again, or keep the part before that with "
+                f"{self.path}: {error} Copy the file again, or read the intact part with "
                 "--salvage (salvage=True)."
             ) from error
         except SpikingError as error:
@@ -187,52 +193,39 @@ class EventFile:
         )
 
     def _checked_blocks(
-        self, decoder: Decoder, bookmark: Bookmark | None, size: int, quiet: bool = False
+        self,
+        decoder: Decoder,
+        bookmark: Bookmark | None,
+        size: int,
+        end_us: int | None = None,
+        quiet: bool = False,
     ) -> Iterator[tuple[Block, Sensor, np.ndarray]]:
         """Yield validated blocks, each with the sensor size so far and the clock state."""
-        declared = self._declared(decoder)
-        width, height = declared[:2] if declared else (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE)
-        sensor = declared or _NO_SENSOR
-        state = np.array(bookmark.clock if bookmark else clock.FIRST_STATE)
-        count = 0
+        state = bookmark.clock if bookmark else clock.FIRST_STATE
+        validator = Validator(decoder, self._declared(decoder), state)
+        # A bookmark with a clock comes from a survey, which has judged the whole file and warned.
+        is_surveyed = state != clock.FIRST_STATE
+        final, damage = None, ""
         try:
             blocks = decoder.blocks(bookmark.position if bookmark else None, size)
-            for block in _sorted(blocks) if self.options.sort and not decoder.period_us else blocks:
-                t, x, y, p, _ = block
-                in_order, right, bottom = clock.inspect_block(t, x, y, state)
-                valid, fault = len(t), None
-                if not in_order and len(t):
-                    valid = clock.repair_times(
-                        t, state, decoder.period_us, decoder.max_jitter_us, decoder.may_reset
-                    )
-                    if valid < len(t):
-                        fault = _time_fault(decoder, t[valid], state)
-                if right >= width or bottom >= height:
-                    outside = int(((x < 0) | (x >= width) | (y < 0) | (y >= height)).argmax())
-                    if outside <= valid:
-                        valid = outside
-                        fault = f"lies at x = {x[valid]}, y = {y[valid]}, outside {width}x{height}."
-                        fault += " Check the size that you gave (--size)." * bool(self.options.size)
-                if fault:
-                    block = Block(t[:valid], x[:valid], y[:valid], p[:valid], ())
-                    right, bottom = int(block.x.max(initial=0)), int(block.y.max(initial=0))
-                if not declared and (right >= sensor.width or bottom >= sensor.height):
-                    sides = max(sensor.width, right + 1), max(sensor.height, bottom + 1)
-                    sensor = Sensor(*sides, declared=False)
-                yield block, sensor, state
-                count += valid
-                if fault:
-                    since = f" after {bookmark.after_us} us" if bookmark else ""
-                    raise DamagedFile(f"Event {count + 1:,}{since} {fault}")
+            if self.options.sort and not decoder.period_us:
+                blocks = _sorted(blocks)
+            for block in validator.validated(blocks):
+                if end_us is not None and len(block.t) and block.t[-1] >= end_us:
+                    final = block  # The caller stops at this block, so it comes after the verdict.
+                    break
+                yield block, validator.sensor, validator.clock
+            if not is_surveyed:
+                is_partial = bookmark is not None or bool(final and final.resume is not None)
+                validator.check_drop_rate(is_partial)
         except DamagedFile as error:
             if not self.options.salvage:
                 raise
-            self._warn(f"{error} The events before that are kept.")
-        if (state[clock.RESETS] or state[clock.LATE_EVENTS]) and not quiet:
-            self._warn(
-                f"Timestamps were repaired: {state[clock.RESETS]:,} clock resets, and "
-                f"{state[clock.LATE_EVENTS]:,} late events given the time before them."
-            )
+            damage = f"{error} The valid events before any damage are kept. "
+        if damage or (not quiet and not is_surveyed and validator.repairs()):
+            self._warn(f"{damage}{validator.repairs()}".strip())
+        if final:
+            yield final, validator.sensor, validator.clock
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self.path}: {message}", RecordingWarning, stacklevel=2)
@@ -240,25 +233,18 @@ class EventFile:
 
 def file_stamp(path: str) -> tuple[int, ...]:
     """Changes whenever the file does, even if a copy has kept its modification time."""
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _time_fault(decoder: Decoder, stored: int, state: np.ndarray) -> str:
-    if decoder.may_reset or abs(int(stored)) >= clock.MAX_TIME_US:
-        return "has a time that fits neither of its neighbours."
-    advice = (
-        f"It may not be {decoder.name} at all."
-        if decoder.period_us
-        else "If the rows are in another order, pass --sort (sort=True)."
+    statuses = [os.stat(path)]
+    if stat.S_ISDIR(statuses[0].st_mode):  # A ROS 2 bag.
+        statuses += [os.stat(os.path.join(path, name)) for name in os.listdir(path)]
+    sizes, modified, changed = zip(
+        *((one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in statuses), strict=True
     )
-    return (
-        f"goes back in time, from {state[clock.LAST]} to {stored + state[clock.SHIFT]} us. {advice}"
-    )
+    return sum(sizes), max(modified), max(changed)
 
 
 def _sorted(blocks: Iterator[Block]) -> Iterator[Block]:
-    columns = [np.concatenate(parts) for parts in zip(empty_columns(0), *blocks, strict=False)]
-    order = columns[0].argsort(kind="stable")
-    t, x, y, p = (column[order] for column in columns)
-    yield Block(t, x, y, p, None)
+    parts = list(blocks)
+    t, x, y, p = join_columns(parts)
+    order = t.argsort(kind="stable")
+    skipped = sum((Counter(block.skipped) for block in parts), Counter[str]())
+    yield Block(t[order], x[order], y[order], p[order], None, skipped)

@@ -1,5 +1,6 @@
 """Converting to and from other libraries' containers, without importing those libraries."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events
+from spiking.io.coding import count_values, polarity_coding, usual_coding
 from spiking.io.columns import named_layout
+from spiking.io.decoder import RecordingWarning
 
 
 def as_clip(events: Any, size: tuple[int, int] | None = None) -> Clip:
@@ -16,6 +19,8 @@ def as_clip(events: Any, size: tuple[int, int] | None = None) -> Clip:
     Parameters
     ----------
     events : Clip, structured array, dv-processing EventStore, DataFrame or dict of columns
+        With columns t, x, y and p. A 1-D sensor has no y, and gives events of height 1. If it has
+        no p either, every event is ON.
     size : (width, height), optional
         The sensor size in pixels. By default, the smallest that holds the events.
 
@@ -34,10 +39,23 @@ def as_clip(events: Any, size: tuple[int, int] | None = None) -> Clip:
     if layout is None:
         raise SpikingError(
             f"Events are needed here, not {type(events).__name__}: a Recording, Events, or an "
-            "array with fields t, x, y and p. Open files with spiking.read or spiking.dataset."
+            "array with fields t, x, y and p, or only t, x and perhaps p for a 1-D sensor. Open "
+            "files with spiking.read or spiking.dataset."
         )
-    t, x, y, p = (np.asarray(table[names[index]]) for index in layout.indices)
+    used = {index: _column(table[names[index]]) for index in layout.indices if index is not None}
+    t, x, y, p = layout.select([used.get(index, np.empty(0)) for index in range(len(names))])
+    if p.dtype.kind in "iuf" and len(t) == len(x) == len(y) == len(p) and p.ndim == 1:
+        coding = usual_coding(p[:1000]) or polarity_coding(count_values(p))
+        t, x, y, p, _, skipped = coding.block((t, x, y, p), None)
+        for what, count in skipped.items():
+            warnings.warn(f"Dropped {count:,} {what}.", RecordingWarning, stacklevel=2)
     return Events(t, x, y, p, *(size or ()), time_unit=layout.unit)
+
+
+def _column(values: Any) -> np.ndarray:
+    """Flatten the (N, 1) and (1, N) columns that come from MATLAB files."""
+    column = np.atleast_1d(values)
+    return column.ravel() if column.ndim == 2 and 1 in column.shape else column
 
 
 def as_array(clip: Clip) -> np.ndarray:

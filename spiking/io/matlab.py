@@ -1,18 +1,20 @@
-"""MATLAB `.mat`: named arrays, or the six columns of CIFAR10-DVS's dat2mat.m."""
+"""MATLAB `.mat`: arrays at any depth of structs, or the six columns of CIFAR10-DVS's dat2mat.m."""
 
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatReadError
 
 from spiking.events import Sensor
-from spiking.io.arrays import ArrayDecoder, EventTable, find_table
-from spiking.io.clock import MAX_JITTER_US
+from spiking.io.arrays import ArrayDecoder
+from spiking.io.coding import Coding, infer_coding
 from spiking.io.columns import Layout
 from spiking.io.decoder import Columns, Position, ReadOptions
+from spiking.io.tables import EventTable, find_table
 
 _DAT2MAT = Layout((0, 3, 4, 5), "us")
 _DVS128 = Sensor(128, 128)
@@ -22,7 +24,7 @@ class Mat(ArrayDecoder):
     """SciPy cannot read part of a variable, so the whole file is loaded."""
 
     name = "a MATLAB table"
-    max_jitter_us = MAX_JITTER_US
+    strict_order = False
     library_errors = (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error)
 
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
@@ -30,38 +32,58 @@ class Mat(ArrayDecoder):
         self.is_hdf5 = head.startswith(b"MATLAB 7.3")
         with self.reading_header():
             if self.is_hdf5:
-                with self._hdf5_arrays() as arrays:
+                with self._arrays() as arrays:
                     shapes = [array.shape[::-1] for array in arrays.values()]
             else:
-                shapes = [shape for _, shape, _ in whosmat(path, appendmat=False)]
+                variables = whosmat(path, appendmat=False)
+                shapes = [
+                    () if kind in ("struct", "cell") else shape for _, shape, kind in variables
+                ]
         if len(shapes) == 1 and shapes[0][1:] == (6,) and options.columns is None:
             self.layout, self.sensor = _DAT2MAT, _DVS128
 
     @contextmanager
-    def open_table(self, skips_rows: bool) -> Iterator[EventTable | None]:
-        if self.is_hdf5:
-            with self._hdf5_arrays() as arrays:
-                yield find_table(arrays)
-            return
-        arrays = {}
-        for name, value in loadmat(self.path, appendmat=False).items():
-            if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:  # a struct
-                arrays.update(zip(value.dtype.names, value.item(), strict=True))
-            elif isinstance(value, np.ndarray):
-                arrays[name] = value
-        yield find_table(arrays)
+    def open_table(self, skips_rows: bool) -> Iterator[EventTable]:
+        with self._arrays() as arrays:
+            yield find_table(arrays, self.options)
 
     @contextmanager
-    def _hdf5_arrays(self) -> Iterator[dict]:
-        import h5py
+    def _arrays(self) -> Iterator[dict[str, Any]]:
+        if self.is_hdf5:
+            import h5py
 
-        with h5py.File(self.path, locking=False) as file:
-            yield {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+            from spiking.io.hdf5 import all_datasets
+
+            with h5py.File(self.path, locking=False) as file:
+                yield all_datasets(file)
+        else:
+            variables = loadmat(self.path, appendmat=False).items()
+            yield dict(leaf for variable in variables for leaf in _leaves(*variable))
 
     def seek(self, time_us: int) -> Position | None:
         return None
+
+    def find_coding(self, table: EventTable, sample: list[np.ndarray]) -> Coding:
+        # Orchard's AER functions keep events in a struct named TD, and count pixels from 1.
+        coding = infer_coding(self.scan(table), self.options.size, table.leaf == "td")
+        return coding._replace(origin=0) if self.layout == _DAT2MAT else coding
 
     def columns(self, table: EventTable, rows: slice) -> Columns:
         t, x, y, p = super().columns(table, rows)
         # dat2mat.m counts rows from the bottom.
         return t, x, _DVS128.height - 1 - y if self.layout == _DAT2MAT else y, p
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the numeric arrays within structs and cell arrays, each with its path."""
+    if not isinstance(value, np.ndarray):
+        return
+    if value.dtype.kind in "biuf":
+        yield path, value if any(value.shape) else value.reshape(0)  # MATLAB's [] is 0x0.
+    elif value.dtype.hasobject:
+        for number, item in enumerate(value.ravel("F"), 1):
+            inner = path if value.size == 1 else f"{path}({number})"
+            for name in value.dtype.names or ():
+                yield from _leaves(f"{inner}/{name}", item[name])
+            if not value.dtype.names:
+                yield from _leaves(inner, item)

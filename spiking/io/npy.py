@@ -15,8 +15,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from spiking.errors import SpikingError
-from spiking.io.arrays import ArrayDecoder, EventTable, find_table
-from spiking.io.decoder import Position, ReadOptions, checked_sensor
+from spiking.io.arrays import ArrayDecoder
+from spiking.io.decoder import NotEvents, Position, ReadOptions, checked_sensor
+from spiking.io.tables import EventTable, find_table
 
 _NPY_ERRORS = (ValueError, EOFError, SyntaxError, TokenError, TypeError, NotImplementedError)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, RuntimeError, OverflowError)
@@ -77,12 +78,12 @@ class Npy(ArrayDecoder):
     library_errors = _NPY_ERRORS
 
     @contextmanager
-    def open_table(self, skips_rows: bool) -> Iterator[EventTable | None]:
+    def open_table(self, skips_rows: bool) -> Iterator[EventTable]:
         with ExitStack() as files:
             array = _LazyArray(
                 lambda: files.enter_context(open(self.path, "rb")), os.path.getsize(self.path)
             )
-            yield find_table({"events": array})
+            yield find_table({"events": array}, self.options)
 
 
 class Npz(ArrayDecoder):
@@ -97,6 +98,8 @@ class Npz(ArrayDecoder):
                 for member in archive.infolist()
                 if member.filename.endswith(".npy")
             }
+            if not self.members:
+                raise NotEvents(_describe_archive(archive.namelist()))
             if self.members.keys() >= {"width", "height"}:
                 with self._arrays(["width", "height"]) as sides:
                     self.sensor = checked_sensor(*(int(s.flat(0, 1)[0]) for s in sides.values()))
@@ -106,9 +109,9 @@ class Npz(ArrayDecoder):
         return None if is_compressed else super().seek(time_us)
 
     @contextmanager
-    def open_table(self, skips_rows: bool) -> Iterator[EventTable | None]:
+    def open_table(self, skips_rows: bool) -> Iterator[EventTable]:
         with self._arrays(self.members, skips_rows) as arrays:
-            yield find_table(arrays)
+            yield find_table(arrays, self.options)
 
     @contextmanager
     def _arrays(
@@ -131,3 +134,14 @@ class Npz(ArrayDecoder):
                 for name in names
                 for member in [self.members[name]]
             }
+
+
+def _describe_archive(names: list[str]) -> str:
+    if "xl/workbook.xml" in names or "content.xml" in names:
+        return "This is a spreadsheet, which is not supported. Save it as CSV."
+    if any(name.endswith("data.pkl") for name in names):
+        return (
+            "This is a PyTorch file, which is not supported. If it holds events, load it and save "
+            "its columns with numpy.savez(path, t=t, x=x, y=y, p=p)."
+        )
+    return "This is a zip archive with no NumPy arrays. Unpack it first."

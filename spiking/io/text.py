@@ -8,14 +8,18 @@ from typing import BinaryIO
 import numpy as np
 
 from spiking.errors import SpikingError
+from spiking.io.coding import Coding, infer_coding, usual_coding
 from spiking.io.columns import (
+    Layout,
     check_plausible_microseconds,
     find_layout,
+    given_columns,
     named_layout,
-    table_polarities,
 )
 from spiking.io.decoder import (
+    SORT_ADVICE,
     Block,
+    Columns,
     DamagedFile,
     Decoder,
     NotEvents,
@@ -35,8 +39,9 @@ _TIME_EXPONENTS = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 
 class Text(Decoder):
     name = "a table"
-    max_jitter_us = 0
+    strict_order = True
     may_reset = False
+    order_advice = SORT_ADVICE
 
     def __init__(self, path: str, head: bytes, options: ReadOptions) -> None:
         super().__init__(path, head, options)
@@ -49,6 +54,7 @@ class Text(Decoder):
             : -1 if len(start) == _SAMPLE_BYTES else None
         ]
         lines = [line.decode(errors="replace").strip() for line in raw[: 2 * _SAMPLE_ROWS]]
+        self.min_cells = min(len(given_columns(options)), 4) if options.columns else 4
         top, separator, names = self._find_table(lines)
         self.start = len(bom) + sum(map(len, raw[:top])), top + 1
         filled = (split_cells(line, separator) for line in lines[top:] if line[:1] not in "#%")
@@ -60,23 +66,18 @@ class Text(Decoder):
         times = sample[layout.indices[0]]
         unit = layout.unit or _infer_unit(times[np.isfinite(times)]) or "us"
         whole_times = unit in ("us", "ns") and not options.time_unit
-        self.parser = RowParser(
-            separator, width, layout.indices, _TIME_EXPONENTS[unit], whole_times
-        )
+        indices = tuple(index for index in layout.indices if index is not None)
+        self.parser = RowParser(separator, width, indices, _TIME_EXPONENTS[unit], whole_times)
+        y, p = (None if i is None else indices.index(i) for i in layout.indices[2:])
+        self.parsed_layout = Layout((0, 1, y, p))
+        self.coding = Coding() if p is None else usual_coding(sample[indices[-1]])
 
     def _find_table(self, lines: list[str]) -> tuple[int, str, list[str] | None]:
         """Return the first line of data, the separator, and the headings if there are any."""
         for number, line in enumerate(lines):
-            for separator in _SEPARATORS:
-                cells = split_cells(line.lstrip("#% "), separator)
-                if named_layout(cells):
-                    # A header in a comment may use another separator than the rows.
-                    below = (_row_separator(row) for row in lines[number + 1 :])
-                    separator = next(filter(None, below), separator)
-                    if with_unit := _with_unit(cells, lines[number + 1 : number + 2], separator):
-                        return number + 2, separator, with_unit
-                    return number + 1, separator, cells
-            if separator := _row_separator(line):
+            if header := _header(line, lines[number + 1 :]):
+                return number + header[0], header[1], header[2]
+            if separator := _row_separator(line, self.min_cells):
                 above = [row for row in lines[:number] if row and not is_comment(row)]
                 cells = split_cells(above[-1], separator) if above else []
                 if (
@@ -92,22 +93,49 @@ class Text(Decoder):
                 return number, separator, None
         raise NotEvents(
             "It holds neither events (rows of time, x, y and polarity) nor a manifest (a header "
-            "that names the columns path and label)."
+            "that names the columns path and label). If its events have fewer columns, give their "
+            "order with --columns, such as t,x for a 1-D sensor."
         )
 
     def blocks(self, position: Position | None, events: int) -> Iterator[Block]:
-        offset, line = position or self.start
+        if self.coding is None:
+            scan = (columns for columns, _ in self._parsed(None, _MAX_BLOCK_BYTES))
+            self.coding = infer_coding(scan, self.sensor[:2] if self.sensor else self.options.size)
         size = min(events * _BYTES_PER_ROW, _MAX_BLOCK_BYTES)
+        for columns, resume in self._parsed(position, size):
+            yield self.coding.block(columns, resume)
+
+    def _parsed(
+        self, position: Position | None, size: int
+    ) -> Iterator[tuple[Columns, Position | None]]:
+        offset, line = position or self.start
         with open(self.path, "rb") as file:
             file.seek(offset)
             for text, is_last in _whole_lines(file, size):
-                (t, x, y, p), error = self.parser.parse(lines := text.splitlines(), line)
+                parsed, error = self.parser.parse(lines := text.splitlines(), line)
                 offset, line = offset + len(text), line + len(lines)
+                t, x, y, p = self.parsed_layout.select(list(parsed))
                 resume = () if error else None if is_last else (offset, line)
-                pixels = x.astype(np.int32), y.astype(np.int32)
-                yield Block(t.copy(), *pixels, table_polarities(p), resume)
+                yield (t.copy(), x.astype(np.int32), y.astype(np.int32), p), resume
                 if error:
                     raise error
+
+
+def _header(line: str, below: list[str]) -> tuple[int, str, list[str]] | None:
+    """If `line` is the header, return its number of lines, the rows' separator and the headings."""
+    for separator in _SEPARATORS:
+        names = split_cells(line.lstrip("#% "), separator)
+        if not (layout := named_layout(names)):
+            continue
+        used = sum(index is not None for index in layout.indices)
+        # A header in a comment may use another separator than the rows.
+        rows = ((row, found) for row in below if (found := _row_separator(row, used)))
+        row, separator = next(rows, ("", separator))
+        if used < 4 and len(split_cells(row, separator)) > len(names):
+            continue  # The extra cell may be a y.
+        with_unit = _with_unit(names, below[:1], separator)
+        return 2 if with_unit else 1, separator, with_unit or names
+    return None
 
 
 def _with_unit(names: list[str], next_lines: list[str], separator: str) -> list[str] | None:
@@ -140,10 +168,10 @@ def _whole_lines(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:
     yield rest + more, True
 
 
-def _row_separator(line: str) -> str:
-    """The separator that splits this line into four numbers or more, or ""."""
+def _row_separator(line: str, min_cells: int) -> str:
+    """The separator that splits this line into `min_cells` numbers or more, or ""."""
     for separator in _SEPARATORS if line[:1] not in "#%" else ():
-        if np.isfinite(list(map(parse_number, split_cells(line, separator)))).sum() >= 4:
+        if np.isfinite(list(map(parse_number, split_cells(line, separator)))).sum() >= min_cells:
             return separator
     return ""
 

@@ -23,7 +23,7 @@ _MAX_TIME, _MAX_INTEGER = 2**62, 2**31
 
 @dataclass(frozen=True)
 class RowParser:
-    """Turns lines into four int64 columns: t in microseconds, x, y and p as stored."""
+    """Turns lines into int64 columns, one for each of `indices`. The first is in microseconds."""
 
     separator: str
     width: int
@@ -49,10 +49,10 @@ class RowParser:
                 if _THOUSANDS.search(line):
                     error = SpikingError(f"{where} groups digits in thousands. Save plain numbers.")
                 break
-        return np.array(rows, np.int64).reshape(-1, 4).T, error
+        return np.array(rows, np.int64).reshape(-1, len(self.indices)).T, error
 
     def _with_numpy(self, lines: list[bytes]) -> np.ndarray:
-        separator, (t, _, _, p) = self.separator.encode(), self.indices
+        separator, t, p = self.separator.encode(), self.indices[0], self.indices[-1]
         text = b"\n".join(lines)
         if separator != b"," and b"," in text:
             lines = text.replace(b",", b".").splitlines()

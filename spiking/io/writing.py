@@ -53,7 +53,7 @@ def _write_csv(path: Path, clip: Clip, simulated: bool) -> int:
 
 
 def _write_hdf5(path: Path, clip: Clip, simulated: bool) -> int:
-    from spiking.io.hdf5 import write_hdf5
+    from spiking.io.hdf5_writer import write_hdf5
 
     return write_hdf5(path, clip, simulated)
 

@@ -22,6 +22,7 @@ WRITERS = {
     "a3.aedat": lambda events: event_files.aedat3(events, per_packet=7),
     "a.dat": event_files.dat,
     "e2.raw": event_files.evt2,
+    "e21.raw": event_files.evt21,
     "e3.raw": event_files.evt3,
 }
 RING = event_files.moving_ring(300, 346, 260, 0.01)
@@ -77,6 +78,19 @@ def test_real_files_give_their_known_values(real_data):
     )
 
 
+def test_more_real_files_give_their_known_values(real_data):
+    pytest.importorskip("rosbags"), pytest.importorskip("event_stream")
+    for name, known in json.loads((real_data / "more_formats/expected.json").read_text()).items():
+        events = read(path := real_data / "more_formats" / name)
+        found = {"events": len(events), "width": events.width, "height": events.height}
+        found |= {"on_events": events.p.sum(), "sum_x": events.x.sum(), "sum_y": events.y.sum()}
+        found["span_us"] = events.t[-1] - events.t[0]
+        assert {key: found[key] for key in known} == known, name
+        assert in_chunks(path, 9999) == events, name
+        assert Events.join(clip.events() for clip in Recording(path).clips(700_000)) == events, name
+    assert read(real_data / "more_formats/orchard_TD.mat").sensor[:2] == (304, 240)
+
+
 def test_evt3_agrees_with_another_decoder_event_by_event(real_data):
     path = real_data / "formats/gen41_evt3.raw"
     ours, theirs = read(path), evt3.decode_file(str(path))
@@ -111,7 +125,7 @@ def test_any_chunk_size_and_time_range_give_the_same_events(
     ("name", "edge"),
     [
         *[("a2.aedat", 2**31), ("a2.aedat", 2**32), ("a3.aedat", 2**31), ("a.dat", 2**32)],
-        *[("e2.raw", 2**34), ("e3.raw", 2**24)],
+        *[("e2.raw", 2**34), ("e21.raw", 2**34), ("e3.raw", 2**24)],
     ],
 )
 @pytest.mark.parametrize("size", [1, 2, 100])
@@ -128,23 +142,40 @@ def test_a_reset_and_a_late_event_are_counted_and_nothing_is_lost(tmp_path, size
     assert (events.t - 9_000_000).tolist() == [0, 1, 6, 6, 16]
 
 
-@pytest.mark.parametrize("wrong", [5, 10**9])
-def test_one_wild_time_is_damage(tmp_path, wrong):
-    path = saved(tmp_path / "a2.aedat", at_times([10**6, 10**6 + 1, wrong, 10**6 + 2, 10**6 + 3]))
-    with pytest.raises(DamagedFile, match=r"a2\.aedat: Event 3 has a time"):
-        read(path)
-    with pytest.warns(RecordingWarning):
-        assert read(path, salvage=True).t.tolist() == [10**6, 10**6 + 1]
-
-
 def test_hand_made_words(tmp_path):
     dvs128 = b"#!AER-DAT2.0\r\n" + struct.pack(">6I", 0x0102, 7, 0x8000, 8, 0x7FFF, 9)
     evt3_words = 0x2001, 0x8001, 0x6002, 0x0003, 0x3804, 0x4801, 0x5002, 0xA001, 0x2009
+    evt2_words, mask = (0x80000001, 1 << 28 | 3 << 22 | 64 << 11 | 5), 0x80000005
+    evt21_events = [(67, 64, 5, 1), (67, 66, 5, 1), (67, 95, 5, 1)]
+    dat1 = struct.pack("<4I", 7, 1 << 17 | 239 << 9 | 303, 9, 2 << 9 | 1)
+    dat1_events = [(7, 303, 239, 1), (9, 1, 2, 0)]
     files = {
         "dvs128.aedat": (dvs128, [(7, 126, 126, 1), (9, 0, 0, 0)]),
         "atis.bin": (
             bytes([2, 1, 0x80, 1, 0, 0, 240, 0, 0, 0, 3, 4, 0, 0, 9]),
             [(256, 2, 1, 1), (8201, 3, 4, 0)],
+        ),
+        "slayer.bs2": (bytes([2, 240, 0x80, 1, 0]), [(256, 2, 240, 1)]),
+        "slayer.bs1": (bytes([2, 188, 0, 0, 9]), [(9, 700, 0, 0)]),
+        "version1.dat": (b"% Data file containing TD\n% Version 1\n\0\x08" + dat1, dat1_events),
+        "unversioned.dat": (b"% Date 2014-01-01\n\0\x08" + dat1, dat1_events),
+        "headerless.dat": (dat1, dat1_events),
+        "gen3.raw": (b"% system_ID 21\n" + struct.pack("<2I", *evt2_words), [(67, 64, 5, 1)]),
+        "gen41.raw": (
+            b"% system_ID 48\n" + struct.pack("<3H", 0x8001, 3, 0x2809),
+            [(4096, 9, 3, 1)],
+        ),
+        "little.raw": (
+            b"% evt 2.1\n" + struct.pack("<4I", 0, evt2_words[0], mask, evt2_words[1]),
+            evt21_events,
+        ),
+        "legacy.raw": (
+            b"% evt 2.1\n" + struct.pack("<4I", evt2_words[0], 0, evt2_words[1], mask),
+            evt21_events,
+        ),
+        "v2e.aedat": (
+            b"#!AER-DAT2.0\r\n# Created by v2e\r\n" + struct.pack(">2I", 400 << 11 | 9 << 1 | 1, 7),
+            [(7, 630, 79, 1)],
         ),
         "vectors.raw": (
             b"% evt 3.0\n" + struct.pack("<9H", *evt3_words),
@@ -154,7 +185,28 @@ def test_hand_made_words(tmp_path):
     for name, (content, expected) in files.items():
         (tmp_path / name).write_bytes(content)
         events = read(tmp_path / name)
-        assert list(zip(events.t, events.x, events.y, events.p, strict=True)) == expected
+        assert list(zip(events.t, events.x, events.y, events.p, strict=True)) == expected, name
+    assert read(tmp_path / "gen41.raw").sensor == (1280, 720, True)
+
+
+def test_addresses_that_do_not_fit_the_assumed_chip_are_refused(tmp_path):
+    content = event_files.aedat2(event_files.moving_ring(300, 128, 128, 0.01))
+    (path := tmp_path / "a.aedat").write_bytes(content.replace(b"# AEChip: DVS128\r\n", b""))
+    with pytest.raises(SpikingError, match="not those of a 346x260 DAVIS"):
+        read(path, (346, 260))
+
+
+def test_one_of_two_cameras_in_aedat4_must_be_chosen(tmp_path):
+    dv, path = pytest.importorskip("dv_processing"), tmp_path / "stereo.aedat4"
+    configs = [dv.io.MonoCameraWriter.EventOnlyConfig(name, (346, 260)) for name in ("L", "R")]
+    writer = dv.io.StereoCameraWriter(str(path), *configs)
+    for x, camera in enumerate([writer.left, writer.right]):
+        (store := dv.EventStore()).push_back(5, x, 0, True)
+        camera.writeEvents(store)
+    del writer, camera
+    with pytest.raises(SpikingError, match=r"several recordings .*L.*R.*--stream"):
+        read(path)
+    assert [read(path, stream=name).x.tolist() for name in "LR"] == [[0], [1]]
 
 
 def test_a_first_event_that_looks_like_a_header_line_is_kept(tmp_path):
@@ -235,8 +287,15 @@ def test_one_flipped_bit_in_our_aedat4_is_seen(tmp_path):
         ("a.aedat", b"#!AER-DAT2.0\r\n" + struct.pack(">2I", 5 << 22, 0), "--size"),
         ("a.aedat4", b"#!AER-DAT4.0\r\n\xff\xff\xff\xff", "header"),
         ("a.raw", b"% evt 3.0\n% geometry 99999x99999\n", "1 to 8192"),
-        ("a.raw", b"% format EVT21;height=720;width=1280\n", "not an event recording"),
-        ("a.raw", b"% evt 3.0\n\x00\x80\x00\x90", "byte 12"),
+        ("a.raw", b"% format EVT4;height=720;width=1280\n", "EVT4 .* metavision_file_to_hdf5"),
+        ("a.raw", b"% system_ID 8\n\0\0\0\0", "system_ID 8"),
+        ("a.aedat", b"#!AER-DAT1.0\r\n", "AEDAT 1.0.* jAER"),
+        ("a.es", b"Event Stream\1\0\0\0", "version other than 2"),
+        ("a.parquet", b"PAR1\0", "Parquet.* numpy.savez"),
+        ("a.aedat.gz", b"\x1f\x8b\x08", "Unpack"),
+        ("a.pkl", b"\x80\x04\x95", "pickle"),
+        ("a.dat", b"Some other program's data", "not an event recording"),
+        ("a.raw", b"% evt 3.0\n\x00\x80\x00\x90", "1 of its 2 records"),
     ],
 )
 def test_bad_files_get_one_clear_message(tmp_path, name, content, message):

@@ -1,6 +1,11 @@
 """HDF5 and .npz files in each kind of storage, and the CSV that we write."""
 
+import ast
+import struct
+import threading
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -9,8 +14,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from benchmarks.event_files import moving_ring
-from spiking import Events, read, write
+from spiking import Events, SpikingError, read, write
 from spiking.io import DamagedFile, EventFile, ReadOptions, RecordingWarning
+from spiking.io.ecf import decode_chunk
+from tests.spiking.io.encoders import ecf_chunk, save_ecf
 
 RING = moving_ring(150_000, 346, 260, 0.5)
 COLUMNS = {name: getattr(RING, name) for name in "txyp"}
@@ -69,3 +76,48 @@ def test_csv_is_written_as_python_prints_it(tmp_path_factory, rows):
     rows, path = sorted(rows), tmp_path_factory.getbasetemp() / "printed.csv"
     assert write(path, Events(*np.array(rows, np.int64).reshape(-1, 4).T)) == len(rows)
     assert path.read_text() == "t,x,y,p\n" + "".join(f"{t},{x},{y},{p}\n" for t, x, y, p in rows)
+
+
+@pytest.mark.parametrize("flags", range(3))
+def test_metavisions_compressed_hdf5(tmp_path, flags):
+    ring, row = moving_ring(1501, 346, 260, 0.5), np.arange(300)
+    events = Events.join([ring, Events(row * 0 + 10**6, row, row * 0, row * 0, 346, 260)])
+    columns = events.t, events.x, events.y, events.p
+    parts = [Events(*(c[at : at + 1000] for c in columns)) for at in (0, 1000)]
+    chunks = [ecf_chunk(part, flags) for part in parts]
+    file = EventFile(str(save_ecf(tmp_path / "a.h5", chunks, 1801, 1000)), ReadOptions())
+    assert file.read() == Events.join(file.chunks(size=700)) == events
+    assert file.sensor() == (346, 260, True)
+    assert file.read(400_000, 410_000) == events.between(400_000, 410_000)
+    with pytest.raises(DamagedFile, match="ECF"):
+        read(save_ecf(tmp_path / "b.h5", [chunks[0], chunks[1][:-3]], 1801, 1000))
+
+
+def test_a_hand_made_ecf_chunk():
+    """Two events at 100 us and one 0x123 us later, on row 7: x = 9 and 11 in one word, then 2."""
+    times, rows = bytes([0x02, 0xF3, 0xF2, 0xF1, 0x01]), struct.pack("<H", 7 << 5 | 3)
+    rest = struct.pack("<2H2B", 9 << 5 | 0b01000, 2 << 5, 0x82, 0x01)
+    events = decode_chunk(struct.pack("<IQ", 3 << 2, 100) + times + rows + rest)
+    assert events.tolist() == [(9, 7, 1, 100), (11, 7, 1, 100), (2, 7, 0, 391)]
+
+
+def test_a_missing_hdf5_filter_is_named(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("events", (9, 4), "i8", compression=40_000, allow_unknown_filter=True)
+    with pytest.raises(SpikingError, match="filter 40000"):
+        read(path)
+
+
+def test_npz_headers_are_parsed_one_thread_at_a_time(tmp_path, monkeypatch):
+    np.savez(path := tmp_path / "a.npz", **{name: one[:9] for name, one in COLUMNS.items()})
+    parse, parsing = ast.literal_eval, threading.Lock()
+
+    def exclusive_parse(text):
+        assert parsing.acquire(blocking=False)
+        time.sleep(0.001)  # Let another thread in, as the garbage collector does.
+        parsing.release()
+        return parse(text)
+
+    monkeypatch.setattr(ast, "literal_eval", exclusive_parse)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(map(len, pool.map(read, [path] * 8))) == [9] * 8

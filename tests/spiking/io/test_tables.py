@@ -70,7 +70,7 @@ def test_what_cannot_be_known_names_its_option(tmp_path, text, option, reading):
     ("text", "message"),
     [
         ("1,2,3,0\n4,5,6,1\n", "t,x,y,p and x,y,t,p alike"),
-        ("t,x,y,p\n1,2,3,1\n2,2,3,2\n", "Polarity"),
+        ("t,x,y,p\n1,2,3,1\n2,2,3,7\n", "Polarity"),
         ("t,x,y,p\r\n1,2,3,0\r\n\r\n4,5", "Line 4 .* too few"),
         ("t,x,y,p\n1,2,3,0\n4,,6,1\n", "Line 3 .* blank"),
         ("t,x,y,p\n1,2,3,0\n1,234,5,6,1\n", "Line 3 .* too many"),
@@ -120,6 +120,10 @@ SAVERS = {
     "records.h5": lambda path: write_hdf5(path, {"CD/events": as_array(RING)}),
     "dsec.h5": lambda path: write_hdf5(path, DSEC, **hdf5plugin.Blosc()),
     "columns.mat": lambda path: savemat(path, COLUMNS),
+    "nested.mat": lambda path: savemat(path, {"aedat": {"data": {"polarity": COLUMNS}, "id": 3}}),
+    "cell.mat": lambda path: savemat(path, {"trials": np.array([COLUMNS], object)}),
+    "column_records.npy": lambda path: np.save(path, as_array(RING)[:, None]),
+    "tonic_cache.h5": lambda path: write_hdf5(path, {"data/0": as_array(RING), "target/0": 3}),
     "struct.mat": lambda path: savemat(path, {"events": COLUMNS}, oned_as="column"),
 }
 

@@ -1,5 +1,8 @@
 """What we write, as other libraries read it, and their containers as we take them."""
 
+import subprocess
+import sys
+
 import aedat
 import h5py
 import numpy as np
@@ -81,3 +84,34 @@ def test_convert_cuts_and_never_loses_a_file(tmp_path):
     assert "--salvage" in str(run(source, target, "--force").exception)
     assert read(target) == MANY.between(500_000, 600_000)
     assert sorted(tmp_path.iterdir()) == [source, target]
+
+
+@pytest.mark.parametrize("count", [4000, 70_000, 600_000])
+def test_our_hdf5_is_near_the_size_of_its_content(tmp_path, count):
+    write(tmp_path / "a.aedat", events := moving_ring(count, 346, 260, 1))
+    write(path := tmp_path / "a.h5", Recording(tmp_path / "a.aedat"))
+    assert path.stat().st_size < 13 * count * 1.13 + 15_000
+    assert read(path) == events
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a limit on file size")
+def test_a_full_disk_is_an_error_and_keeps_the_old_file(tmp_path):
+    write(path := tmp_path / "a.h5", THREE)
+    write(source := tmp_path / "a.aedat", MANY)
+    code = """
+import resource, sys, spiking
+events = spiking.read(sys.argv[1])
+spiking.write(sys.argv[1] + ".h5", events)
+for limit in 0, 2000, 100_000, 330_000:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        spiking.write(sys.argv[2], events)
+    except spiking.SpikingError as error:
+        print(error)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code, source, path], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr, done.stdout.count("Cannot write")) == (0, "", 4)
+    assert read(path) == THREE
+    assert len(list(tmp_path.iterdir())) == 3
