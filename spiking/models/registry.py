@@ -1,12 +1,17 @@
-"""Finding models by name, through the `spiking.models` entry points."""
+"""Finding models by name, through the `spiking.models` entry points.
+
+An entry point names a model's class, or a preset: a `functools.partial` of the class.
+"""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+import numpy as np
+
 from spiking.errors import SpikingError, unknown
 from spiking.models.base import Classifier
-from spiking.models.file import read_model
+from spiking.models.file import SavedModel, read_model
 from spiking.models.parameters import check_parameters
 from spiking.utils.files import PathLike
 
@@ -22,7 +27,23 @@ def model_names() -> list[str]:
 
 
 def model(name: str, **parameters: Any) -> Classifier:
-    """An untrained model, as in `model("snn", epochs=20)`."""
+    """Make an untrained model.
+
+    Parameters
+    ----------
+    name : str
+        One of `model_names()`, such as "snn" or "cnn".
+    **parameters
+        The model's parameters, which `spiking info NAME` lists.
+
+    Returns
+    -------
+    Classifier
+
+    Examples
+    --------
+    >>> spiking.model("snn", epochs=20).fit(data.recordings, data.labels)
+    """
     if name not in _registered():
         raise unknown("model", name, _registered())
     untrained: Classifier = _registered()[name].load()()
@@ -33,20 +54,46 @@ def model(name: str, **parameters: Any) -> Classifier:
     return untrained
 
 
-def load(path: PathLike, **supplied: Any) -> Classifier:
-    """A saved model. `supplied` replaces parameters, such as `device`, or gives back a module."""
-    stored = read_model(path)
-    # Only installed entry points are imported, so a file cannot name code to run.
-    points = [point for point in _registered().values() if point.value == stored.model_class]
-    if not points:
+def load(path: PathLike, **overrides: Any) -> Classifier:
+    """Open a saved model. This unpickles nothing, and imports only installed entry points.
+
+    Parameters
+    ----------
+    path : path
+        A file that `model.save`, `spiking train` or `spiking compare` wrote.
+    **overrides
+        Parameters to replace, such as `device`, or the `module` of a "torch" model.
+
+    Returns
+    -------
+    Classifier
+
+    Examples
+    --------
+    >>> spiking.load("snn.safetensors", device="cpu").predict([events])
+    """
+    saved = read_model(path)
+    if (name := model_name(saved)) is None:
         raise SpikingError(
-            f"{path} holds a {stored.model_class} model, which is not among the installed "
+            f"{path} holds a {saved.model_class} model, which is not among the installed "
             "`spiking.models` entry points. Install the package that provides it."
         )
-    if supplied:
-        model(points[0].name, **supplied)  # so that a mistake here is not blamed on the file
+    untrained = model(name, **overrides)  # so that a wrong override is not blamed on the file
     try:
-        restored: Classifier = points[0].load().restore(stored, **supplied)
+        return untrained.from_saved(saved, **overrides)
     except (KeyError, TypeError, RuntimeError) as error:
         raise SpikingError(f"{path} does not match its model: {error}. Save it again.") from error
-    return restored
+
+
+def model_name(saved: SavedModel) -> str | None:
+    """The installed name of a saved model's class, or of the preset that it most resembles."""
+    module, _, class_name = saved.model_class.partition(":")
+    agreement = {}
+    for point in _registered().values():
+        entry = point.load() if point.module == module else object
+        if getattr(entry, "func", entry).__qualname__ == class_name:
+            agreement[point.name] = sum(
+                1 if np.array_equal(saved.parameters.get(key, ()), value) else -1
+                for key, value in getattr(entry, "keywords", {}).items()
+            )
+    return max(agreement, key=agreement.__getitem__, default=None)
