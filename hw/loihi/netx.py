@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import h5py
 import numpy as np
 
 from hw.loihi.chip import ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
+from spiking.io.hdf5_writer import create_hdf5
 from spiking.nn.network import Convolution, Dense
 from spiking.utils.files import PathLike, replacing
 
@@ -27,7 +27,7 @@ def write_netx(network: ChipNetwork, path: PathLike, classes: Sequence[Any] = ()
         Class names. Like the window length and the reset interval, they are stored as attributes,
         which lava-dl ignores and run_network.py reads.
     """
-    with replacing(path) as draft, h5py.File(draft, "w") as file:
+    with replacing(path) as draft, create_hdf5(draft) as file:
         file.attrs.update(
             format_version=FORMAT_VERSION,
             steps=network.steps,
