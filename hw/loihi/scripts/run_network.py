@@ -57,9 +57,11 @@ def run(path: Path, windows: np.ndarray) -> np.ndarray:
     sent, received = player.s_out, net.out
     config = Loihi2SimCfg(select_tag="fixed_pt")
     if Loihi2.is_loihi2_available:
-        from lava.proc.embedded_io.spike import NxToPyAdapter, PyToNxAdapter
+        from lava.proc.embedded_io.spike import NxToPyAdapter, PyToN3ConvAdapter, PyToNxAdapter
 
-        to_chip = PyToNxAdapter(shape=net.inp.shape, num_message_bits=INPUT_BITS)
+        # lava-dl's tutorials feed a convolution through its own adapter.
+        adapter = PyToN3ConvAdapter if len(net.inp.shape) == 3 else PyToNxAdapter
+        to_chip = adapter(shape=net.inp.shape, num_message_bits=INPUT_BITS)
         from_chip = NxToPyAdapter(shape=net.out.shape)
         sent.connect(to_chip.inp)
         received.connect(from_chip.inp)
