@@ -2,6 +2,8 @@
 
 from spiking.nn.backends import plain_torch
 from spiking.nn.containers import Recurrent, Residual, Sequential, firing_rates
+from spiking.nn.cpu.packing import kernel_order
+from spiking.nn.devices import cuda_is_usable
 from spiking.nn.dynamics import NeuronState
 from spiking.nn.encoder import LIFEncoder, SteppedLIFEncoder
 from spiking.nn.layers import (
@@ -39,6 +41,8 @@ __all__ = [
     "Sequential",
     "SteppedLIFEncoder",
     "Surrogate",
+    "cuda_is_usable",
     "firing_rates",
+    "kernel_order",
     "plain_torch",
 ]

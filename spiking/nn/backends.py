@@ -1,20 +1,21 @@
 """Choosing between the Numba kernel, the Triton kernels and plain torch."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.overrides import has_torch_function
 
 from spiking.errors import SpikingError
 from spiking.nn.cpu.chain import run_chain
 from spiking.nn.cpu.packing import States
-from spiking.nn.dynamics import NeuronState, run_steps
-from spiking.nn.stage import Stage, each_step, uses_batch_statistics
+from spiking.nn.devices import triton_is_usable
+from spiking.nn.dynamics import NeuronState
+from spiking.nn.reference import all_have_memory, apply_norm, apply_synapses, run_stage
+from spiking.nn.stage import Stage, uses_batch_statistics
 
 # Above this many weights a convolution no longer fits in the CPU cache, and torch is faster.
 _LARGEST_FUSED_CONVOLUTION = 300_000
@@ -26,8 +27,7 @@ _plain = ContextVar("plain_torch", default=False)
 def plain_torch() -> Iterator[None]:
     """Run networks in plain torch operations, without the fused kernels.
 
-    Use it for `torch.compile`, for tracing, or to check a result. It affects the current thread
-    only.
+    Use it to check a result against the kernels. It affects the current thread only.
 
     Examples
     --------
@@ -50,29 +50,41 @@ def run_stages(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tens
         )
     if not x.is_floating_point():
         x = x.float()
-    run_stage = _run_in_torch
-    if not _plain.get() and x.dtype != torch.float64:
+    run = run_stage
+    if x.dtype != torch.float64 and _can_use_kernels(stages, x, states):
         if _uses_triton(x):
-            run_stage = _run_in_triton
+            run = _run_in_triton
         elif x.is_cpu and x.dtype == torch.float32:
             return _run_in_numba(stages, x, states)
     new_states = []
     for stage, state in zip(stages, states, strict=True):
-        if stage.dynamics is None:
-            x = _apply_synapses(stage, x)
-        else:
-            x, state = run_stage(stage, x, state)
+        x, state = run(stage, x, state)
         new_states.append(state)
     return x, new_states
 
 
+def _can_use_kernels(stages: Sequence[Stage], x: Tensor, states: States) -> bool:
+    """Kernels read and write raw memory, which tracers and tensor subclasses cannot see."""
+    if torch.compiler.is_compiling() or _plain.get() or torch.jit.is_tracing():
+        return False
+    tensors: list[Tensor | None] = [x]
+    for stage, state in zip(stages, states, strict=True):
+        tensors += stage.weight, stage.bias, *(state or ())[:2]
+        if stage.dynamics is not None:
+            tensors += stage.dynamics.constants
+        if (norm := stage.norm) is not None:
+            tensors += norm.weight, norm.bias, norm.running_mean, norm.running_var
+    if has_torch_function((x,)):  # a torch mode is active
+        # `make_fx` cannot be tracing unless its module, which is slow to import, is loaded.
+        tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        if tracer and tracer.get_proxy_mode():
+            return False
+    # Within a `FakeTensorMode`, new tensors are fake even if the arguments are real.
+    return all_have_memory([torch.empty(1, device="cpu"), *tensors])
+
+
 def _uses_triton(x: Tensor) -> bool:
-    return x.is_cuda and _has_triton(x.device)
-
-
-@cache
-def _has_triton(device: torch.device) -> bool:
-    return find_spec("triton") is not None and torch.cuda.get_device_capability(device) >= (8, 0)
+    return x.is_cuda and triton_is_usable(x.device)
 
 
 def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tensor, States]:
@@ -88,7 +100,7 @@ def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[T
             if chain:
                 x, chain_states = run_chain(chain, x, states[index - len(chain) : index])
                 new_states += chain_states
-            x, chain = _apply_norm(stage, _apply_synapses(stage, x)).float(), []
+            x, chain = apply_norm(stage, apply_synapses(stage, x)).float(), []
             stage = stage._replace(weight=None, bias=None, norm=None)
         chain.append(stage if stage.norm is None else stage.without_norm())
     x, chain_states = run_chain(chain, x, states[-len(chain) :])
@@ -97,33 +109,9 @@ def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[T
 
 def _run_in_triton(
     stage: Stage, x: Tensor, state: NeuronState | None
-) -> tuple[Tensor, NeuronState]:
+) -> tuple[Tensor, NeuronState | None]:
     from spiking.nn.gpu.neurons import run_neurons
 
-    return run_neurons(stage, _apply_synapses(stage._replace(bias=None), x), state)
-
-
-def _run_in_torch(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Tensor, NeuronState]:
-    assert stage.dynamics is not None
-    x, state = run_steps(_apply_norm(stage, _apply_synapses(stage, x)), state, stage.dynamics)
-    if stage.pool > 1:
-        divisor = round(1 / stage.pool_scale)
-        x = each_step(torch.nn.AvgPool2d(stage.pool, divisor_override=divisor), x)
-    return x, state
-
-
-def _apply_synapses(stage: Stage, x: Tensor) -> Tensor:
-    if stage.weight is None:
-        return x
-    if stage.weight.ndim == 2:
-        return functional.linear(x.flatten(2), stage.weight, stage.bias)
-    frames = x.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-    weight = stage.weight.contiguous(memory_format=torch.channels_last)
-    drive = functional.conv2d(frames, weight, stage.bias, stage.stride, stage.padding)
-    return drive.unflatten(0, x.shape[:2])
-
-
-def _apply_norm(stage: Stage, x: Tensor) -> Tensor:
-    if stage.norm is None:
-        return x
-    return each_step(partial(torch.nn.BatchNorm2d.forward, stage.norm), x)
+    if stage.dynamics is None:
+        return run_stage(stage, x, state)
+    return run_neurons(stage, apply_synapses(stage._replace(bias=None), x), state)

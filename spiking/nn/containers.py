@@ -8,15 +8,17 @@ from torch import Tensor, nn
 from spiking.errors import SpikingError
 from spiking.nn.backends import run_stages
 from spiking.nn.dynamics import NeuronState, run_steps
-from spiking.nn.fusion import chain_from
-from spiking.nn.layers import Layer
+from spiking.nn.fusion import chain_from, is_fusable
+from spiking.nn.layers import Layer, with_safe_layout
 from spiking.nn.neurons import Neurons
 from spiking.nn.stage import each_step
 
 
 def call(layer: nn.Module, x: Tensor, state: Any = None) -> tuple[Tensor, Any]:
     """Call one of our layers, or apply any other torch module to every step."""
-    return layer(x, state) if isinstance(layer, Layer) else (each_step(layer, x), None)
+    if isinstance(layer, Layer):
+        return layer(x, state)
+    return each_step(layer, with_safe_layout(x, layer)), None
 
 
 def firing_rates(state: Any) -> list[Tensor]:
@@ -110,19 +112,19 @@ class Residual(Layer):
 class RecurrentState(NamedTuple):
     """The neurons' state, and their last output, of shape `(batch, 1, ...)`."""
 
-    neurons: NeuronState
+    neurons: Any
     output: Tensor
 
 
 class Recurrent(Layer):
     """Recurrently connected neurons: `output[t] = neurons(x[t] + feedback(output[t - 1]))`.
 
-    The output before the first step is zero. Steps run one at a time, in plain torch.
+    The output before the first step is zero. Steps run one at a time, so this is slower than `LIF`.
 
     Parameters
     ----------
     neurons : Neurons
-        For example `LIF()`.
+        For example `LIF()`, or a subclass with its own `forward`.
     feedback : torch.nn.Module
         A stateless module that keeps the shape of a step, such as `Linear(n, n)`.
 
@@ -140,13 +142,18 @@ class Recurrent(Layer):
         self, x: Tensor, state: RecurrentState | None = None
     ) -> tuple[Tensor, RecurrentState]:
         neuron_state, output = state or (None, torch.zeros_like(x[:, :1]))
-        dynamics, outputs = self.neurons.dynamics(), []
+        # For a single step, plain torch has less overhead than the kernels.
+        is_builtin = isinstance(self.neurons, Neurons) and is_fusable(self.neurons)
+        dynamics = self.neurons.dynamics() if is_builtin else None
+        outputs, rates = [], []
         for drive in x.split(1, dim=1):
-            fed_back, _ = call(self.feedback, output)
-            output, neuron_state = run_steps(drive + fed_back, neuron_state, dynamics)
+            drive = drive + call(self.feedback, output)[0]
+            if dynamics is None:
+                output, neuron_state = call(self.neurons, drive, neuron_state)
+            else:
+                output, neuron_state = run_steps(drive, neuron_state, dynamics)
             outputs.append(output)
-        joined = torch.cat(outputs, 1)
-        assert neuron_state is not None
-        if neuron_state.rate is not None:
-            neuron_state = neuron_state._replace(rate=joined.flatten(1).mean(1))
-        return joined, RecurrentState(neuron_state, output)
+            rates += firing_rates(neuron_state)
+        if isinstance(neuron_state, NeuronState) and rates:
+            neuron_state = neuron_state._replace(rate=torch.stack(rates).mean(0))
+        return torch.cat(outputs, 1), RecurrentState(neuron_state, output)

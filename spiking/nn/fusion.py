@@ -1,17 +1,21 @@
 """Grouping consecutive layers into stages that the kernels can run as one chain."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from torch import nn
+from torch.nn.modules import module as torch_module
 
 from spiking.nn.layers import Linear
 from spiking.nn.neurons import Neurons
 from spiking.nn.stage import Stage
 
-# Layers are recognised by their `forward`, so a subclass that overrides it is not fused.
 _KINDS = nn.Conv2d, nn.Linear, nn.Flatten, nn.AvgPool2d, nn.BatchNorm2d, Linear, Neurons
 _KNOWN_FORWARDS = {kind.forward for kind in _KINDS}
+_KNOWN_CLASSES = {base for kind in _KINDS for base in kind.__mro__}
+# The methods that a call of one of these layers goes through.
+_CALL_PATH = {"__call__", "_call_impl", "forward", "_conv_forward"}
 
 
 class Chain(NamedTuple):
@@ -26,46 +30,72 @@ def chain_from(layers: Sequence[nn.Module], start: int, has_pixels: bool) -> Cha
     """The longest chain that starts at `layers[start]`. It may be empty."""
     stages: list[Stage] = []
     indices: list[int | None] = []
-    fusable = [layer if _is_fusable(layer) else None for layer in layers[start:]] + [None] * 3
+    fusable = [layer if is_fusable(layer) else None for layer in layers[start:]] + [None] * 3
     end = 0
     while True:
-        index, stage = end, Stage()
-        flattens = bool(stages) and flattens_whole_step(fusable[index])
-        layer = fusable[index + flattens]
-        if isinstance(layer, nn.Linear) and (flattens or not has_pixels):
-            stage = Stage(layer.weight, layer.bias)
-            index, has_pixels = index + flattens + 1, False
+        flattens = bool(stages) and flattens_whole_step(fusable[end])
+        index, norm = end + flattens, None
+        synapses = fusable[index]
+        if isinstance(synapses, nn.Linear) and (flattens or not has_pixels):
+            index, has_pixels = index + 1, False
         elif flattens:
             break
-        elif isinstance(layer, nn.Conv2d) and _is_basic_convolution(layer):
-            assert not isinstance(layer.padding, str)
-            stage = Stage(layer.weight, layer.bias, layer.stride, layer.padding)
+        elif isinstance(synapses, nn.Conv2d) and _is_basic_convolution(synapses):
             index += 1
-        if has_pixels and isinstance(norm := fusable[index], nn.BatchNorm2d):
-            index, stage = index + 1, stage._replace(norm=norm)
+        else:
+            synapses = None
+        if has_pixels and isinstance(layer := fusable[index], nn.BatchNorm2d):
+            index, norm = index + 1, layer
         neurons, pool = fusable[index : index + 2]
         if isinstance(neurons, Neurons):
             indices.append(start + index)
             side, scale = block_pooling(pool) if has_pixels else (1, 1.0)
-            stages.append(Stage(*stage[:5], neurons.dynamics(), side, scale))
+            stages.append(Stage(*_synapse_fields(synapses), norm, neurons.dynamics(), side, scale))
             end = index + 1 + (side > 1)
-        elif stages and stage.weight is not None and not has_pixels:
+        elif stages and synapses is not None and not has_pixels:
             indices.append(None)
-            stages.append(stage)
+            stages.append(Stage(*_synapse_fields(synapses)))
             end = index
         else:
             break
     return Chain(stages, indices, start + end)
 
 
+def _synapse_fields(layer: Any) -> tuple[Any, Any, Any, Any]:
+    """Read the weight only of a layer that is fused: reading it runs its parametrizations."""
+    if isinstance(layer, nn.Conv2d):
+        return layer.weight, layer.bias, layer.stride, layer.padding
+    weight, bias = (None, None) if layer is None else (layer.weight, layer.bias)
+    return weight, bias, (1, 1), (0, 0)
+
+
 def has_known_forward(layer: nn.Module) -> bool:
-    return type(layer).forward in _KNOWN_FORWARDS
+    """Whether a call runs only torch's code or ours, with no override in class or instance."""
+    kind: Any = type(layer)
+    return (
+        kind.forward in _KNOWN_FORWARDS
+        and not _overrides_call(kind)
+        and vars(layer).keys().isdisjoint(_CALL_PATH)
+    )
 
 
-def _is_fusable(layer: nn.Module) -> bool:
-    """Fusion bypasses `__call__`, so a layer with hooks is not fused."""
-    hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-    return has_known_forward(layer) and not (hooked or layer._backward_pre_hooks)
+@lru_cache(maxsize=256)
+def _overrides_call(kind: type) -> bool:
+    return any(_CALL_PATH & vars(base).keys() for base in set(kind.__mro__) - _KNOWN_CLASSES)
+
+
+def is_fusable(layer: nn.Module) -> bool:
+    """Fusion bypasses `__call__`, and so any hooks. torch has no public way to list those."""
+    return has_known_forward(layer) and not (
+        layer._forward_hooks
+        or layer._forward_pre_hooks
+        or layer._backward_hooks
+        or layer._backward_pre_hooks
+        or torch_module._global_forward_hooks
+        or torch_module._global_forward_pre_hooks
+        or torch_module._global_backward_hooks
+        or torch_module._global_backward_pre_hooks
+    )
 
 
 def flattens_whole_step(layer: nn.Module | None) -> bool:

@@ -1,11 +1,8 @@
 """Stateless layers: torch's own, applied to every time step."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
-from spiking.nn.cpu.packing import kernel_order
 from spiking.nn.stage import each_step
 
 
@@ -20,20 +17,25 @@ class Layer(nn.Module):
     """
 
 
+def with_safe_layout(x: Tensor, module: nn.Module) -> Tensor:
+    """`x`, made contiguous if `module` could crash on the channels-last order that layers return.
+
+    On AVX2 processors, torch 2.14 segfaults in the backward pass of a strided 1x1 convolution with
+    fewer than 8 input channels in that order.
+    """
+    for layer in module.modules() if x.is_cpu else ():
+        if isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) and max(layer.stride) > 1:
+            return x.contiguous()
+    return x
+
+
 class _EachStep(Layer):
     def forward(self, x: Tensor, state: None = None) -> tuple[Tensor, None]:
-        return each_step(super().forward, x if x.is_floating_point() else x.float()), None
+        x = with_safe_layout(x if x.is_floating_point() else x.float(), self)
+        return each_step(super().forward, x), None
 
 
-class _Synapses(_EachStep):
-    weight: Any
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.weight = nn.Parameter(kernel_order(self.weight.detach()))
-
-
-class Conv2d(_Synapses, nn.Conv2d):  # type: ignore[misc]
+class Conv2d(_EachStep, nn.Conv2d):  # type: ignore[misc]
     """A 2D convolution of every time step: `output[:, t] = weight ⋆ x[:, t] + bias`.
 
     Parameters
@@ -51,7 +53,7 @@ class Conv2d(_Synapses, nn.Conv2d):  # type: ignore[misc]
     """
 
 
-class Linear(_Synapses, nn.Linear):  # type: ignore[misc]
+class Linear(_EachStep, nn.Linear):  # type: ignore[misc]
     """A fully connected layer at every time step: `output[:, t] = x[:, t] @ weight.T + bias`.
 
     Parameters

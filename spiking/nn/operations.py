@@ -10,13 +10,17 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from spiking.nn.containers import Recurrent
+from spiking.nn.matrix_products import matrix_products
 from spiking.nn.neurons import LIF
 
-_PRODUCTS = (nn.functional.linear, torch.conv1d, torch.conv2d, torch.conv3d)
+_SYNAPSES = (nn.functional.linear, torch.conv1d, torch.conv2d, torch.conv3d)
+_TRANSPOSED = (torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d)
 _ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
+_TRANSPOSED_ARGUMENTS = (*_ARGUMENTS[:5], "output_padding", "groups", "dilation")
 
 
 @dataclass
@@ -36,33 +40,59 @@ class OperationCounts:
     def add_synapses(self, product: Callable[..., Tensor], arguments: dict[str, Any]) -> None:
         """Count one call of a linear or convolution function."""
         x, weight = arguments.pop("input"), arguments.pop("weight")
-        if x.is_sparse:
-            x = x.to_dense()
-        x = x.reshape(-1, *x.shape[1 - weight.ndim :])
-        groups = arguments.get("groups", 1)
-        fan_out = (weight != 0).unflatten(0, (groups, -1)).sum(1, dtype=torch.float32)
+        x = x.to_dense().reshape(-1, *x.shape[1 - weight.ndim :])
+        fan_out = (weight.to_dense() != 0).float()
+        if product not in _TRANSPOSED:
+            fan_out = fan_out.unflatten(0, (arguments.get("groups", 1), -1)).sum(1)
         with torch.autocast(x.device.type, enabled=False):
             nonzero_products = product((x != 0).float(), fan_out, **arguments | {"bias": None})
         products = nonzero_products.round().flatten(1).sum(1, dtype=torch.float64)
-        is_spikes = ((x == 0) | (x.abs() == 1)).flatten(1).all(1)
+        is_spikes = _is_spike(x).flatten(1).all(1)
         self.accumulates += products[is_spikes].sum().item()
         self.multiply_accumulates += products[~is_spikes].sum().item()
+
+    def add_product(
+        self, product: Callable[..., Tensor], operands: list[Tensor], are_weights: list[bool]
+    ) -> None:
+        """Count one matrix product. A sum accumulates if either side's vector is only spikes."""
+        operands = [operand.to_dense() for operand in operands]
+        with torch.autocast(operands[0].device.type, enabled=False):
+            counts = product(*((operand != 0).float() for operand in operands)).round().double()
+            multiplies = torch.ones_like(counts, dtype=torch.bool)
+            for index, operand in enumerate(operands):
+                if not are_weights[index]:
+                    masks = [other.new_ones(other.shape, dtype=torch.float32) for other in operands]
+                    masks[index] = (~_is_spike(operand)).float()
+                    multiplies &= product(*masks) > 0
+        self.accumulates += counts[~multiplies].sum().item()
+        self.multiply_accumulates += counts[multiplies].sum().item()
 
     def add_recurrence(self, layer: nn.Module, inputs: tuple[Tensor, ...], _: Any) -> None:
         """An LSTM's or GRU's inner products are not visible, so every non-zero weight counts."""
         weights = sum(p.count_nonzero().item() for p in layer.parameters() if p.ndim == 2)
-        self.multiply_accumulates += weights * inputs[0].shape[:-1].numel()
+        self.multiply_accumulates += weights * inputs[0].data.shape[:-1].numel()
 
     def add_spikes(self, name: str, spikes: Tensor) -> None:
         self.spikes[name] += int(spikes.count_nonzero())
         self.neuron_steps[name] += spikes.numel()
 
 
+def _is_spike(values: Tensor) -> Tensor:
+    return (values == 0) | (values.abs() == 1)
+
+
+def _storage(tensor: Tensor) -> int:
+    """Identifies a tensor together with its views, such as its transpose."""
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
+
+
 class _ProductCounter(TorchFunctionMode):
     """Intercepts torch functions, because other libraries' layers may use bare weights."""
 
-    def __init__(self, counts: OperationCounts) -> None:
+    def __init__(self, counts: OperationCounts, network: nn.Module) -> None:
         self.counts = counts
+        weights = (*network.parameters(), *network.buffers())
+        self._weights = {_storage(weight) for weight in weights if not is_lazy(weight)}
         self._thread = threading.local()
 
     def enter_layer(self, *_: Any) -> None:
@@ -80,16 +110,28 @@ class _ProductCounter(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
-        if function in _PRODUCTS:
-            self.counts.add_synapses(function, dict(zip(_ARGUMENTS, args, strict=False)) | kwargs)
+        with torch.no_grad():
+            self._count(function, args, kwargs)
         return result
+
+    def _count(self, function: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        if function in _SYNAPSES or function in _TRANSPOSED:
+            names = _TRANSPOSED_ARGUMENTS if function in _TRANSPOSED else _ARGUMENTS
+            arguments = dict(zip(names, args, strict=False)) | kwargs
+            if arguments["weight"].ndim > 1:
+                self.counts.add_synapses(function, arguments)
+                return
+        for product, *operands in matrix_products(function, args, kwargs):
+            are_weights = [_storage(operand) in self._weights for operand in operands]
+            if not all(are_weights):  # such a product can be computed once, before inference
+                self.counts.add_product(product, operands, are_weights)
 
 
 @contextmanager
 def counting(network: nn.Module) -> Iterator[OperationCounts]:
     """Count the operations and spikes of every call of `network` within the block."""
     counts = OperationCounts()
-    counter = _ProductCounter(counts)
+    counter = _ProductCounter(counts, network)
     with watching_spikes(network, counts.add_spikes), ExitStack() as hooks:
         for layer in network.modules():
             # Hooks also prevent fusion, so every product goes through a torch function.
@@ -110,13 +152,17 @@ def watching_spikes(network: nn.Module, watch: Callable[[str, Tensor], None]) ->
     def report(name: str, _layer: nn.Module, _inputs: Any, output: Any) -> None:
         watch(name, output[0] if isinstance(output, tuple) else output)
 
+    # A `Recurrent` layer reports its neurons' spikes itself, for all steps at once.
+    loops = [layer for layer in network.modules() if isinstance(layer, Recurrent)]
+    inner = {layer for loop in loops for layer in loop.neurons.modules()}
     with ExitStack() as hooks:
         for name, layer in network.named_modules():
-            if fires(layer):
+            if fires(layer) and layer not in inner:
                 hooks.enter_context(layer.register_forward_hook(partial(report, name)))
         yield
 
 
 def fires(layer: nn.Module) -> bool:
-    is_ours = isinstance(layer.neurons if isinstance(layer, Recurrent) else layer, LIF)
-    return is_ours or getattr(layer, "gives_spikes", False)
+    if isinstance(layer, Recurrent):
+        return any(map(fires, layer.neurons.modules()))
+    return isinstance(layer, LIF) or getattr(layer, "gives_spikes", False)

@@ -1,12 +1,11 @@
 """A chain of stages as one differentiable torch operation."""
 
 from collections.abc import Sequence
-from math import prod
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from spiking.nn.cpu import workers
 from spiking.nn.cpu.job import Job
@@ -16,14 +15,11 @@ from spiking.nn.cpu.layout import (
     FIRST_CONSTANT,
     STAGE_ADDRESSES,
     Layout,
-    StageShape,
-    activity_view,
     lay_out,
     padded,
 )
 from spiking.nn.cpu.packing import (
     States,
-    Tensors,
     address_of,
     address_table,
     buffer,
@@ -35,7 +31,8 @@ from spiking.nn.cpu.packing import (
     unpack_gradients,
     view_of,
 )
-from spiking.nn.dynamics import NeuronState
+from spiking.nn.dynamics import Dynamics, NeuronState
+from spiking.nn.reference import Tensors, needs_reference_backward, reference_backward, run_stage
 from spiking.nn.stage import Stage
 
 
@@ -43,14 +40,15 @@ def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tenso
     """Run float32 `(batch, time, ...)` input through `stages`, which have no batch norm."""
     shapes, tensors = describe(stages)
     layout = lay_out(shapes, x.shape, False)
-    first_states = pack_states(layout, len(x), states)
+    inputs, first_states = pack_inputs(shapes, x), pack_states(layout, len(x), states)
     needs_grad = torch.is_grad_enabled() and any(
         tensor is not None and tensor.requires_grad for tensor in (x, first_states, *tensors)
     )
     if needs_grad:
-        outputs, last_states, rates = _Chain.apply(shapes, x, first_states, *tensors)
+        description = stages, shapes, x.shape
+        outputs, last_states, rates = _Chain.apply(description, inputs, first_states, *tensors)
     else:
-        arguments = layout, pack_inputs(shapes, x), first_states, pack(tensors)
+        arguments = layout, inputs, first_states, pack(tensors)
         outputs, last_states, rates = _forward(*arguments, skips_silent=first_states is None)
     new_states = [
         stage.dynamics
@@ -69,28 +67,33 @@ def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tenso
 class _Chain(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, shapes: tuple[StageShape, ...], x: Tensor, first_states: Any, *tensors: Any
+        ctx: Any, description: Any, inputs: Tensor, first_states: Any, *tensors: Any
     ) -> tuple[Tensor, Tensor, Tensor]:
-        inputs, packed = pack_inputs(shapes, x), pack(tensors)
+        ctx.stages, ctx.shapes, ctx.input_shape = description
         ctx.set_materialize_grads(False)
-        layout = lay_out(shapes, x.shape, False)
-        saved_drives = buffer(len(x), layout.saved_size)
-        ctx.save_for_backward(inputs, first_states, saved_drives, *tensors, *packed)
+        layout, packed = lay_out(ctx.shapes, ctx.input_shape, False), pack(tensors)
+        saved_drives = buffer(len(inputs), layout.saved_size)
+        # Detached aliases keep their memory if a parameter's is replaced, as `module.to` does.
+        aliases = [None if tensor is None else tensor.detach() for tensor in (inputs, *packed)]
+        ctx.save_for_backward(saved_drives, first_states, inputs, *tensors, *aliases)
         _, input_needs_grad, _, *needs_grad = ctx.needs_input_grad
         only_weights = sum(needs_grad) == sum(needs_grad[::STAGE_ADDRESSES])
-        ctx.shapes, ctx.input_shape = shapes, x.shape
         ctx.skips_silent = first_states is None and only_weights and not input_needs_grad
-        options = {"skips_silent": ctx.skips_silent, "saved_drives": saved_drives.data_ptr()}
+        options = {"skips_silent": ctx.skips_silent, "saved_drives": address_of(saved_drives)}
         return _forward(layout, inputs, first_states, packed, **options)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_outputs: Any, grad_last_states: Any, grad_rates: Any) -> Any:
-        inputs, first_states, saved_drives, *saved = ctx.saved_tensors
-        tensors, packed = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+    def backward(ctx: Any, *grad_results: Any) -> Any:
+        saved_drives, first_states, *saved = ctx.saved_tensors
+        original_inputs, *tensors = saved[: len(saved) // 2]
+        inputs, *packed = saved[len(saved) // 2 :]
         _, input_needs_grad, state_needs_grad, *needs_grad = ctx.needs_input_grad
-        layout = lay_out(ctx.shapes, ctx.input_shape, True)
-        (samples, steps), step_shape = ctx.input_shape[:2], ctx.input_shape[2:]
+        layout, samples = lay_out(ctx.shapes, ctx.input_shape, True), len(inputs)
+        if needs_reference_backward(grad_results):
+            forward = partial(_reference_forward, ctx.stages, layout, ctx.input_shape[2])
+            arguments = original_inputs, first_states, *tensors
+            return None, *reference_backward(forward, arguments, grad_results)
+        grad_outputs, grad_last_states, grad_rates = grad_results
 
         def or_zeros(given: Tensor | None, *shape: int) -> Tensor:
             return buffer(*shape).zero_() if given is None else given.contiguous()
@@ -106,32 +109,61 @@ class _Chain(torch.autograd.Function):
         grad_outputs = or_zeros(grad_outputs, samples, layout.output_size)
         grad_rates = or_zeros(grad_rates, len(layout.table), samples)
 
-        input_view = activity_view(step_shape, steps)
-        input_size = prod(step_shape[1:]) * steps * padded(step_shape[0])
-        grad_inputs = buffer(samples, input_size) if input_needs_grad else None
+        *positions, channels = inputs.shape
+        grad_inputs = buffer(*positions, padded(channels)) if input_needs_grad else None
         grad_states = buffer(samples, layout.state_size) if state_needs_grad else None
         gradients = buffer(workers.worker_count(samples), layout.gradient_size)
-        weights = [tensors[0] if input_needs_grad else None, *tensors[::STAGE_ADDRESSES][1:]]
-        transposed = list(map(transposed_weights, weights, layout.in_channels))
+        weights = [packed[0] if input_needs_grad else None, *packed[::STAGE_ADDRESSES][1:]]
+        transposed = list(map(transposed_weights, weights, ctx.shapes, layout.in_channels))
         transposed_addresses = address_table(transposed)
         _run(
             layout,
             (inputs, first_states, grad_outputs, grad_last_states, grad_rates),
             packed,
             skips_silent=ctx.skips_silent,
-            saved_drives=saved_drives.data_ptr(),
+            saved_drives=address_of(saved_drives),
             transposed_weights=transposed_addresses.buffer_info()[0],
             learns_decay=learns_decay,
             input_gradients=address_of(grad_inputs),
             state_gradients=address_of(grad_states),
-            gradients=gradients.data_ptr(),
+            gradients=address_of(gradients),
             gradient_size=layout.gradient_size,
         )
         total = gradients[0]
         for partial_sum in gradients[1:]:
             total += partial_sum
-        grad_x = None if grad_inputs is None else view_of(grad_inputs, input_view)
+        grad_x = None if grad_inputs is None else grad_inputs[..., :channels]
         return None, grad_x, grad_states, *unpack_gradients(layout, total, tensors, needs_grad)
+
+
+def _reference_forward(
+    stages: Sequence[Stage],
+    layout: Layout,
+    channels: int,
+    inputs: Tensor,
+    first_states: Tensor | None,
+    *tensors: Any,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`_Chain.forward` in plain torch, with its arguments and results in the same layout."""
+    x = inputs[..., :channels].movedim((-2, -1), (1, 2))
+    last_states = x.new_zeros(len(x), layout.state_size)
+    rates = x.new_zeros(len(stages), len(x))
+    for index, stage in enumerate(stages):
+        weight, bias, *constants = tensors[index * STAGE_ADDRESSES :][:STAGE_ADDRESSES]
+        dynamics = stage.dynamics and Dynamics._make([*constants, stage.dynamics.surrogate])
+        views, state = (layout.voltages[index], layout.currents[index]), None
+        if first_states is not None:
+            state = NeuronState._make([*(v and view_of(first_states, v) for v in views), None])
+        x, state = run_stage(stage._replace(weight=weight, bias=bias, dynamics=dynamics), x, state)
+        if dynamics and state:
+            for view, values in zip(views, state, strict=False):
+                if view is not None and values is not None:
+                    view_of(last_states, view).copy_(values)
+            if state.rate is not None:
+                rates[index] = state.rate
+    outputs = x.new_zeros(len(x), layout.output_size)
+    view_of(outputs, layout.output).copy_(x)
+    return outputs, last_states, rates
 
 
 def _forward(
@@ -159,7 +191,7 @@ def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **options: i
             stage_count=len(layout.voltages),
             stages=layout.table_address,
             addresses=addresses.buffer_info()[0],
-            scratch=scratch.data_ptr(),
+            scratch=address_of(scratch),
             scratch_size=scratch_size,
             state_size=layout.state_size,
             inputs=inputs,

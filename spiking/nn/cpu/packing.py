@@ -20,13 +20,14 @@ from spiking.nn.cpu.layout import (
     View,
     padded,
 )
+from spiking.nn.cpu.transpose import transpose
 from spiking.nn.dynamics import NeuronState, check_state_shape
+from spiking.nn.reference import Tensors
 from spiking.nn.stage import Stage
 from spiking.nn.surrogates import SHAPES
 from spiking.utils.simd import aligned_empty
 
 States = Sequence[NeuronState | None]
-Tensors = Sequence[Tensor | None]
 
 # malloc maps buffers of this many floats anew for each call. NumPy requests huge pages for them,
 # which avoids most page faults, and torch does not.
@@ -34,7 +35,24 @@ _LARGE_BUFFER = 2**22
 
 
 def kernel_order(weight: Tensor) -> Tensor:
-    """The same weights, stored with the output channel innermost, so that no call copies them."""
+    """Return a weight in the memory order that the CPU kernel reads: output channel innermost.
+
+    The kernel transposes a contiguous weight in every call. It uses one in this order without a
+    copy, if `out` is a multiple of 16. Some torch tools, such as pruning, need contiguous weights.
+
+    Parameters
+    ----------
+    weight : Tensor of shape (out, in) or (out, in, height, width)
+
+    Returns
+    -------
+    Tensor
+        The same shape and values, with other strides.
+
+    Examples
+    --------
+    >>> layer.weight.data = kernel_order(layer.weight.data)
+    """
     return weight.movedim(0, -1).contiguous().movedim(-1, 0)
 
 
@@ -69,7 +87,20 @@ def buffer(*shape: int) -> Tensor:
 
 
 def address_of(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
+    """Every pointer that a kernel gets from a tensor comes from here."""
+    if tensor is None:
+        return 0
+    if tensor.dtype != torch.float32 or not tensor.is_cpu:
+        raise SpikingError(
+            f"The input is float32 on the CPU, but the network is {tensor.dtype} on "
+            f"{tensor.device}. Move one to match the other."
+        )
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or not tensor.is_contiguous():
+        raise SpikingError(
+            "The CPU kernels need ordinary contiguous tensors, but a torch mode or hook has "
+            "replaced one. Run the network within `spiking.nn.plain_torch()`."
+        )
+    return tensor.data_ptr()
 
 
 def address_table(tensors: Tensors) -> "array[int]":
@@ -86,18 +117,26 @@ def _pad_channels(tensor: Tensor) -> Tensor:
     return (functional.pad(tensor, (0, missing)) if missing else tensor).contiguous()
 
 
+def _transposed(matrix: Tensor, columns: int, pitch: int) -> Tensor:
+    """The first `columns` columns of `matrix` as rows, padded with zeros to `pitch`."""
+    result, rows = buffer(columns, pitch), matrix.shape[0]
+    transpose(address_of(matrix), address_of(result), matrix.numel() // rows, pitch, rows, columns)
+    return result
+
+
+def _pack_weight(weight: Tensor) -> Tensor:
+    if not weight.is_contiguous():
+        return _pad_channels(weight.movedim(0, -1))
+    outputs = weight.shape[0]
+    return _transposed(weight, weight.numel() // outputs, padded(outputs))
+
+
 def pack(tensors: Tensors) -> list[Tensor | None]:
+    """The tensors of `describe` in the kernel's order. Weights in `kernel_order` are not copied."""
     packed = list(tensors)
     for index, tensor in enumerate(tensors):
-        if tensor is None:
-            continue
-        if tensor.dtype != torch.float32 or not tensor.is_cpu:
-            raise SpikingError(
-                f"The input is float32 on the CPU, but the network is {tensor.dtype} on "
-                f"{tensor.device}. Move one to match the other."
-            )
-        is_weight = index % STAGE_ADDRESSES == 0
-        packed[index] = _pad_channels(tensor.movedim(0, -1)) if is_weight else tensor.contiguous()
+        if tensor is not None:
+            packed[index] = tensor.contiguous() if index % STAGE_ADDRESSES else _pack_weight(tensor)
     return packed
 
 
@@ -118,11 +157,12 @@ def pack_states(layout: Layout, samples: int, states: States) -> Tensor | None:
     return rows
 
 
-def transposed_weights(weight: Tensor | None, in_channels: int) -> Tensor | None:
-    """The weights as `(tap, out channel, padded in channel)`, for the input gradient."""
-    if weight is None:
+def transposed_weights(packed: Tensor | None, shape: StageShape, in_channels: int) -> Tensor | None:
+    """Packed weights as `(tap, out channel, padded in channel)`, for the input gradient."""
+    if packed is None or shape.weight is None:
         return None
-    return _pad_channels(weight.reshape(len(weight), in_channels, -1).permute(2, 0, 1))
+    by_channel = packed.view(in_channels, -1, packed.shape[-1])[..., : shape.weight[0]]
+    return _pad_channels(by_channel.permute(1, 2, 0))
 
 
 def unpack_gradients(
@@ -133,7 +173,13 @@ def unpack_gradients(
         stage, slot = divmod(index, STAGE_ADDRESSES)
         if tensor is None or not needs_grad[index] or slot == FIRST_CONSTANT + RESET_DROP:
             continue
-        gradient = total.as_strided(*layout.gradients[stage][slot])
+        view = layout.gradients[stage][slot]
+        if slot == WEIGHTS and tensor.is_contiguous():
+            outputs, fan_in = view.shape[0], prod(view.shape[1:])
+            matrix = total.as_strided((fan_in, padded(outputs)), (padded(outputs), 1), view.offset)
+            gradient = _transposed(matrix, outputs, fan_in)
+        else:
+            gradient = total.as_strided(*view)
         is_shared = slot != WEIGHTS and tensor.numel() == 1
         gradients[index] = (gradient.sum() if is_shared else gradient).view(tensor.shape)
     return gradients

@@ -112,13 +112,22 @@ def _int_lanes(builder: Any, value: Any) -> Any:
     return emit_splat(builder, builder.trunc(value, _INT32), LANES)
 
 
+def _first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _LANE_NUMBERS, _int_lanes(builder, count))
+
+
 @instruction(vector, float_pointer, types.int64)
 def masked_load(builder: Any, pointer: Any, count: Any) -> Any:
     """Lanes from `count` on are zero, and their memory is not touched."""
-    mask = builder.icmp_signed("<", _LANE_NUMBERS, _int_lanes(builder, count))
-    zeros = ir.VectorType(_FLOAT, LANES)(None)
+    mask, zeros = _first_lanes(builder, count), ir.VectorType(_FLOAT, LANES)(None)
     source = builder.bitcast(pointer, zeros.type.as_pointer())
     return _call(builder, "llvm.masked.load.v16f32.p0", zeros.type, source, _INT32(4), mask, zeros)
+
+
+def masked_store(builder: Any, pointer: Any, count: Any, values: Any) -> None:
+    """Store only the first `count` lanes."""
+    target, mask = builder.bitcast(pointer, values.type.as_pointer()), _first_lanes(builder, count)
+    _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), values, target, _INT32(4), mask)
 
 
 def _is_nonzero(builder: Any, values: Any) -> Any:

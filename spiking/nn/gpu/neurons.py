@@ -1,16 +1,17 @@
 """A stage's bias, batch norm, neurons and pooling as one differentiable torch operation."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import triton
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from spiking.errors import SpikingError
-from spiking.nn.dynamics import NeuronState, check_constant_sizes, check_state_shape
+from spiking.nn.dynamics import Dynamics, NeuronState, check_constant_sizes, check_state_shape
 from spiking.nn.gpu import neuron_kernels
 from spiking.nn.gpu.norm import add_affine, mean_and_variance
+from spiking.nn.reference import Tensors, needs_reference_backward, reference_backward, run_stage
 from spiking.nn.stage import Stage, uses_batch_statistics
 
 _FORWARD_TILE, _BACKWARD_TILE = 2048, 1024
@@ -21,10 +22,10 @@ def run_neurons(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Ten
     dynamics, channels = stage.dynamics, x.shape[2]
     assert dynamics is not None
     first: list[Tensor | None] = [None, None] if state is None else [state.voltage, state.current]
-    for index, given in enumerate(first):
-        if given is not None:
-            check_state_shape(given, (len(x), *x.shape[2:]))
-            first[index] = given.movedim(1, -1).float().contiguous()
+    for index, part in enumerate(first):
+        if part is not None:
+            check_state_shape(part, (len(x), *x.shape[2:]))
+            first[index] = part.movedim(1, -1).float().contiguous()
     inputs = x.movedim(2, -1).contiguous()
     affine, batch_variance = _affine(stage, inputs.detach().view(-1, channels))
     rows = [*affine, *dynamics.constants]
@@ -99,6 +100,31 @@ def _empty_state(inputs: Tensor, is_needed: bool) -> Tensor | None:
     return inputs.new_empty(shape, dtype=torch.float32) if is_needed else None
 
 
+def _reference_forward(
+    stage: Any, batch_variance: Tensor | None, inputs: Tensor, table: Tensor, *first: Any
+) -> Tensors:
+    """`_Neurons.forward` in plain torch, with its arguments and results in the same layout."""
+    mean, scale, shift, *rows = table
+    inputs = inputs.float()
+    if batch_variance is not None:
+        # The table holds the batch's statistics as constants, but they depend on the input.
+        variance, mean = torch.var_mean(inputs.flatten(0, -2), 0, correction=0)
+        scale = scale * (batch_variance / (variance + stage.norm.eps)).sqrt()
+    constants = [
+        None if c is None else row for c, row in zip(stage.dynamics.constants, rows, strict=True)
+    ]
+    dynamics = Dynamics._make([*constants, stage.dynamics.surrogate])
+    voltage, current = (None if part is None else part.movedim(-1, 1) for part in first)
+    outputs, state = run_stage(
+        Stage(dynamics=dynamics, pool=stage.pool, pool_scale=stage.pool_scale),
+        ((inputs - mean) * scale + shift).movedim(-1, 2),
+        None if voltage is None else NeuronState(voltage, current),
+    )
+    assert state is not None
+    last = (None if part is None else part.movedim(1, -1) for part in state[:2])
+    return outputs.movedim(2, -1), *last, state.rate
+
+
 class _Neurons(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -120,10 +146,14 @@ class _Neurons(torch.autograd.Function):
         return outputs, *last, counts.view(len(inputs), -1).sum(1) / inputs[0].numel()
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *given: Any) -> Any:
+    def backward(ctx: Any, *gradients: Any) -> Any:
         inputs, table, batch_variance, *first = ctx.saved_tensors
-        grad_outputs, *grad_last, grad_rate = (g if g is None else g.contiguous() for g in given)
+        if needs_reference_backward(gradients):
+            forward = partial(_reference_forward, ctx.stage, batch_variance)
+            return None, None, *reference_backward(forward, (inputs, table, *first), gradients)
+        grad_outputs, *grad_last, grad_rate = (
+            g if g is None else g.contiguous() for g in gradients
+        )
         dynamics, channels = ctx.stage.dynamics, inputs.shape[-1]
         learns_neurons = any(c is not None and c.requires_grad for c in dynamics.constants)
         grid, settings = _launch_settings(ctx.stage, inputs, _BACKWARD_TILE)

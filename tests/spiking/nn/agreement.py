@@ -44,3 +44,22 @@ def assert_agrees_with_plain_torch(network, x, from_rest_only=False):
         tolerance = 2e-4 * max(1.0, expected.abs().max().item())
         torch.testing.assert_close(ours, expected, rtol=1e-4, atol=tolerance)
     return fused[0]
+
+
+def second_derivatives(network, x):
+    """The gradients of a penalty on all first derivatives, through two calls."""
+    x = x.clone().requires_grad_()
+    output, state = network(x.flip(1), network(x)[1])
+    loss = sum(result.square().mean() for result in (output, *tensors_in(state)))
+    sources = [x, *network.parameters()]
+    gradients = torch.autograd.grad(loss, sources, create_graph=True)
+    return torch.autograd.grad(sum(gradient.square().sum() for gradient in gradients), sources)
+
+
+def assert_second_derivatives_agree(network, x):
+    fused = second_derivatives(network, x)
+    with nn.plain_torch():
+        plain = second_derivatives(network, x)
+    assert plain[0].any()
+    scale = max(gradient.abs().max().item() for gradient in plain)
+    torch.testing.assert_close(fused, plain, rtol=1e-3, atol=1e-5 * scale)

@@ -12,7 +12,11 @@ import torch
 from spiking import nn
 from spiking.nn import backends
 from spiking.nn.surrogates import SHAPES
-from tests.spiking.nn.agreement import assert_agrees_with_plain_torch, with_exact_weights
+from tests.spiking.nn.agreement import (
+    assert_agrees_with_plain_torch,
+    assert_second_derivatives_agree,
+    with_exact_weights,
+)
 
 pytest.importorskip("triton", reason="Triton comes with torch on Linux only")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -96,3 +100,11 @@ def test_the_kernels_compile_for_a_gpu():
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     names = subprocess.check_output([sys.executable, script], env=environment, text=True).split()
     assert names == ["_sum_moments", "integrate_and_fire", "backpropagate", "_add_affine"]
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_second_derivatives(training):
+    neurons = nn.CubaLIF(reset="subtract", learn_decay=True, learn_threshold=True)
+    layers = nn.Conv2d(2, 6, 3), nn.BatchNorm2d(6).train(training), neurons, nn.AvgPool2d(2)
+    network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(12, 3), nn.LeakyReadout())
+    assert_second_derivatives_agree(with_exact_weights(network).to(DEVICE), counts(2, 3, 2, 4, 6))

@@ -86,3 +86,74 @@ def test_counts_equal_neurobenchs_at_batch_size_one():
     assert totals.multiply_accumulates / 3 == expected["Effective_MACs"] > 0
     sparsity = 1 - totals.spikes.total() / totals.neuron_steps.total()
     assert sparsity == pytest.approx(sum(sparsities) / 3)
+
+
+class Applies(torch.nn.Module):
+    """Calls `function(x, weight)`, with a `(4, 3)` weight that has one zero in its first row."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.weight = function, torch.nn.Parameter(torch.ones(4, 3))
+        self.weight.data[0, 0] = 0
+
+    def forward(self, x):
+        return self.function(x, self.weight)
+
+
+PRODUCTS = {
+    "@": lambda x, w: x @ w,
+    "weight on the left": lambda x, w: w.T @ x.T,
+    "keywords": lambda x, w: torch.matmul(other=w, input=x),
+    "mm": lambda x, w: x.mm(w),
+    "sparse": lambda x, w: torch.sparse.mm(x.to_sparse(), w),
+    "bmm": lambda x, w: torch.bmm(x[:, None], w.expand(2, 4, 3)),
+    "addmm": lambda x, w: torch.addmm(torch.ones(3), x, w),
+    "baddbmm": lambda x, w: torch.ones(1, 2, 3).baddbmm_(x[None], w[None], alpha=2),
+    "mv": lambda x, w: [torch.mv(w.T, row) for row in x],
+    "inner": lambda x, w: torch.inner(x, w.T),
+    "tensordot": lambda x, w: torch.tensordot(x, w, 1),
+    "vecdot": lambda x, w: torch.linalg.vecdot(x[:, :, None], w, dim=-2),
+    "multi_dot": lambda x, w: torch.linalg.multi_dot([x, w]),
+    "einsum": lambda x, w: torch.einsum("bi,io->bo", x, w),
+    "implicit einsum": lambda x, w: torch.einsum("...i, io", [x, w]),
+    "linear": lambda x, w: torch.nn.functional.linear(x, weight=w.T),
+    "linear by vectors": lambda x, w: [torch.nn.functional.linear(x, column) for column in w.T],
+    "conv": lambda x, w: torch.nn.functional.conv1d(x[..., None], w.T[..., None]),
+    "transposed conv": lambda x, w: torch.conv_transpose1d(x[..., None], w[..., None], None, 2),
+}
+
+
+@pytest.mark.parametrize("function", PRODUCTS.values(), ids=PRODUCTS)
+def test_every_spelling_of_a_matrix_product_counts_alike(function):
+    x = torch.tensor([[1.0, 0, 1, 0], [0, 2, 1, 1]])
+    assert operations(Applies(function), x) == (2 + 3, 3 * 3)
+
+
+def test_a_product_of_three_operands_counts_two_contractions():
+    last = torch.full((3, 5), 0.5)
+    layer = Applies(lambda x, w: torch.einsum("bi,ij,jk->bk", x, w, last))
+    assert operations(layer, torch.full((1, 4), 2.0)) == (0, 11 + 15)
+    assert operations(Applies(lambda x, w: x + (w @ w.T).sum()), torch.ones(1)) == (0, 0)
+
+
+@pytest.mark.parametrize(("is_causal", "pairs"), [(False, 25), (True, 15)])
+def test_attention_counts_its_scores_and_its_unmasked_weights(is_causal, pairs):
+    attend = torch.nn.functional.scaled_dot_product_attention
+    layer = Applies(lambda x, _: attend(x, x, x, is_causal=is_causal))
+    counted = operations(layer, torch.rand(2, 3, 5, 4) + 2)
+    assert sum(counted) == 2 * 3 * (25 + pairs) * 4
+
+
+def test_torchs_attention_layers_count_projections_and_attention():
+    torch.manual_seed(0)
+    batch, steps, features, hidden = 2, 5, 8, 16
+    x = torch.rand(batch, steps, features) + 2
+    attention = batch * (4 * steps * features**2 + 2 * steps**2 * features)
+    block = torch.nn.TransformerEncoderLayer(features, 2, hidden, 0.0, "gelu", batch_first=True)
+    with torch.no_grad():
+        assert operations(block.eval(), x) == (0, attention + batch * steps * 2 * features * hidden)
+
+    cross = torch.nn.MultiheadAttention(8, 2, kdim=3, vdim=4, add_bias_kv=True, add_zero_attn=True)
+    with counting(cross) as totals:
+        cross(x[0], torch.rand(6, 3), torch.rand(6, 4))
+    assert totals.multiply_accumulates == 2 * 5 * 64 + 6 * 8 * (3 + 4) + 2 * 5 * 7 * 8
