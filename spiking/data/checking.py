@@ -6,10 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from spiking.data.copies import EventDigest
+from spiking.data.cuts import is_cut
 from spiking.data.datasets import Dataset
+from spiking.data.listing import suffix_of
 from spiking.data.opening import list_dataset
 from spiking.data.recording import Recording
+from spiking.data.splits import Fold, shared_subjects_note
 from spiking.errors import SpikingError
 from spiking.events import Sensor
 from spiking.io import RecordingWarning
@@ -18,6 +23,7 @@ from spiking.utils.progress import track
 
 # Report imbalance when the largest class is this many times the smallest.
 _IMBALANCE = 2
+_SKIPPED_SHOWN = 20
 
 
 @dataclass
@@ -31,6 +37,9 @@ class Findings:
     empty: list[str] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
     imbalance: list[str] = field(default_factory=list)
+    shared_subjects: list[str] = field(default_factory=list)
+    cut_recordings: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
 
     @property
     def readable(self) -> bool:
@@ -45,8 +54,12 @@ class Findings:
         for kind in fields(self):
             if found := getattr(self, kind.name):
                 title = kind.name.replace("_", " ").capitalize()
-                lines += [f"{title} ({len(found):,}):", *(f"  {item}" for item in found)]
-        return lines or ["No damaged, empty or duplicated recordings, and no class imbalance."]
+                shown = found[:_SKIPPED_SHOWN] if kind.name == "skipped" else found
+                lines += [f"{title} ({len(found):,}):", *(f"  {item}" for item in shown)]
+                lines += ["  --json lists them all."] * (len(shown) < len(found))
+        if not any(getattr(self, kind.name) for kind in fields(self) if kind.name != "skipped"):
+            lines.append("No damaged, empty or duplicated recordings, and no class imbalance.")
+        return lines
 
 
 class _ClipSummary(NamedTuple):
@@ -82,6 +95,18 @@ def check(source: Any, **reading: Any) -> Findings:
         for found, faults in track(results, "Checking", len(rows_of)):
             summaries.update(found)
             findings.damaged += faults
+        sources = data.sources.tolist()
+    findings.cut_recordings = sorted(set(filter(is_cut, sources)))
+    # The rarest reasons come first, so that thousands of pictures cannot hide one recording.
+    kinds = {name: (reason, suffix_of(name)) for name, reason in data.skipped.items()}
+    frequency = Counter(kinds.values())
+    names = sorted(kinds, key=lambda name: frequency[kinds[name]])
+    findings.skipped = [f"{name}: {data.skipped[name]}" for name in names]
+    if data.splits is not None:
+        fold = Fold(*(np.flatnonzero(data.splits == side) for side in Fold._fields))
+        findings.shared_subjects = (
+            [note] if (note := shared_subjects_note(data, fold).strip()) else []
+        )
     findings.repaired = sorted({str(w.message) for w in warned if w.category is RecordingWarning})
     findings.empty = [
         f"{data.recordings[row]}" for row, item in summaries.items() if not item.events
@@ -111,8 +136,8 @@ def _read_file(data: Dataset, rows: list[int]) -> tuple[dict[int, _ClipSummary],
             faults.append(str(error))
     try:
         # A full pass finds damage outside the clips, and gives each clip a seek position.
-        is_cut = any((r.start_us, r.end_us) != (None, None) for r in recordings)
-        survey = recordings[0].origin.survey() if is_cut else None
+        has_spans = any((r.start_us, r.end_us) != (None, None) for r in recordings)
+        survey = recordings[0].origin.survey() if has_spans else None
         summaries = [_summarise(r.cut(survey)[0] if survey else r) for r in recordings]
     except SpikingError as error:
         return {}, [str(error) if recordings[0].path else f"{recordings[0]}: {error}"]
@@ -168,7 +193,7 @@ def _split_leaks(data: Dataset) -> list[str]:
             found += [
                 f"The {kind} {value} is in {_joined(splits)}."
                 for value, splits in splits_of.items()
-                if len(splits) > 1
+                if len(splits) > 1 and value not in data.shared_subjects
             ]
     return found
 

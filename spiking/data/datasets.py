@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from secrets import token_hex
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spiking.data.cuts import IN_MEMORY, merge_cut_sources
 from spiking.data.recording import Recording
 from spiking.encoders import Encoder
 from spiking.errors import SpikingError, unknown
-from spiking.events import Clip, common_sensor
+from spiking.events import Clip, Events, common_sensor
 from spiking.io import as_clip
 
 SPLIT_NAMES = {
@@ -20,6 +23,8 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# The source of each live object that a Dataset has wrapped, by its id.
+_MEMORY_SOURCES: dict[int, str] = {}
 
 
 class Dataset:
@@ -39,7 +44,14 @@ class Dataset:
     simulated : bool, default False
         Whether reports must call the data simulated.
 
-    Each parameter is also an attribute. Labels, subjects, splits and tags become string arrays.
+    Attributes
+    ----------
+    recordings, labels, subjects, splits, tags, name, simulated
+        The parameters. Labels, subjects, splits and tags become string arrays.
+    skipped : dict of str to str
+        Each file or line that was left out when the set was opened, with the reason.
+    shared_subjects : frozenset of str
+        Subjects that a published split has on several sides. They are reported, not refused.
 
     Examples
     --------
@@ -68,6 +80,9 @@ class Dataset:
             for recording in unsized:
                 recording.share_sensor(sensor)
         self.name, self.simulated = name, simulated
+        self.skipped: dict[str, str] = {}
+        self.shared_subjects: frozenset[str] = frozenset()
+        self._cuts_merged = False
         for kind, values in (("label", labels), ("subject", subjects)):
             _refuse_missing(kind, values)
         self.labels = self._column("labels", labels)
@@ -87,7 +102,16 @@ class Dataset:
 
     @property
     def sources(self) -> np.ndarray:
+        """Each clip's source recording. Without subjects, the first use calls `merge_cuts`."""
+        if self.subjects is None:
+            self.merge_cuts()
         return np.array([recording.source for recording in self.recordings], str)
+
+    def merge_cuts(self) -> None:
+        """Read the files, and give one source to those that were cut from one recording."""
+        if not self._cuts_merged:
+            merge_cut_sources(self.recordings, self.labels.tolist())
+            self._cuts_merged = True
 
     @property
     def groups(self) -> np.ndarray:
@@ -105,9 +129,12 @@ class Dataset:
         """A Dataset of other recordings, with the metadata of this one's `rows`."""
         subjects, splits = (c if c is None else c[rows] for c in (self.subjects, self.splits))
         tags = {tag: values[rows] for tag, values in self.tags.items()}
-        return Dataset(
+        data = Dataset(
             recordings, self.labels[rows], subjects, splits, tags, self.name, self.simulated
         )
+        data.skipped, data.shared_subjects = self.skipped, self.shared_subjects
+        data._cuts_merged = self._cuts_merged
+        return data
 
     def encoded(self, name: str, **settings: Any) -> "EncodedDataset":
         """A view for a torch `DataLoader`. The arguments are those of `spiking.encode`.
@@ -126,7 +153,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         kind = "simulated clips" if self.simulated else "clips"
-        return f"Dataset({self.name!r}, {len(self):,} {kind}, {len(self.classes)} classes)"
+        skipped = f", {len(self.skipped):,} skipped" * bool(self.skipped)
+        return f"Dataset({self.name!r}, {len(self):,} {kind}, {len(self.classes)} classes{skipped})"
 
 
 @dataclass(frozen=True)
@@ -159,9 +187,21 @@ def _wrap_in_memory(clip: Any, wrapped: dict[int, tuple[Any, Recording]]) -> Rec
         events = as_clip(clip)
         name = f"clip {len(wrapped)}"
         recording = Recording.generated(events.events, name=name, sensor=events.sensor)
-        recording.source = f"<in memory at {id(clip):x}>"
+        recording.source = _memory_source(clip)
         wrapped[id(clip)] = clip, recording
     return wrapped[id(clip)][1]
+
+
+def _memory_source(clip: Any) -> str:
+    """A name that stays with the object while it lives. An id alone is reused once it is freed."""
+    owner = clip.t if isinstance(clip, Events) else clip  # Events take no weak references
+    if id(owner) in _MEMORY_SOURCES:
+        return _MEMORY_SOURCES[id(owner)]
+    source = f"{IN_MEMORY} {token_hex(8)}>"
+    if hasattr(owner, "__weakref__") or isinstance(owner, np.ndarray):
+        weakref.finalize(owner, _MEMORY_SOURCES.pop, id(owner))
+        _MEMORY_SOURCES[id(owner)] = source
+    return source
 
 
 def split_of(name: str) -> str | None:

@@ -4,34 +4,51 @@ import os
 import re
 
 from spiking.data.datasets import split_of
-from spiking.data.layouts import known_layout
-from spiking.data.listing import Entry, FileList
-from spiking.data.manifest import meaning_of
+from spiking.data.headings import interpret, role_of, time_of
+from spiking.data.layouts import known_layout, with_known_subjects
+from spiking.data.listing import UNLISTED, Entry, FileList, Skipped
+from spiking.data.scanning import list_files, recordings_among
+from spiking.data.split_lists import find_split_lists, listed_entries
 from spiking.errors import SpikingError
-from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else
-from spiking.utils.files import files_under
+from spiking.io.formats import SUFFIXES
+from spiking.utils.formatting import counted, say
+from spiking.utils.progress import console
 
-# Notes, and the label files of N-Caltech101 and DVS128 Gesture.
-_BESIDE = re.compile(
-    r"(read_?me|licen[cs]e|copying|citation|changelog)(?![a-z])|annotation_\d+\.bin|.*_labels\.csv",
-    re.I,
-)
-# Results that were written inside the data: a file that marks them, and the one that is no clip.
-_OUR_OUTPUT = {r"(results|table\d)\.tex": r"\1.csv", r"deploy\.json": "example.npz"}
 _FIELD = r"\{[A-Za-z_]\w*\}"
 
 
-def folder_entries(folder: str) -> list[Entry]:
-    """A folder per class, under a folder per split if there is one, at any depth of wrapping."""
-    files = list(files_under(folder))
-    found = _recordings_among(files)
+def folder_entries(folder: str, skipped: Skipped, strict: bool = True) -> list[Entry]:
+    """The entries of a known layout, of the folder's split lists, or of its class folders."""
+    files = list_files(folder, skipped)
+    lists = find_split_lists(folder, files)
+    others = [file for file in files if file[0] not in lists.values()] if lists else files
+    found = recordings_among(folder, others, skipped)
     if not found:
         raise SpikingError(
             f"{folder} holds no recordings in class folders. Put each class's files "
             f"({', '.join(sorted(SUFFIXES))}) in a folder of its own, or give a manifest."
         )
-    if known := known_layout(folder, found, files):
-        return known
+    if not lists or any(names[-1].startswith("trials_to_") for names in lists.values()):
+        known = known_layout(folder, found, files, skipped)
+        if known or not lists:
+            return known or with_known_subjects(_class_folder_entries(folder, found))
+    if lists.keys() > {"train"}:
+        entries = listed_entries(folder, lists, found, skipped, strict)
+        listed = {entry.real_path for entry in entries}
+        skipped |= {os.path.join(folder, *n): UNLISTED for n, path in found if path not in listed}
+        return entries
+    paths = [os.path.join(folder, *names) for names in lists.values()]
+    if not all(any(map(split_of, names[:-1])) for names, _ in found):
+        raise SpikingError(
+            f"{paths[0]} lists one side of a split, but {folder} has no "
+            f"{'test' if 'train' in lists else 'train'} list. Add it, or give the list as the data."
+        )
+    skipped |= dict.fromkeys(paths, "the folders give the split")
+    return _class_folder_entries(folder, found)
+
+
+def _class_folder_entries(folder: str, found: FileList) -> list[Entry]:
+    """A folder per class, under a folder per split if there is one, at any depth of wrapping."""
     shallowest = min(len(names) for names, _ in found)
     depth = 0  # archives unpack into wrappers, such as Caltech101/
     while depth + 2 < shallowest and _is_wrapper({names[depth] for names, _ in found}):
@@ -66,10 +83,14 @@ def folder_entries(folder: str) -> list[Entry]:
 
 
 def recordings_under(folder: str) -> list[str]:
-    """The paths of a folder's recordings, at any depth."""
-    found = _recordings_among(list(files_under(folder)))
+    """The paths of a folder's recordings, at any depth. Other files are counted on stderr."""
+    skipped: Skipped = {}
+    found = recordings_among(folder, list_files(folder, {}), skipped)
     if not found:
         raise SpikingError(f"{folder} holds no recordings: {', '.join(sorted(SUFFIXES))} files.")
+    if skipped:
+        name, reason = next(iter(skipped.items()))
+        say(console, f"Skipped {counted(len(skipped), 'file')}, such as {name}: {reason}.")
     return [os.path.join(folder, *names) for names, _ in found]
 
 
@@ -77,65 +98,48 @@ def _is_wrapper(names: set[str]) -> bool:
     return len(names) == 1 and not split_of(next(iter(names)))
 
 
-def _suffix(name: str) -> str:
-    return name[name.rfind(".") :].lower()
-
-
-def _recordings_among(files: FileList) -> FileList:
-    """Files with a recording's suffix. An unusual one is opened, to tell it from notes."""
-    ours = {
-        (*names[:-1], match.expand(companion))
-        for names, _ in files
-        if names[-1].endswith((".tex", ".json"))
-        for pattern, companion in _OUR_OUTPUT.items()
-        if (match := re.fullmatch(pattern, names[-1]))
-    }
-    found = [
-        (names, path)
-        for names, path in files
-        if _suffix(names[-1]) in SUFFIXES and not _BESIDE.match(names[-1]) and names not in ours
-    ]
-    deepest = max((len(names) for names, _ in found), default=0)
-    has_binaries = any(_suffix(names[-1]) not in TEXT_SUFFIXES for names, _ in found)
-
-    def is_unusual(names: tuple[str, ...]) -> bool:
-        if _suffix(names[-1]) in TEXT_SUFFIXES:
-            return has_binaries or len(names) < deepest or names[-1].lower().startswith("note")
-        return len(names) == 1 < deepest
-
-    return [(n, path) for n, path in found if not (is_unusual(n) and is_something_else(path))]
-
-
 def is_pattern(source: str) -> bool:
     return bool(re.search(r"\{\w+\}|\*", source)) and not os.path.exists(source)
 
 
-def pattern_entries(pattern: str) -> list[Entry]:
+def pattern_entries(pattern: str, skipped: Skipped) -> list[Entry]:
     """The files that match a pattern such as `data/{subject}/{label}/*.aedat`.
 
     `{label}`, `{subject}` and `{split}` say what they name, also in a manifest's other spellings.
     Any other field is a tag. `*` matches within a name, and `**/` any number of folders.
     """
-    described_by = {meaning_of(field[1:-1]): field[1:-1] for field in re.findall(_FIELD, pattern)}
-    described_by |= {name: name for name in described_by if f"{{{name}}}" in pattern}
-    if "label" not in described_by:
+    fields = list(dict.fromkeys(field[1:-1] for field in re.findall(_FIELD, pattern)))
+    if "label" not in map(role_of, fields):
         raise SpikingError(
             f"The pattern {pattern} does not say where the class is. Mark it, as in "
             "{subject}/{label}/*.aedat."
         )
     folder, rest = re.split(r"(?=[^/]*[{*])", pattern.replace("\\", "/"), maxsplit=1)
     matcher = re.compile(_expression(rest), re.I)
-    entries = []
-    for names, path in files_under(folder or ".", None if "**" in rest else rest.count("/") + 1):
-        match = matcher.fullmatch("/".join(names))
-        if match and (not rest.endswith("*") or _suffix(names[-1]) in SUFFIXES):
-            tags = match.groupdict()
-            label = tags.pop(described_by["label"])
-            subject, split = (tags.pop(described_by.get(k, k), None) for k in ("subject", "split"))
-            name = os.path.join(folder, *names)
-            entries.append(Entry(name, path, label, subject, split, tags=tags))
-    if not entries:
+    files = list_files(folder, skipped, None if "**" in rest else rest.count("/") + 1)
+    matches = {names: matcher.fullmatch("/".join(names)) for names, _ in files}
+    skipped |= {os.path.join(folder, *n): "outside the pattern" for n in matches if not matches[n]}
+    files = [file for file in files if matches[file[0]]]
+    files = recordings_among(folder, files, skipped) if rest.endswith("*") else files
+    if not files:
         raise SpikingError(f"No file matches {pattern}. Check its folders and its suffix.")
+    rows = [match.groups() for names, _ in files if (match := matches[names])]
+    # Numbers in file names are tags, even if they are times: the file is already that part.
+    headings = [f if role_of(f) or not time_of(f)[0] else f"tag_{f}" for f in fields]
+    meanings = interpret(headings, list(zip(*rows, strict=True))).names
+    keys = [
+        meaning if meaning in ("label", "subject", "split") else field
+        for field, meaning in zip(fields, meanings, strict=True)
+    ]
+    entries = []
+    for (names, path), row in zip(files, rows, strict=True):
+        tags = dict(zip(keys, row, strict=True))
+        label, subject, split = (
+            tags.pop("label"),
+            tags.pop("subject", None),
+            tags.pop("split", None),
+        )
+        entries.append(Entry(os.path.join(folder, *names), path, label, subject, split, tags=tags))
     return entries
 
 

@@ -1,13 +1,15 @@
 """Public data sets whose downloads are not plain class folders."""
 
+import csv
 import os
 import re
 from pathlib import Path
 
 from spiking.data.datasets import split_of
-from spiking.data.listing import Entry, FileList
-from spiking.data.manifest import labelled_spans
+from spiking.data.listing import UNLISTED, Entry, FileList, Skipped
+from spiking.data.manifest import labelled_spans, named_errors
 from spiking.errors import SpikingError
+from spiking.io import EventFile, ReadOptions
 
 GESTURE_CLASSES = (
     "hand_clap",
@@ -22,18 +24,36 @@ GESTURE_CLASSES = (
     "air_guitar",
     "other",
 )
-_GESTURE_TRIAL = re.compile(r"(user\d+)_(\w+)\.aedat")
+_TRIAL = re.compile(r"(user\d+)_(\w+)\.aedat")
 _GESTURE_ARRAY = re.compile(r"ibmGesture(Train|Test)/(user\d+)_(\w+)/(\d|10)\.npy")
 _MNIST_DVS = re.compile(r"mnist_(\d)_scale(\d+)_(\d+)\.\w+")
 _CIFAR10_DVS = re.compile(r"cifar10_([a-z]+)_\d+\.\w+")
+_SL_ANIMALS_NAMES = "SL-Animals-DVS_gestures_definitions.csv"
+DAILY_DVS = re.compile(r"C\d+P(\d+)M\d+S\d+_\d{8}_[\d_]+\.\w+")
+# Subject 4 is in the validation and test lists. The set's README also has 45 in training and test.
+_DAILY_DVS_SHARED = {"4", "45"}
 
 
-def known_layout(folder: str, recordings: FileList, files: FileList) -> list[Entry] | None:
+def with_known_subjects(entries: list[Entry]) -> list[Entry]:
+    """Add the subjects, if the file names are DailyDVS-200's."""
+    described = []
+    for entry in entries:
+        if entry.subject or not (match := DAILY_DVS.fullmatch(os.path.basename(entry.name))):
+            return entries
+        is_shared = match[1] in _DAILY_DVS_SHARED
+        described.append(entry._replace(subject=match[1], is_shared_subject=is_shared))
+    return described
+
+
+def known_layout(
+    folder: str, recordings: FileList, files: FileList, skipped: Skipped
+) -> list[Entry] | None:
     """The entries of a public data set, or None if the file names match no known layout."""
-    if all(_GESTURE_TRIAL.fullmatch(names[-1]) for names, _ in recordings):
-        path_of = {names[-1]: path for names, path in files}
-        if any(name.endswith("_labels.csv") for name in path_of):
-            return _gesture_trials(folder, recordings, path_of)
+    trials = [file for file in files if _TRIAL.fullmatch(file[0][-1])]
+    if trials and all(file in trials or file[0][-1].endswith(".csv") for file in recordings):
+        names_of = {names[-1]: names for names, _ in files}
+        if any(re.fullmatch(r"user\d+_\w+\.csv", name) for name in names_of):
+            return _trial_entries(folder, trials, names_of, skipped)
     entries = []
     for names, path in recordings:
         name = os.path.join(folder, *names)
@@ -54,31 +74,62 @@ def known_layout(folder: str, recordings: FileList, files: FileList) -> list[Ent
     return entries
 
 
-def _gesture_trials(folder: str, recordings: FileList, path_of: dict[str, str]) -> list[Entry]:
-    """DVS128 Gesture: a clip for each row of a trial's label file, in the official split."""
-    splits = {
-        trial: split
-        for split in ("train", "test")
-        if (listing := path_of.get(f"trials_to_{split}.txt"))
-        for trial in Path(listing).read_text(encoding="utf-8-sig", errors="replace").split()
-    }
-    if absent := sorted(splits.keys() - path_of.keys()):
+def _trial_entries(
+    folder: str, trials: FileList, names_of: dict[str, tuple[str, ...]], skipped: Skipped
+) -> list[Entry]:
+    """DVS128 Gesture and SL-Animals: a clip for each row of a trial's label file."""
+
+    def used(name: str) -> str:
+        skipped.pop(path := os.path.join(folder, *names_of[name]), None)
+        return path
+
+    splits: dict[str, list[str | None]] = {}
+    for split in ("train", "test"):
+        if (listing := f"trials_to_{split}.txt") in names_of:
+            for trial in Path(used(listing)).read_text("utf-8-sig", "replace").split():
+                splits.setdefault(trial, []).append(split)
+    if absent := sorted(splits.keys() - names_of.keys()):
         raise SpikingError(
             f"The official split lists {absent[0]}, which is not in {folder}. Unpack the whole "
             "download, or remove its line from the trials_to file."
         )
+    is_gesture = any(name.endswith("_labels.csv") for name in names_of)
+    classes = {str(number): name for number, name in enumerate(GESTURE_CLASSES, 1) if is_gesture}
+    if _SL_ANIMALS_NAMES in names_of:
+        with named_errors(path := used(_SL_ANIMALS_NAMES)):
+            rows = csv.reader(Path(path).read_text("utf-8-sig", "replace").splitlines()[1:])
+            classes = {row[0].strip(): row[1].strip() for row in rows if len(row) > 1}
     entries = []
-    for names, path in recordings:
-        trial, name = names[-1], os.path.join(folder, *names)
-        if splits and trial not in splits:
+    for names, path in trials:
+        stem, name = names[-1].removesuffix(".aedat"), os.path.join(folder, *names)
+        if splits and names[-1] not in splits:
+            skipped[name] = UNLISTED
             continue
-        labels = trial.removesuffix(".aedat") + "_labels.csv"
-        if labels not in path_of:
-            raise SpikingError(f"{name} has no {labels} beside it. Unpack the whole download.")
-        subject, light = trial.removesuffix(".aedat").split("_", 1)
-        for label, start_us, end_us in labelled_spans(path_of[labels]):
-            if not (label.isdecimal() and 1 <= int(label) <= len(GESTURE_CLASSES)):
-                raise SpikingError(f"{path_of[labels]}: the class {label!r} is not 1 to 11.")
-            known = GESTURE_CLASSES[int(label) - 1], subject, splits.get(trial)
-            entries.append(Entry(name, path, *known, start_us, end_us, tags={"light": light}))
+        if (labels := stem + "_labels" * is_gesture + ".csv") not in names_of:
+            raise SpikingError(f"{name} has no {labels}. Unpack the whole download.")
+        subject, light = stem.split("_", 1)
+        spans, is_indexed = labelled_spans(used(labels))
+        for label, start_us, end_us in _timed(spans, path, labels) if is_indexed else spans:
+            if classes and label not in classes:
+                raise SpikingError(
+                    f"{used(labels)}: The class {label!r} is not 1 to {len(classes)}."
+                )
+            for side in splits.get(names[-1], [None]):
+                known = classes.get(label, label), subject, side, start_us, end_us
+                entries.append(Entry(name, path, *known, tags={"light": light}))
     return entries
+
+
+def _timed(spans: list[tuple[str, int, int]], path: str, table: str) -> list[tuple[str, int, int]]:
+    """Convert ranges of event indices to ranges of time, in one pass over the file."""
+    indices = {index for _, start, end in spans for index in (start, end)}
+    times, count = {}, 0
+    for chunk in EventFile(path, ReadOptions()).chunks():
+        times |= {i: int(chunk.t[i - count]) for i in indices if 0 <= i - count < len(chunk)}
+        count += len(chunk)
+    if beyond := [start for _, start, _ in spans if start not in times]:
+        raise SpikingError(
+            f"{table} has a clip from event {beyond[0]:,}, but {path} has only {count:,} events. "
+            "Copy both again."
+        )
+    return [(label, times[start], times.get(end, chunk.end_us)) for label, start, end in spans]

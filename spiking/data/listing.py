@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 from spiking.data.datasets import Dataset
 from spiking.data.origins import Origins, SharedSensor
 from spiking.data.recording import Recording
+from spiking.errors import SpikingError
 from spiking.io import EventFile, ReadOptions
 
 # Each file's relative path components, and its real path.
 FileList = list[tuple[tuple[str, ...], str]]
+# Each file or line that is left out, with the reason.
+Skipped = dict[str, str]
+HIDDEN, COMMENT, UNLISTED = "hidden", "a comment or title", "in none of the split lists"
 
 
 class Entry(NamedTuple):
@@ -31,9 +35,15 @@ class Entry(NamedTuple):
     source: str | None = None
     # Read options that the layout implies.
     reading: Mapping[str, Any] = {}
+    # Whether the published split has this subject on several sides.
+    is_shared_subject: bool = False
 
 
-Lister = Callable[[str], list[Entry]]
+Lister = Callable[[str, Skipped], list[Entry]]
+
+
+def suffix_of(name: str) -> str:
+    return name[name.rfind(".") :].lower() if "." in name else ""
 
 
 def _files(entries: Sequence[Entry], options: ReadOptions) -> dict[str, tuple[str, EventFile]]:
@@ -46,12 +56,13 @@ def _files(entries: Sequence[Entry], options: ReadOptions) -> dict[str, tuple[st
 
 
 def _origins(lister: Lister, source: str, options: ReadOptions) -> Origins:
-    return list(_files(lister(source), options).values())
+    return list(_files(lister(source, {}), options).values())
 
 
 def listed_dataset(lister: Lister, source: str, name: str, options: ReadOptions) -> Dataset:
     """The Dataset of the entries that `lister` finds at `source`, with no recording read."""
-    entries = lister(source)
+    skipped: Skipped = {}
+    entries = lister(source, skipped)
     files = _files(entries, options)
     relist = partial(_origins, lister, os.path.abspath(source), options)
     sensor = SharedSensor(list(files.values()), relist)
@@ -67,12 +78,18 @@ def listed_dataset(lister: Lister, source: str, name: str, options: ReadOptions)
         )
         for entry in entries
     ]
-    first = entries[0]
-    return Dataset(
+    subjects, splits = [entry.subject for entry in entries], [entry.split for entry in entries]
+    if any(subjects) and not all(subjects):
+        raise SpikingError(f"{entries[subjects.index(None)].name} has no subject, but others do.")
+    tags = dict.fromkeys(tag for entry in entries for tag in entry.tags)
+    data = Dataset(
         recordings,
         [entry.label for entry in entries],
-        None if first.subject is None else [entry.subject or "" for entry in entries],
-        None if first.split is None else [entry.split or "" for entry in entries],
-        {tag: [entry.tags[tag] for entry in entries] for tag in first.tags},
+        [subject or "" for subject in subjects] if any(subjects) else None,
+        [split or "" for split in splits] if any(splits) else None,
+        {tag: [entry.tags.get(tag, "") for entry in entries] for tag in tags},
         name,
     )
+    data.skipped = skipped
+    data.shared_subjects = frozenset(str(e.subject) for e in entries if e.is_shared_subject)
+    return data

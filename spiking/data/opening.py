@@ -1,6 +1,7 @@
 """Opening a data set from a path, a pattern, a name or a tonic object."""
 
 import os
+import warnings
 from collections import Counter
 from functools import partial
 from importlib import import_module
@@ -11,13 +12,16 @@ import numpy as np
 
 from spiking.data.datasets import Dataset
 from spiking.data.folders import folder_entries, is_pattern, pattern_entries
-from spiking.data.listing import listed_dataset
+from spiking.data.heidelberg import heidelberg_dataset, is_heidelberg_file
+from spiking.data.listing import UNLISTED, Skipped, listed_dataset, suffix_of
 from spiking.data.manifest import is_manifest, manifest_entries
 from spiking.data.recording import check_clip_count
+from spiking.data.scanning import list_files, recordings_among
+from spiking.data.split_lists import is_split_list, split_list_entries
 from spiking.data.tonic_sets import named_tonic_dataset, tonic_dataset
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
-from spiking.io import ReadOptions
+from spiking.io import ReadOptions, RecordingWarning
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
@@ -28,6 +32,7 @@ _MANIFEST_NAMES = ("manifest.csv", "manifest.tsv")
 # A set with more files than this finds its sensor size lazily, so that it opens quickly.
 _FILES_CHECKED_ON_OPENING = 2000
 _HEADERS_SAMPLED = 200
+_IS_DATASET_FILE = is_manifest, is_split_list, is_heidelberg_file
 
 
 def dataset(
@@ -43,8 +48,8 @@ def dataset(
     Parameters
     ----------
     source : path, str, Dataset or tonic data set
-        A folder of class folders, a manifest, a path pattern such as "{subject}/{label}/*.aedat",
-        "digits", "gestures", "simulate:PICTURES" or "tonic:NAME".
+        A folder of class folders, a manifest, a split list, an SHD or SSC file, a path pattern such
+        as "{subject}/{label}/*.aedat", "digits", "gestures", "simulate:PICTURES" or "tonic:NAME".
     clip_us, stride_us : int, optional
         Cut each recording into clips, as `Recording.clips` does.
     size : (width, height), optional
@@ -64,6 +69,10 @@ def dataset(
     if stride_us is not None and clip_us is None:
         raise SpikingError("stride_us is the step between clips, so it needs clip_us.")
     data = list_dataset(source, size=size, **reading)
+    unlisted = [name for name, reason in data.skipped.items() if reason == UNLISTED]
+    if unlisted and data is not source:
+        message = f"Recordings {UNLISTED} are left out: {len(unlisted):,}, such as {unlisted[0]}."
+        warnings.warn(message, RecordingWarning, stacklevel=2)
     files = list({id(r.origin): r for r in data.recordings if r.path}.values())
     if files and not isinstance(source, Dataset):
         if len(files) <= _FILES_CHECKED_ON_OPENING:
@@ -109,11 +118,39 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
             f"{text} is one file, not a data set. If it holds pictures, give simulate:{text}."
         )
     if path.is_dir() and (manifest := _manifest_in(path)):
-        text, path = os.path.join(text, manifest), path / manifest
+        data = list_dataset(os.path.join(text, manifest), strict, **reading)
+        if not strict:  # only a check pays for a walk of the folder
+            listed = {path / manifest, *(Path(str(r.path)) for r in data.recordings)}
+            others = [file for file in list_files(text, {}) if Path(file[1]) not in listed]
+            for names, _ in recordings_among(text, others, {}):
+                data.skipped[os.path.join(text, *names)] = "not in the manifest"
+        return data
     if path.is_dir():
-        return listed_dataset(folder_entries, text, path.name, options)
+        data = _heidelberg_folder(text, path.name, options)
+        return data or listed_dataset(
+            partial(folder_entries, strict=strict), text, path.name, options
+        )
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
-    return listed_dataset(partial(manifest_entries, strict=strict), text, name, options)
+    if is_heidelberg_file(text):
+        return heidelberg_dataset([text], name, options.size)
+    is_list = is_split_list(text) and not is_manifest(text)
+    lister = split_list_entries if is_list else manifest_entries
+    return listed_dataset(partial(lister, strict=strict), text, name, options)
+
+
+def _heidelberg_folder(folder: str, name: str, options: ReadOptions) -> Dataset | None:
+    """SHD or SSC, if the folder holds their files, directly or under one wrapping folder."""
+    skipped: Skipped = {}
+    paths = [os.path.join(folder, *names) for names, _ in list_files(folder, skipped, 1)]
+    if not paths and len(inner := list(Path(folder).glob("[!.]*/"))) == 1:
+        paths = [str(inner[0].joinpath(*n)) for n, _ in list_files(str(inner[0]), skipped, 1)]
+    files = [path for path in paths if suffix_of(path) in (".h5", ".hdf5")]
+    # The set has at most three files, so a few tell it from a folder of recordings.
+    if not any(map(is_heidelberg_file, files[:3])):
+        return None
+    data = heidelberg_dataset(files, name, options.size)
+    data.skipped = skipped | {path: "not an HDF5 file" for path in paths if path not in files}
+    return data
 
 
 def _holds_samples(source: Any) -> bool:
@@ -133,7 +170,7 @@ def is_dataset(source: PathLike) -> bool:
     """Return whether `source` names a data set, as opposed to a single recording."""
     text = os.path.expanduser(source)
     if os.path.isfile(text):
-        return os.access(text, os.R_OK) and is_manifest(text)
+        return os.access(text, os.R_OK) and any(check(text) for check in _IS_DATASET_FILE)
     return os.path.isdir(text) or text in BUILT_IN or text.startswith(_PREFIXES) or is_pattern(text)
 
 

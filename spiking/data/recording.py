@@ -112,9 +112,10 @@ class Recording:
 
     @property
     def identity(self) -> str | None:
-        """A cache key that changes whenever the events or frames may have; None if generated."""
+        """A cache key that changes whenever the events or frames may have; None with no file."""
         if not isinstance(self.origin, EventFile):
-            return None
+            stored = getattr(self.origin.make, "identity", None)
+            return stored and repr((stored, self.start_us, self.end_us))
         files = [self.origin.path]
         for path in map(str, self.frame_sources.values()):
             files += (

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spiking.data.cuts import connected, is_cut
 from spiking.data.datasets import Dataset, refuse_lookalikes
+from spiking.data.listing import COMMENT, HIDDEN
 from spiking.errors import SpikingError
+from spiking.utils.formatting import counted
 
 # A fifth of the groups is tested on; with subjects, another fifth validates (6:2:2).
 _PARTS = 5
 _SHUFFLES = 50
+_SIDE_PAIRS = ("train", "test"), ("train", "validation"), ("validation", "test")
 _NONE = np.empty(0, np.intp)
 _ONE_GROUP_ADVICE = (
     "Clips of one subject or recording are too alike to both train and test on: record more, "
@@ -38,6 +42,8 @@ def make_folds(
     data: Dataset, *, folds: int | None = None, test: Dataset | None = None, seed: int = 0
 ) -> Split:
     """Split a data set, and refuse a split that leaks a subject or a recording.
+
+    A set without subjects is read once, to find the files that were cut from one recording.
 
     Parameters
     ----------
@@ -78,8 +84,35 @@ def make_folds(
             raise SpikingError(
                 f"The class {untrained[0]!r} would be tested but never trained on. It needs "
                 f"{_unit(data)}s on both sides of the split: add some, or leave the class out."
+                + _cuts_note(split.data)
             )
-    return split
+    notes = _cuts_note(split.data) + shared_subjects_note(split.data, split.folds[0])
+    if skipped := sum(reason not in (HIDDEN, COMMENT) for reason in data.skipped.values()):
+        notes += f" `spiking info` lists {counted(skipped, 'skipped file')}."
+    return split._replace(description=split.description + notes)
+
+
+def shared_subjects_note(data: Dataset, fold: Fold) -> str:
+    """Sentences that say which sides of a published split share subjects, if any do."""
+    if data.subjects is None or not data.shared_subjects:
+        return ""
+    note = ""
+    for one, other in _SIDE_PAIRS:
+        first, second = (data.subjects[getattr(fold, side)] for side in (one, other))
+        if len(shared := second[np.isin(second, first)]):
+            note += (
+                f" {len(shared):,} of the {len(second):,} {other} clips are from "
+                f"{counted(len(set(shared)), 'subject')} also in the {one} data."
+            )
+    return note and f" This split is not subject-independent.{note}"
+
+
+def _cuts_note(data: Dataset) -> str:
+    cut = [source for source in data.sources.tolist() if is_cut(source)]
+    return (
+        f" {len(cut):,} clips overlap or abut in time, as cuts of one recording do, so they count "
+        f"as {counted(len(set(cut)), 'recording')}."
+    ) * bool(cut)
 
 
 def refuse_leaks(data: Dataset, fold: Fold) -> None:
@@ -88,8 +121,8 @@ def refuse_leaks(data: Dataset, fold: Fold) -> None:
         if values is None:
             continue
         sides = {side: set(values[rows].tolist()) for side, rows in fold._asdict().items()}
-        for one, other in (("train", "test"), ("train", "validation"), ("validation", "test")):
-            if shared := sorted(sides[one] & sides[other]):
+        for one, other in _SIDE_PAIRS:
+            if shared := sorted((sides[one] & sides[other]) - data.shared_subjects):
                 more = f" (and {len(shared) - 1:,} more)" * (len(shared) > 1)
                 raise SpikingError(
                     f"The {kind} {shared[0]}{more} is in both the {one} and the {other} data. "
@@ -145,6 +178,9 @@ def _with_test_set(data: Dataset, test: Dataset) -> Split:
         name=data.name,
         simulated=data.simulated or test.simulated,
     )
+    both.shared_subjects = data.shared_subjects & test.shared_subjects
+    if data.subjects is None or test.subjects is None:
+        both.merge_cuts()
     fold = Fold(train, len(data) + tested, validation)
     return Split(
         both, [fold], f"Trained on {data.name}, tested on {test.name}: {_sizes_text(fold)}.{notes}"
@@ -164,6 +200,7 @@ def _cross_validation(data: Dataset, count: int, seed: int) -> Split:
         raise SpikingError(
             f"{count} folds need {count} {_unit(data)}s or more, and {data.name} has {total}. "
             + ("Use fewer folds." if total > 1 else _ONE_GROUP_ADVICE)
+            + _cuts_note(data)
         )
     for strata in _shuffled_strata(groups, data.labels[rows], seed):
         part_of = np.empty(groups.max() + 1, np.intp)
@@ -189,7 +226,10 @@ def _holdout_split(data: Dataset, seed: int) -> Split:
         if not untested and not _untrained_classes(data, fold):
             break
     if not len(fold.test):
-        raise SpikingError(f"{data.name} has one {_unit(data)} for each class. {_ONE_GROUP_ADVICE}")
+        raise SpikingError(
+            f"{data.name} has one {_unit(data)} for each class.{_cuts_note(data)} "
+            + _ONE_GROUP_ADVICE
+        )
     note = f" No test clip is of the class {', '.join(untested)}." * bool(untested)
     if data.subjects is not None:
         subjects = [set(data.subjects[rows]) for rows in fold]
@@ -209,12 +249,8 @@ def _groups(data: Dataset) -> np.ndarray:
     groups = _factorize(data.groups)
     if data.subjects is None:
         return groups
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     sources = _factorize(data.sources) + groups.max() + 1
-    links = coo_array((np.ones(len(data)), (groups, sources)), shape=(sources.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][groups]
+    return connected(groups, sources, sources.max() + 1)[groups]
 
 
 def _factorize(values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from spiking.encoders import kernels
 from spiking.encoders.lif import LEAK_PER_MS, THRESHOLD, LIFState, lif_spikes, neuron_constants
+from spiking.encoders.tonic_compose import encode_empty_clips
 from spiking.encoders.windows import (
     bin_edges,
     check_window_count,
@@ -169,6 +170,11 @@ class Encoder:
         self.name = name
         self.settings: dict[str, Any] = {"size": size and tuple(size[:2]), **settings}
         self(Events([], [], [], []))  # report a bad setting now, not in a loader process
+        encode_empty_clips(Encoder)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        encode_empty_clips(Encoder)  # a spawned loader process has imported tonic afresh
 
     def __call__(self, clip: Clip | Any) -> np.ndarray:
         return encode(clip, self.name, **self.settings)

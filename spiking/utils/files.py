@@ -46,8 +46,13 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX", "__pycache__", "$RECYCLE", "@eaDir"))
 
 
-def files_under(folder: str, depth: int | None = None) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Yield each file's relative path components and real path, sorted. Follows symlinks."""
+def files_under(
+    folder: str, depth: int | None = None, hidden: list[tuple[str, ...]] | None = None
+) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield each file's relative path components and real path, sorted. Follows symlinks.
+
+    Hidden files and folders are left out, and appended to `hidden`.
+    """
 
     def walk(real: str, names: tuple[str, ...], ancestors: frozenset[str]) -> Iterator:
         try:
@@ -57,6 +62,8 @@ def files_under(folder: str, depth: int | None = None) -> Iterator[tuple[tuple[s
             raise SpikingError(f"Cannot list {real}: {error.strerror}.") from error
         for item in items:
             if is_hidden(item.name):
+                if hidden is not None:
+                    hidden.append((*names, item.name))
                 continue
             path = os.path.realpath(item.path) if item.is_symlink() else item.path
             if not item.is_dir():

@@ -13,14 +13,7 @@ from spiking.data import check, is_dataset, opening
 from spiking.data.splits import make_folds
 from spiking.io import as_array
 from spiking.io.aedat2 import Aedat2
-
-
-def put(root, *names, encode=event_files.atis, side=34):
-    for name in names:
-        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
-        seed = sum(place * byte for place, byte in enumerate(name.encode(), 1))
-        path.write_bytes(encode(event_files.moving_ring(200, side, side, 0.1, seed)))
-    return root
+from tests.data_folders import put
 
 
 def test_class_folders_with_a_split_wrappers_and_stray_files(tmp_path):
@@ -179,7 +172,7 @@ def test_a_clip_decodes_only_its_part_of_the_file(tmp_path, monkeypatch):
     assert clips[5].events() == later.between(*clips[5].span)
 
 
-def test_splitting_and_pickling_read_no_file(tmp_path):
+def test_splitting_and_pickling_need_no_file(tmp_path):
     data = dataset(put(tmp_path, *(f"{c}/{n}.bin" for c in "ab" for n in range(3))), clip_us=50_000)
     for path in tmp_path.glob("*/*"):
         path.unlink()
@@ -269,3 +262,40 @@ def test_what_is_no_data_set_in_python_is_named():
     ]:
         with pytest.raises(SpikingError, match=message):
             mistake()
+
+
+def test_a_recording_is_never_skipped_for_its_name(tmp_path):
+    binaries = "plate/license_plate_0.bin", "plate/README.bin", "copy/annotation_0001.bin"
+    put(tmp_path, *binaries)
+    put(tmp_path, "copy/take", "copy/take.evt", "copy/take.bak", encode=event_files.dat)
+    for name in "copy/copying.csv", "copy/notes_1.txt", "plate/x_labels.csv":
+        (tmp_path / name).write_text("t,x,y,p\n5,1,1,0\n")
+    others = "LICENSE.txt", "copy/README.txt", "copy/.DS_Store", "copy/a.png", "copy/all.zip"
+    for name in others:
+        (tmp_path / name).write_text("Recorded in May.\n")
+    skipped = {str(tmp_path / name) for name in (*others, "copy/take.bak")}
+    for data in dataset(tmp_path), dataset(f"{tmp_path}/{{label}}/*"):
+        assert (len(data), set(data.skipped)) == (8, skipped)
+    assert "Skipped (6):" in check(tmp_path).lines()
+    assert "5 skipped files" in make_folds(dataset(tmp_path)).description
+
+
+def test_what_a_manifest_leaves_out_is_listed(tmp_path):
+    put(tmp_path, "#1.bin", "2.bin", "3.bin")
+    (tmp_path / "manifest.csv").write_text("path,label\n#1.bin,a\n2.bin,b\n#3.bin,b\n")
+    assert dataset(tmp_path).labels.tolist() == ["a", "b"]
+    assert check(tmp_path).skipped == [
+        f"{tmp_path}/manifest.csv, line 4: a comment or title",
+        f"{tmp_path}/3.bin: not in the manifest",
+    ]
+
+
+def test_a_freed_array_does_not_pass_on_its_source():
+    def clips(first):
+        return (as_array(Events([0], [x], [0], [1])) for x in range(first, first + 20))
+
+    train, test = (Dataset(clips(first), [0, 1] * 10) for first in (0, 20))
+    assert len(set(make_folds(train, test=test).data.sources)) == 40
+    for held in list(clips(0)), [Events([0], [x], [0], [1]) for x in range(20)]:
+        with pytest.raises(SpikingError, match="leak"):
+            make_folds(Dataset(held, [0, 1] * 10), test=Dataset(held[:1], [0]))
