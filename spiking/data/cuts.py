@@ -87,10 +87,11 @@ def _find_links(files: list[Recording], labels: list[str]) -> list[Link]:
     reading = track(parallel_map(_read_head, files), "Reading start times", len(files))
     heads = {number: head for number, head in enumerate(reading) if head}
     repeats = Counter(hash(head.keys.tobytes()) for head in heads.values())
+    later_us = max(_NEAR_ZERO_US, min((head.first_us for head in heads.values()), default=0) + 1)
     sought = {
         number: head
         for number, head in heads.items()
-        if head.first_us >= _NEAR_ZERO_US or repeats[hash(head.keys.tobytes())] > 1
+        if head.first_us >= later_us or repeats[hash(head.keys.tobytes())] > 1
     }
     if not sought:
         return []
