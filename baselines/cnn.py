@@ -5,9 +5,15 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from spiking.models.parameters import Count, Counts, Degrees, Fraction, Positive, Steps
-from spiking.models.strided import DEEP, strided_convolutions
+from spiking.analysis.profile import DataProfile
+from spiking.encoders.counts import CountEncoder
+from spiking.models.layout import AUGMENTATION, DEEP, DROPOUT, Layout, plan_input_and_layers
+from spiking.models.parameters import Ceiling, Count, Counts, Fraction, Memory, Positive, Steps
 from spiking.models.torch_classifier import TorchClassifier
+
+_CHANNELS = 32, 96, 128
+# Over time, convolutions of pictures stride by up to 4 steps, while that leaves 8 frames.
+_MAX_TIME_STRIDE, _MIN_FRAMES = 4, 8
 
 
 class StackSteps(nn.Module):
@@ -17,37 +23,71 @@ class StackSteps(nn.Module):
         return batch.flatten(3).permute(0, 3, 1, 2)
 
 
+class OverTime(nn.Module):
+    """`frames` takes `taps` steps as channels, every `stride` steps. `series` convolves the results."""
+
+    def __init__(self, taps: int, stride: int, frames: nn.Module, series: nn.Module) -> None:
+        super().__init__()
+        self.taps, self.stride, self.frames, self.series = taps, stride, frames, series
+
+    def forward(self, batch: Tensor) -> Tensor:
+        padding = 0, 0, self.taps - self.stride, -batch.shape[3] % self.stride
+        stacks = nn.functional.pad(batch, padding).unfold(3, self.taps, self.stride).movedim(3, 1)
+        features = self.frames(stacks.flatten(0, 1)).unflatten(0, (len(batch), -1))
+        logits: Tensor = self.series(features.transpose(1, 2))
+        return logits
+
+
 class CNN(TorchClassifier):
     """Convolutions with batch norm and ReLU, on a clip's count frames stacked as channels.
 
-    It is wider than `snn`, whose larger output layer brings the two to about the same size. The
-    parameters mean what they do for `spiking.models.snn.SNN`.
+    With a memory it takes a few frames at a time, and convolves over time where `snn` has delays.
+    The two are of about the same size. The parameters mean what they do for
+    `spiking.models.snn.SNN`.
     """
 
-    steps: Steps = 8
+    steps: Steps | None = None
     step_us: Count | None = None
-    side: Count = 48
-    channels: Counts = (32, 96, 128)
+    memory: Memory | None = None
+    side: Count | None = None
+    ceiling: Ceiling | None = None
+    channels: Counts | None = None
     strides: Counts | None = None
+    dense: Counts | None = None
     learning_rate: Positive = 0.01
     muon_rate: Fraction = 0.0
-    zoom: Fraction = 0.25
-    rotation: Degrees = 25.0
-    warp: Fraction = 0.05
-    gain: Fraction = 0.6
-    blanking: Fraction = 0.1
 
     default_samples = 60_000
+    usual_augmentation = AUGMENTATION
+
+    def make_encoder(self, profile: DataProfile) -> CountEncoder:
+        return plan_input_and_layers(self.plan_, profile, _CHANNELS)
 
     def build_network(self) -> nn.Module:
-        shape = 2 * self.encoder_.steps, *self.encoder_.shape[1:]
-        convolutions, features = strided_convolutions(shape, self.channels, self.strides)
-        network = nn.Sequential(StackSteps())
+        layout, steps = Layout.of(self.setting), self.encoder_.steps
+        stride = min(max(steps // _MIN_FRAMES, 1), _MAX_TIME_STRIDE) if layout.channels else 1
+        stride, taps = (
+            (stride, max(stride, layout.input_taps)) if layout.remembers else (steps,) * 2
+        )
+        convolutions, features = layout.convolutions((2 * taps, *self.encoder_.shape[1:]))
+        frames = nn.Sequential(StackSteps())
         for convolution in convolutions:
-            network.append(nn.Conv2d(*convolution, bias=False))
-            network.extend([nn.BatchNorm2d(convolution.outputs), nn.ReLU(inplace=True)])
-        network.extend([nn.Flatten(), nn.Linear(features, len(self.classes_))])
-        return network.to(memory_format=torch.channels_last)
+            frames.append(nn.Conv2d(*convolution, bias=False))
+            frames.extend([nn.BatchNorm2d(convolution.outputs), nn.ReLU(inplace=True)])
+        frames.append(nn.Flatten()).to(memory_format=torch.channels_last)
+        if not layout.dense:
+            return frames.append(nn.Linear(features, len(self.classes_)))
+        series = nn.Sequential()
+        for outputs, kernel, spacing in layout.dense:
+            dilation = max(round(spacing / stride), 1)
+            series.append(nn.ConstantPad1d(((kernel - 1) * dilation, 0), 0))
+            series.append(nn.Conv1d(features, outputs, kernel, dilation=dilation, bias=False))
+            series.extend([nn.BatchNorm1d(outputs), nn.ReLU(inplace=True), nn.Dropout(DROPOUT)])
+            features = outputs
+        series.extend(
+            [nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(features, len(self.classes_))]
+        )
+        return OverTime(taps, stride, frames, series)
 
 
 DEEP_CNN = partial(CNN, **DEEP, channels=(32, 64, 128, 128, 160))

@@ -15,6 +15,7 @@ from spiking.events import Clip
 from spiking.models import Classifier, Costs, LabelledClips, model
 from spiking.models.file import SavedModel, State
 from spiking.models.parameters import Count, Seed
+from spiking.planning import Plan
 from spiking.transforms.preprocessing import Preprocessing, original_clip
 
 
@@ -34,7 +35,7 @@ class LateFusion(Classifier):
 
     network: ArchitectureName = "c3d"
     modalities: tuple[Modality, ...] | None = None
-    width: Width = 1.0
+    width: Width | None = None
     frames: Count | None = None
     epochs: Count | None = None
     settings: dict[str, Any] | None = None
@@ -53,6 +54,7 @@ class LateFusion(Classifier):
         fused.classes_, fused.members_ = members[0].classes_, list(members)
         fused.preprocessing_ = Preprocessing(members[0].input_sensor_)
         fused.clip_stats_, fused.history_ = ClipStats(), []
+        fused.plan_, fused.failure_ = Plan(), None
         return fused
 
     def notes(self) -> list[str]:

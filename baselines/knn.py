@@ -12,7 +12,7 @@ from spiking.evaluate.statistics import EIGHT_STATISTICS, StatisticsAccumulator
 from spiking.events import Clip, Events
 from spiking.models.base import Costs, LabelledClips
 from spiking.models.features import Extractor, FeatureClassifier, Features
-from spiking.models.parameters import Count
+from spiking.models.parameters import Count, Region
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class KNN(FeatureClassifier):
         "all", "NoE", "NoONE", "NoOFFE", "RoPN", "MNoXA", "MNoYA", "SDoXA", "SDoYA"
     ] = "all"
     k: Count = 10
+    # These statistics describe the recordings as they are, with their place and their noise.
+    hot_pixels: bool | Sequence[Sequence[int]] | None = False
+    trim: bool | None = False
+    region: Region | None = "sensor"
 
     def make_extractor(self, profile: DataProfile) -> StatisticsExtractor:
         return StatisticsExtractor()

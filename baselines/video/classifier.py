@@ -33,6 +33,7 @@ from spiking.training.loop import mixed_precision
 from spiking.utils.progress import console
 
 PAPER_FRAMES = (40, 200)
+_CPU_WIDTH = 0.125
 _CALIBRATION_CLIPS = 12
 _MAX_DEFAULT_RATE = 4e-3
 _BACKBONE = "backbone."
@@ -85,8 +86,8 @@ class VideoClassifier(TorchClassifier):
         The events in one frame, and the time between frames.
     frames : int, optional
         By default the paper's 40, or as many as a training clip has if that is fewer.
-    width : float
-        Scales the layers. 1 is the paper's size, and 0.125 suits a laptop.
+    width : float, optional
+        Scales the layers. The default is the paper's 1 on a GPU, and 0.125 on a CPU.
     side, learning_rate : optional
         By default they follow `width`.
     weights : str, optional
@@ -100,11 +101,12 @@ class VideoClassifier(TorchClassifier):
     stride_us: Count | None = None
     frames: Steps | None = None
     side: Annotated[int, Meta(ge=8, le=2048)] | None = None
-    width: Width = 1.0
+    width: Width | None = None
     weights: str | None = None
     batch_size: Annotated[int, Meta(ge=2)] = 16  # batch norm needs two clips
     learning_rate: Positive | None = None  # type: ignore[assignment]
 
+    planned = (*TorchClassifier.planned, "width", "frames")
     encoder_type = FrameEncoder
     uses_cuda_graphs = False
 
@@ -114,7 +116,7 @@ class VideoClassifier(TorchClassifier):
 
     @property
     def size_(self) -> Size:
-        return Size(self.encoder_.frames, self.encoder_.side, self.width)
+        return Size(self.encoder_.frames, self.encoder_.side, self.setting("width"))
 
     def notes(self) -> list[str]:
         (frames, side, width), paper_side = self.size_, self._architecture.paper_side
@@ -154,19 +156,21 @@ class VideoClassifier(TorchClassifier):
         for clip in () if self.takes_events else profile.originals:
             recording_with(clip, self.modality)
         architecture, stride_us = self._architecture, self.stride_us or self.window_us
-        frames = self.frames or min(
-            max(window_count(int(profile.median_us), self.window_us, stride_us), 1), PAPER_FRAMES[0]
-        )
-        scaled_side = round(architecture.paper_side * math.sqrt(self.width))
-        side = self.side or max(scaled_side, architecture.min_default_side)
+        plan, device = self.plan_, self.torch_device.type
+        if device == "cpu":
+            plan.choose("width", _CPU_WIDTH, "It trains in minutes on a CPU. The paper's is 1.")
+        width = plan.choose("width", 1.0, "The paper's size, since there is a GPU.")
+        held = max(window_count(int(profile.median_us), self.window_us, stride_us), 1)
+        frames = plan.choose("frames", min(held, PAPER_FRAMES[0]), "As a clip holds, up to 40.")
+        side = max(round(architecture.paper_side * math.sqrt(width)), architecture.min_default_side)
+        side = plan.choose("side", side, "It follows the width.")
         if side < architecture.min_side:
             raise SpikingError(
                 f"The side of {self.architecture} must be at least {architecture.min_side}."
             )
-        batch_size, device = min(self.batch_size, len(profile.originals)), self.torch_device.type
-        size = Size(frames, side, self.width)
+        batch_size, size = min(self.batch_size, len(profile.originals)), Size(frames, side, width)
         check_memory(self.architecture, self.footprint, size, batch_size, device)
-        if device == "cpu" and self.width > 0.5:
+        if device == "cpu" and width > 0.5:
             advice = "at this width is slow without a GPU. width=0.125 suits a laptop."
             console.print(f"{self.architecture} {advice}")
         timing = self.window_us, self.stride_us
@@ -198,11 +202,11 @@ class VideoClassifier(TorchClassifier):
             torch.optim.swa_utils.update_bn([batch], self.network_)
         return nullcontext()
 
-    def make_recipe(self, sample_count: int) -> Recipe:
+    def make_recipe(self) -> Recipe:
         # Adam moves a neuron in proportion to its number of inputs, so narrow layers need more.
-        scaled_rate = min(self._architecture.learning_rate / self.width, _MAX_DEFAULT_RATE)
+        scaled_rate = min(self._architecture.learning_rate / self.size_.width, _MAX_DEFAULT_RATE)
         recipe = replace(
-            super().make_recipe(sample_count), learning_rate=self.learning_rate or scaled_rate
+            super().make_recipe(), learning_rate=self.setting("learning_rate", scaled_rate)
         )
         if self.backbone_:
             return replace(recipe, augmentation=Augmentation())

@@ -11,7 +11,6 @@ from spiking.events import Events
 from spiking.models import Classifier
 from spiking.streaming import SlidingWindow, Stream
 from spiking.transforms.mapping import Fit
-from spiking.transforms.preprocessing import Preprocessing
 
 
 class _ChipWindow(SlidingWindow):
@@ -42,8 +41,7 @@ def chip_stream(model: Classifier, *, fit: Fit | None = None, spikes: bool = Fal
     """As `model.stream`, but quantised, and run on the integer simulator in a sliding window."""
     unfiltered = copy(model)
     # The stream applies the filters.
-    retimes = model.preprocessing_.remove_refresh
-    unfiltered.preprocessing_ = Preprocessing(model.sensor_, remove_refresh=retimes)
+    unfiltered.preprocessing_ = model.preprocessing_.after_filters()
     chip, floating = convert(unfiltered), model.stream()
     window = _ChipWindow(chip, floating.step_us, floating.window_us // floating.step_us)
     inputs = model.preprocessing_, model.clip_stats_

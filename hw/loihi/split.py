@@ -57,7 +57,7 @@ def _split_network(model: Classifier) -> Split:
     if network.encoder.lif:
         stages.insert(0, "the per-event LIF encoder, whose linear leak the chip's LIF lacks")
     calibration = {name: Calibration(peak) for name, peak in spiking.peak_drives_.items()}
-    augmentation = spiking.make_recipe(1).augmentation
+    augmentation = spiking.make_recipe().augmentation
     return Split(network, spiking.inputs, stages, calibration, augmentation)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from spiking.analysis.motion import ClipStats
+from spiking.analysis.sample import ClipSample
 from spiking.data import cached
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
@@ -28,12 +29,15 @@ class DataProfile:
     targets : ndarray of shape (clip,)
         The index of each clip's class.
     preprocessing : Preprocessing
-        The filters, after which everything is measured.
+        Everything is measured after it.
+    clip_sample : ClipSample
+        Some of the preprocessed clips, in memory.
     """
 
     originals: Sequence[Clip]
     targets: np.ndarray
     preprocessing: Preprocessing
+    clip_sample: ClipSample
 
     @property
     def sensor(self) -> Sensor:
@@ -53,7 +57,7 @@ class DataProfile:
         return float(np.median(self._extents[:, 1])) if len(self._extents) else 0.0
 
     def check_has_events(self) -> None:
-        if not len(self._extents):
+        if not len(self.clip_sample.durations_us):
             raise SpikingError("The training clips hold no events. Check them with `spiking info`.")
 
     @cached_property
@@ -61,8 +65,9 @@ class DataProfile:
         """Motion is counted before the noise filters, as the noise that they pass resembles it."""
         count = min(len(self.originals), max(_MOTION_CLIPS, self.targets.max() + 1))
         chosen = np.argsort(self.targets, kind="stable")[evenly_chosen(len(self.originals), count)]
+        stages = self.preprocessing
         pixels_only = Preprocessing(
-            self.preprocessing.input_sensor, self.preprocessing.filters.halves()[0]
+            stages.input_sensor, stages.filters.halves()[0], trim=stages.trim
         )
         return ClipStats.of([pixels_only(self.originals[index]) for index in chosen])
 

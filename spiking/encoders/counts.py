@@ -10,7 +10,6 @@ import numpy as np
 from spiking.encoders import kernels
 from spiking.encoders.frames import NO_NEURONS
 from spiking.encoders.lif import LIFState, lif_spikes
-from spiking.encoders.windows import check_window_count
 from spiking.events import Clip, Events
 from spiking.io import as_clip
 from spiking.transforms.preprocessing import Preprocessing
@@ -22,11 +21,13 @@ class Windows(NamedTuple):
     """A clip as one or more samples of a fixed shape.
 
     Images are `(window, height, width, time, channel)`, the order in which they are augmented.
-    `coverage` is the fraction of each window that the clip fills.
+    `coverage` is the fraction of each window that the clip fills, and `indices` its place in the
+    clip, if some windows are left out.
     """
 
     samples: np.ndarray
     coverage: Sequence[float] = (1.0,)
+    indices: Sequence[int] = (0,)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class CountEncoder:
     step_us : int
         The length of a time step in microseconds.
     steps : int
-        The number of steps in a window. A longer clip is cut into several windows.
+        The number of steps in a window. A longer clip is cut into several windows, and those
+        without events are left out.
     downsample : int
         The side of the squares of pixels that are pooled.
     ceiling : int
@@ -52,6 +54,8 @@ class CountEncoder:
         The height and the width are padded with zeros to a multiple of this.
     lif : bool
         Whether the spikes of NeuroIV's per-event LIF neurons are counted instead of the events.
+    idle_votes : bool
+        Whether one empty window stands for all those without events, with their coverage.
 
     Examples
     --------
@@ -65,6 +69,7 @@ class CountEncoder:
     ceiling: int = MAX_COUNT
     pad_to: int = 1
     lif: bool = False
+    idle_votes: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -80,14 +85,31 @@ class CountEncoder:
 
     def windows(self, clip: Clip) -> Windows:
         """The input for a clip that has been through `preprocessing`."""
-        counts, start_us, lif_state = np.zeros((0, *self.shape), np.int32), None, None
+        window_us, counts = self.steps * self.step_us, np.zeros((self.steps, *self.shape), np.int32)
+        samples: dict[int, np.ndarray] = {}
+        start_us, end_us, index, lif_state = None, 0, None, None
         for chunk in clip.chunks():
-            start_us = chunk.start_us if start_us is None else start_us
-            steps = -(-(chunk.end_us - start_us) // self.step_us)
-            check_window_count(steps, chunk.end_us - start_us)
-            counts.resize((steps, *self.shape), refcheck=False)
-            lif_state = self.add(chunk, counts, start_us, lif_state)
-        return self.cut(counts)
+            start_us, end_us = chunk.start_us if start_us is None else start_us, chunk.end_us
+            while len(chunk):
+                if index != (following := (int(chunk.t[0]) - start_us) // window_us):
+                    if index is not None:
+                        samples[index] = self._sample(counts)
+                        counts.fill(0)
+                    index = following
+                first_us = start_us + following * window_us
+                last_us = min(first_us + window_us, end_us)
+                lif_state = self.add(chunk.between(first_us, last_us), counts, first_us, lif_state)
+                chunk = chunk.between(last_us, end_us)
+        samples[index or 0] = self._sample(counts)
+        length = -(-(end_us - (start_us or 0)) // self.step_us) / self.steps
+        coverage = {at: min(length - at, 1) * (index is not None) for at in samples}
+        if self.idle_votes and (idle := length - sum(coverage.values())) > 0.5 / self.steps:
+            at = min(set(range(len(samples) + 1)) - {at for at in samples if coverage[at]})
+            samples[at], coverage[at] = np.zeros_like(samples[index or 0]), idle
+        order = sorted(samples)
+        return Windows(
+            np.stack([samples[at] for at in order]), [coverage[at] for at in order], order
+        )
 
     def add(
         self, events: Events, counts: np.ndarray, start_us: int, lif_state: LIFState | None = None
@@ -109,9 +131,13 @@ class CountEncoder:
 
     def cut(self, counts: np.ndarray) -> Windows:
         """Cut `(time, *shape)` counts into windows, and apply the ceiling."""
-        parts = [counts[at : at + self.steps] for at in range(0, len(counts) or 1, self.steps)]
-        shape = len(parts), *self.shape[1:], self.steps, 2
-        samples = np.zeros(shape, np.uint8 if self.ceiling < 256 else np.int16)
-        for sample, part in zip(samples, parts, strict=True):
-            sample.transpose(2, 3, 0, 1)[: len(part)] = np.minimum(part, self.ceiling)
-        return Windows(samples, [len(part) / self.steps for part in parts])
+        parts = [counts[at : at + self.steps] for at in range(0, len(counts), self.steps)]
+        kept = [at for at, part in enumerate(parts) if self.idle_votes or part.any()] or [0]
+        samples = np.stack([self._sample(parts[at]) for at in kept])
+        return Windows(samples, [len(parts[at]) / self.steps for at in kept], kept)
+
+    def _sample(self, counts: np.ndarray) -> np.ndarray:
+        shape = *self.shape[1:], self.steps, 2
+        sample = np.zeros(shape, np.uint8 if self.ceiling < 256 else np.int16)
+        sample.transpose(2, 3, 0, 1)[: len(counts)] = np.minimum(counts, self.ceiling)
+        return sample

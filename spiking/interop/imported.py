@@ -18,11 +18,12 @@ from spiking.interop.converting import checked
 from spiking.models import LabelledClips, model
 from spiking.models.base import History
 from spiking.models.file import State
-from spiking.models.parameters import Fraction, NonNegative, Positive
+from spiking.models.parameters import Fraction, NonNegative, Positive, Region
 from spiking.models.readouts import Readout
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Layer, Network, Surrogate
 from spiking.nn.network import Dense, Flatten, NetworkBuilder, Part, Population
+from spiking.planning import Plan
 from spiking.transforms.preprocessing import Preprocessing
 
 _PARTS = {kind.__name__: kind for kind in get_args(Part)}
@@ -53,11 +54,22 @@ class ImportedNetwork(TorchClassifier):
     logit_scale: Positive = 10.0
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
+    # The network was made for its own input.
+    hot_pixels: bool | Sequence[Sequence[int]] | None = False
+    trim: bool | None = False
+    region: Region | None = "sensor"
 
     is_spiking = True
 
     def notes(self) -> list[str]:
         return ["It began as an imported network, whose earlier training data is not known here."]
+
+    def make_plan(self, profile: DataProfile) -> None:
+        if self.epochs != 0:
+            super().make_plan(profile)
+
+    def recover(self, training: LabelledClips) -> bool:
+        return self.epochs != 0 and super().recover(training)
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         return self.adopt_source() if self.epochs == 0 else super().learn(training, validation)
@@ -189,6 +201,7 @@ def as_model(
     unfiltered = Preprocessing(Sensor(width, height))
     ready.preprocessing_ = ready.for_source(unfiltered.updated(**ready.filter_settings()))
     ready.classes_, ready.clip_stats_ = np.unique(labels), ClipStats()
+    ready.plan_, ready.failure_ = Plan(), None
     ready.history_ = ready.adopt_source()
     return ready
 

@@ -17,7 +17,7 @@ from spiking.interop.norse import from_norse
 from spiking.interop.snntorch import from_snntorch
 from spiking.models.base import Spikes
 from spiking.models.file import State
-from spiking.models.parameters import Count, Positive, Steps
+from spiking.models.parameters import Count, Positive, Region, Steps
 from spiking.models.readouts import SoftmaxReadout, SpikeReadout
 from spiking.models.torch_classifier import TorchClassifier, layer_name
 from spiking.nn import Network
@@ -114,6 +114,7 @@ class WrappedModule(TorchClassifier):
     steps: Steps = 8
     step_us: Count | None = None
     side: Count = 48
+    region: Region | None = "sensor"  # the module is built for the sensor's size
 
     uses_cuda_graphs = False
 
@@ -182,7 +183,8 @@ class WrappedModule(TorchClassifier):
         window_us = (window_steps := self.encoder_.steps) * self.encoder_.step_us
         calls: dict[str, list[Tensor]] = defaultdict(list)
         found: dict[str, list[np.ndarray]] = defaultdict(list)
-        for window, sample in enumerate(self.encode(clip).samples):
+        windows = self.encode(clip)
+        for window, sample in zip(windows.indices, windows.samples, strict=True):
             with watching_spikes(self.network_, lambda name, out: calls[name].append(out)):
                 torch.inference_mode()(self.network_)(self.as_batch(sample[None]))
             # With one sample, every layout is in order of time.

@@ -1,7 +1,9 @@
 """What every model has in common: a scikit-learn classifier over clips."""
 
+import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
@@ -10,18 +12,24 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from spiking.analysis.motion import ClipStats
-from spiking.analysis.profile import DataProfile
+from spiking.analysis.profile import SAMPLE_CLIPS, DataProfile
+from spiking.analysis.sample import ClipSample
+from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.io import as_clip
+from spiking.models.diagnosis import FailedTrainingWarning, symptom
 from spiking.models.file import SavedModel, State, write_model
-from spiking.models.parameters import Count, check_parameters
+from spiking.models.parameters import Count, Region, check_parameters
+from spiking.planning import Plan
+from spiking.planning.preprocessing import PreprocessingPlanner
 from spiking.streaming import SlidingWindow, Stream, StreamState
 from spiking.streaming.state import step_for
 from spiking.transforms import find_hot_pixels
 from spiking.transforms.mapping import Fit
 from spiking.transforms.preprocessing import FILTER_DEFAULTS, Preprocessing
 from spiking.utils.files import PathLike
+from spiking.utils.formatting import format_setting
 
 History = list[dict[str, float]]
 Spikes = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -60,7 +68,7 @@ class LabelledClips(NamedTuple):
     groups : ndarray of shape (clip,) or None
         Clips of one group share a subject or a recording, and belong on one side of any split.
     profile : DataProfile
-        Statistics of the clips.
+        Statistics of the training clips.
     """
 
     clips: Sequence[Clip]
@@ -79,8 +87,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    hot_pixels : bool or list of (x, y)
-        The pixels to drop. True finds them in the training clips.
+    hot_pixels : bool or list of (x, y), optional
+        The pixels to drop. By default they are found in the training clips, and dropped unless
+        they tell the classes apart. True drops them regardless.
+    trim : bool, optional
+        False keeps idle time. True cuts it out even if the action's delay tells the classes apart.
+    region : {"sensor", "crop", "centre", "track"}, optional
+        What the model sees: all the sensor, the part that is ever active, a region centred on each
+        clip's activity, or one that moves with it. By default it is chosen from the data.
     crop : (x, y, width, height), optional
         The part of the sensor to keep.
     refractory_us : int, optional
@@ -100,6 +114,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         The size after the filters, and before them.
     history_ : list of dict
         A row per epoch, with `epoch`, `loss`, `accuracy` and perhaps `validation_accuracy`.
+    plan_ : Plan
+        The settings that were chosen from the training clips, each with its reason.
+    failure_ : str or None
+        If the model did not learn even its training clips, the symptom and its likely cause.
 
     Examples
     --------
@@ -107,7 +125,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     >>> model.predict([events])
     """
 
-    hot_pixels: bool | Sequence[Sequence[int]] | None = False
+    hot_pixels: bool | Sequence[Sequence[int]] | None = None
+    trim: bool | None = None
+    region: Region | None = None
     crop: Sequence[int] | None = None
     refractory_us: Count | None = None
     background_us: Count | None = None
@@ -117,6 +137,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     is_spiking: ClassVar[bool] = False
     # False for a model that needs a recording's images, and so cannot run on events alone.
     takes_events: ClassVar[bool] = True
+    # The parameters that `plan_` chooses where they are None.
+    planned: ClassVar[tuple[str, ...]] = ("hot_pixels", "trim", "region")
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -145,23 +167,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        check_parameters(self)
-        clips, labels = _with_labels(clips, labels)
-        groups = None if groups is None else _paired(clips, groups)[1]
-        classes, targets = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise SpikingError(f"Training needs two classes or more, not {classes.tolist()}.")
-        for name in self._fitted_attributes():
-            delattr(self, name)
-        self.classes_: np.ndarray = classes
-        self.preprocessing_: Preprocessing = self.make_preprocessing(clips)
-        training = self._labelled(clips, targets, groups)
-        held_out = None if validation is None else self._validation_set(*validation)
-        self.clip_stats_: ClipStats = training.profile.clip_stats
-        if not self.clip_stats_.median_us and self.takes_events:
-            training.profile.check_has_events()
-        self.history_: History = self.learn(training, held_out) or []
+        training = self._prepare(clips, labels, groups)
+        held_out = None if validation is None else self._validation_set(*validation, training)
+        history = self.learn(training, held_out)
+        if (found := self._symptom(training)) and self.recover(training):
+            history = self.learn(training, held_out)
+            found = self._symptom(training)
+        self.failure_: str | None = found and f"{found}. {self.likely_cause(training)}"
+        self.history_: History = history or []
+        if self.failure_:
+            message = f"The training of {type(self).__name__} failed. {self.failure_}"
+            warnings.warn(message, FailedTrainingWarning, stacklevel=2)
         return self
+
+    def plan(
+        self, clips: Iterable[Clip], labels: ArrayLike, groups: ArrayLike | None = None
+    ) -> Plan:
+        """The `plan_` that `fit` would make from these clips, with no training."""
+        untrained = copy(self)
+        untrained._prepare(clips, labels, groups)
+        return untrained.plan_
 
     def predict(self, clips: Iterable[Clip]) -> np.ndarray:
         """A label for each clip, or `no_label_` where the model has no answer."""
@@ -196,7 +221,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "Train one on events alone."
             )
         state, classify = self.stream_state(), self._classify_filtered
-        if self.preprocessing_.remove_refresh:  # this needs a whole window at once
+        if self.preprocessing_.needs_whole_clip:
             state = SlidingWindow(classify, state.step_us, state.window_steps)
         classes = self.classes_.tolist()
         return Stream(state, classify, classes, self.preprocessing_, self.clip_stats_, fit, spikes)
@@ -238,6 +263,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """`(clip, class)` weights, none negative. A row of zeros means no answer."""
         raise NotImplementedError(f"{type(self).__name__} has to implement evidence.")
 
+    def make_plan(self, profile: DataProfile) -> None:
+        """Add the model's own choices to `plan_`, before `learn`."""
+
+    def recover(self, training: LabelledClips) -> bool:
+        """After a failed training, change `plan_` and return True to have `learn` try again."""
+        return False
+
+    def likely_cause(self, training: LabelledClips) -> str:
+        """Why the training failed, in a sentence."""
+        defaults = {one.name: one.default for one in fields(self)}
+        changed = [
+            f"{name}={format_setting(value)}"
+            for name, value in self.get_params(deep=False).items()
+            if isinstance(value, int | float | str | tuple)
+            and name not in _HARMLESS
+            and value != defaults[name]
+        ]
+        if changed:
+            return f"The likely cause is among these settings: {', '.join(changed)}."
+        return "Check the labels with `spiking info`: the classes may not differ in what it sees."
+
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
         """The result of `costs`. By default it is only the size of the stored arrays."""
         return Costs(sum(array.size for array in self.get_state().arrays.values()))
@@ -269,14 +315,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
             setattr(self, f"{name}_", value)
 
     def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
-        """The sensor and the filters for these unfiltered training clips."""
+        """The sensor and the user's filters for these unfiltered training clips."""
         unfiltered, settings = Preprocessing(common_sensor(clips)), self.filter_settings()
         if self.hot_pixels is True:
-            sample = DataProfile(clips, np.zeros(len(clips), int), unfiltered).sample()
-            settings["hot_pixels"] = find_hot_pixels(sample)
+            chosen = evenly_chosen(len(clips), min(len(clips), SAMPLE_CLIPS))
+            settings["hot_pixels"] = find_hot_pixels([unfiltered(clips[at]) for at in chosen])
         return unfiltered.updated(**settings)
 
     # Building blocks for subclasses and for models that contain other models.
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        """A parameter's planned value, or else its own, or else `default`."""
+        value = self.plan_.value(name, getattr(self, name, None))
+        return default if value is None else value
 
     def filter_settings(self) -> dict[str, Any]:
         """The filter parameters that are set to something other than their defaults."""
@@ -304,6 +355,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             clip_stats=self.clip_stats_,
             history=self.history_,
             state=self.get_state(),
+            plan=self.plan_,
+            failure=self.failure_,
         )
 
     @classmethod
@@ -314,6 +367,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         filters = {name: FILTER_DEFAULTS[name] for name in overrides if name in FILTER_DEFAULTS}
         model.preprocessing_ = saved.preprocessing.updated(**filters | _filter_settings(overrides))
         model.classes_, model.clip_stats_ = np.array(saved.classes), saved.clip_stats
+        model.plan_, model.failure_ = saved.plan, saved.failure
         model.set_state(saved.state)
         model.history_ = saved.history
         return model
@@ -324,19 +378,49 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _fitted_attributes(self) -> list[str]:
         return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
 
-    def _labelled(self, clips: list[Clip], targets: np.ndarray, groups: Any) -> LabelledClips:
-        profile = DataProfile(clips, targets, self.preprocessing_)
+    def _prepare(self, given: Iterable[Clip], labels: ArrayLike, groups: Any) -> LabelledClips:
+        """All of `fit` that comes before `learn`."""
+        check_parameters(self)
+        clips, labels = _with_labels(given, labels)
+        groups = None if groups is None else _paired(clips, groups)[1]
+        classes, targets = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise SpikingError(f"Training needs two classes or more, not {classes.tolist()}.")
+        for name in self._fitted_attributes():
+            delattr(self, name)
+        self.classes_: np.ndarray = classes
+        self.plan_: Plan = Plan()
+        self.plan_.keep(**{name: getattr(self, name, None) for name in self.planned})
+        filters = self.make_preprocessing(clips)
+        sample = ClipSample.of(list(map(filters, clips)), targets, groups)
+        planner = PreprocessingPlanner(self.plan_, filters, sample)
+        if self.takes_events:
+            planner.choose_all()
+        self.preprocessing_: Preprocessing = planner.preprocessing
+        profile = DataProfile(clips, targets, self.preprocessing_, planner.sample)
+        if self.takes_events:
+            profile.check_has_events()
+        self.clip_stats_: ClipStats = profile.clip_stats
+        self.make_plan(profile)
         return LabelledClips(list(map(self.preprocessing_, clips)), targets, groups, profile)
 
-    def _validation_set(self, clips: Iterable[Clip], labels: ArrayLike) -> LabelledClips:
+    def _validation_set(
+        self, clips: Iterable[Clip], labels: ArrayLike, training: LabelledClips
+    ) -> LabelledClips:
         clips, labels = _with_labels(clips, labels)
         if unseen := np.setdiff1d(labels, self.classes_).tolist():
             raise SpikingError(f"The validation classes {unseen} have no training clips.")
-        return self._labelled(clips, self.classes_.searchsorted(labels), None)
+        prepared = list(map(self.preprocessing_, clips))
+        return LabelledClips(prepared, self.classes_.searchsorted(labels), None, training.profile)
+
+    def _symptom(self, training: LabelledClips) -> str | None:
+        def evidence(rows: np.ndarray) -> np.ndarray:
+            return np.asarray(self.evidence([training.clips[row] for row in rows]))
+
+        return symptom(evidence, training.targets)
 
     def _classify_filtered(self, events: Events) -> np.ndarray:
-        retiming = Preprocessing(self.sensor_, remove_refresh=self.preprocessing_.remove_refresh)
-        return self.evidence([retiming(events)])[0]
+        return self.evidence([self.preprocessing_.after_filters()(events)])[0]
 
     def _evidence_for(self, clips: Iterable[Clip]) -> np.ndarray:
         prepared = self.preprocess(clips)
@@ -344,7 +428,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return np.array(self.evidence(prepared), float) if prepared else empty
 
 
-_SET_BY_FIT = "classes_", "preprocessing_", "clip_stats_", "history_"
+_SET_BY_FIT = "classes_", "preprocessing_", "clip_stats_", "history_", "plan_", "failure_"
+_HARMLESS = "seed", "device", "checkpoint"
 
 
 def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,13 @@ _CLIPS_PER_BATCH = 256
 _CLIPS_FOR_SIZE_ESTIMATE = 8
 MAX_FEATURE_BYTES = 16 * 2**30
 MAX_WEIGHTS = 2**29
+_REASONS = {
+    "downsample": "It follows the size of the region.",
+    "forgetting": "It follows the event rate.",
+    "search_events": "It follows the event rate and the clips' length.",
+    "tau_us": "It follows the clips' length.",
+    "threshold": "It limits the spikes that a clip makes.",
+}
 
 
 @dataclass(frozen=True)
@@ -123,8 +130,13 @@ class FeatureClassifier(Classifier):
         """The inverse of `get_arrays`."""
         raise NotImplementedError
 
+    def make_plan(self, profile: DataProfile) -> None:
+        self.extractor_: Any = self.make_extractor(profile)
+        for name, value in asdict(self.extractor_).items():
+            if name in _REASONS and getattr(self, name, None) is None:
+                self.plan_.choose(name, value, _REASONS[name])
+
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
-        self.extractor_: Any = self.make_extractor(training.profile)
         self._check_size(training.profile.sample(_CLIPS_FOR_SIZE_ESTIMATE), len(training.clips))
         history: History = []
         held_out = None

@@ -11,6 +11,7 @@ from safetensors.numpy import save
 from spiking.analysis.motion import ClipStats
 from spiking.errors import SpikingError
 from spiking.models.migration import from_version_1
+from spiking.planning import Choice, Plan
 from spiking.transforms.preprocessing import Preprocessing
 from spiking.utils.files import PathLike, replacing
 from spiking.utils.hashing import to_json
@@ -36,6 +37,8 @@ class SavedModel(NamedTuple):
     clip_stats: ClipStats
     history: list[dict[str, float]]
     state: State
+    plan: Plan
+    failure: str | None
 
     def document(self) -> dict[str, Any]:
         """All but the arrays, as JSON values. Code, such as a user's torch module, is left out."""
@@ -57,6 +60,7 @@ class SavedModel(NamedTuple):
         fields: dict[str, Any] = document | {
             "preprocessing": msgspec.convert(document["preprocessing"], Preprocessing),
             "clip_stats": ClipStats(*document["clip_stats"]),
+            "plan": Plan({name: Choice(*choice) for name, choice in document["plan"].items()}),
         }
         state = State(arrays, fields.pop("metadata"))
         return cls(**fields, state=state)

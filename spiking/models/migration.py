@@ -47,20 +47,20 @@ def from_version_1(document: Document, arrays: Arrays) -> tuple[Document, Arrays
         frames = {key: parameters[key] for key in ("modality", "encoder", "window_us", "stride_us")}
         metadata = {"encoder": metadata | frames}
     elif name == "spiking.interop.imported:ImportedNetwork":
-        counts = metadata["input"] | {"steps": metadata["steps"]}
+        counts = metadata["input"] | {"steps": metadata["steps"], "idle_votes": True}
         peaks = counts.pop("peak_drives", {})
         metadata = {"encoder": counts, "peak_drives": peaks, "layers": metadata["layers"]}
     elif {"step_us", "downsample", "ceiling"} <= metadata.keys() and "steps" in parameters:
         metadata, arrays = _count_model(name, parameters, metadata, arrays)
     migrated = {"model_class": name, "parameters": parameters, "metadata": metadata}
-    kept = {key: document[key] for key in ("classes", "history")}
+    kept = {key: document[key] for key in ("classes", "history")} | {"plan": {}, "failure": None}
     return migrated | kept | {"preprocessing": preprocessing, "clip_stats": clip_stats}, arrays
 
 
 def _count_model(
     name: str, parameters: Document, metadata: Document, arrays: Arrays
 ) -> tuple[Document, Arrays]:
-    encoder = metadata | {"steps": parameters["steps"]}
+    encoder = metadata | {"steps": parameters["steps"], "idle_votes": True}
     encoder["lif"] = parameters.get("lif_encoder") == "per-event"
     if name == "spiking.models.snn:VGGSNN":
         encoder["pad_to"] = 2 ** (len(parameters["channels"]) // 2)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from spiking.encoders.counts import MAX_COUNT
 from spiking.errors import SpikingError
 
 Count = Annotated[int, Meta(ge=1)]
@@ -18,6 +19,9 @@ Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 NonNegative = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Degrees = Annotated[float, Meta(ge=0, le=180)]
+Memory = Annotated[int, Meta(ge=0, le=4096)]
+Ceiling = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
+Region = Literal["sensor", "crop", "centre", "track"]
 Steps = Annotated[int, Meta(ge=1, le=4096)]
 
 

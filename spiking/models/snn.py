@@ -17,38 +17,48 @@ from spiking.encoders.lif import THRESHOLD
 from spiking.models.parameters import (
     Count,
     Counts,
-    Degrees,
+    Ceiling,
+    Memory,
     Fraction,
     NonNegative,
     Positive,
     Steps,
 )
 from spiking.models.readouts import as_sequence
-from spiking.models.strided import DEEP, strided_convolutions
+from spiking.models.layout import AUGMENTATION, DEEP, DROPOUT, Layout, plan_input_and_layers
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
 from spiking.nn.surrogates import USUAL_SHARPNESS
-from spiking.planning import plan_counts
+
+_CHANNELS = 32, 64, 64
 
 
 class SNN(TorchClassifier):
-    """Strided convolutions and a dense layer, all of LIF neurons that reset to zero.
+    """Strided convolutions and dense layers, all of LIF neurons that reset to zero.
 
     The class whose output neurons fire most wins. There are no biases, so no events means no
-    spikes, no work and no label. It also takes the parameters of `TorchClassifier`.
+    spikes, no work and no label. It also takes the parameters of `TorchClassifier`. Those left as
+    None are chosen from the training clips, and `plan_` says why.
 
     Parameters
     ----------
-    steps, step_us : int
-        The number of time steps in a window, and their length. By default they span a clip.
-    side : int
+    steps, step_us : int, optional
+        The number of time steps in a window, and their length.
+    memory : int, optional
+        About how many steps back the network sees, through synaptic delays. 0 gives no delays.
+    side : int, optional
         Pixels are pooled until no side exceeds this.
-    channels, strides : tuple of int
+    ceiling : int, optional
+        The largest count in the input.
+    channels, strides : tuple of int, optional
         For each convolution. One stride stands for all.
+    dense : tuple of int, optional
+        The widths of the hidden dense layers, which hold the delays.
     voters : int
         The number of output neurons per class.
     decay : float
-        The fraction of its voltage that a neuron keeps from step to step.
+        The fraction of its voltage that a neuron keeps from step to step. With a memory,
+        each layer learns its own, starting from this.
     surrogate, surrogate_width
         The shape of the surrogate gradient, and its width as a multiple of the usual one.
     lif_encoder : {"stepped", "per-event"}, optional
@@ -60,11 +70,14 @@ class SNN(TorchClassifier):
         See `spiking.models.readouts.SpikeReadout`.
     """
 
-    steps: Steps = 8
+    steps: Steps | None = None
     step_us: Count | None = None
-    side: Count = 48
-    channels: Counts = (32, 64, 64)
+    memory: Memory | None = None
+    side: Count | None = None
+    ceiling: Ceiling | None = None
+    channels: Counts | None = None
     strides: Counts | None = None
+    dense: Counts | None = None
     voters: Count = 8
     decay: Fraction = 0.5
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
@@ -75,18 +88,15 @@ class SNN(TorchClassifier):
     logit_scale: Positive = 15.0
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
-    zoom: Fraction = 0.25
-    rotation: Degrees = 25.0
-    warp: Fraction = 0.05
-    gain: Fraction = 0.6
-    blanking: Fraction = 0.1
 
     is_spiking = True
     default_samples = 60_000
+    usual_augmentation = AUGMENTATION
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
-        is_per_event = self.lif_encoder == "per-event"
-        return plan_counts(profile, self.steps, self.step_us, self.side, is_per_event)
+        return plan_input_and_layers(
+            self.plan_, profile, _CHANNELS, self.lif_encoder == "per-event"
+        )
 
     def build_network(self) -> nn.Layer:
         layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
@@ -97,12 +107,21 @@ class SNN(TorchClassifier):
             layers["encoder"] = nn.SteppedLIFEncoder(self.encoder_.step_us, threshold, learn=True)
             shape = 1, *shape[1:]
         sharpness = USUAL_SHARPNESS[self.surrogate] / self.surrogate_width
-        neurons = partial(nn.LIF, self.decay, surrogate=nn.Surrogate(self.surrogate, sharpness))
-        convolutions, features = strided_convolutions(shape, self.channels, self.strides)
+        layout, surrogate = Layout.of(self.setting), nn.Surrogate(self.surrogate, sharpness)
+        neurons = partial(nn.LIF, self.decay, surrogate=surrogate, learn_decay=layout.remembers)
+        if layout.remembers:
+            layers["delay"] = nn.Delay(range(layout.input_taps))
+        convolutions, features = layout.convolutions((layout.input_taps * shape[0], *shape[1:]))
         for index, convolution in enumerate(convolutions, 1):
             layers[f"conv{index}"] = nn.Conv2d(*convolution, bias=False)
             layers[f"lif{index}"] = neurons()
         layers["flatten"] = nn.Flatten()
+        for index, (outputs, taps, spacing) in enumerate(layout.dense, len(convolutions) + 1):
+            if taps > 1:
+                layers[f"delay{index}"] = nn.Delay(range(0, taps * spacing, spacing))
+            layers[f"dense{index}"] = nn.Linear(taps * features, outputs, bias=False)
+            layers[f"lif{index}"], features = neurons(), outputs
+            layers[f"dropout{index}"] = nn.Dropout(DROPOUT)
         layers["dense"] = nn.Linear(features, len(self.classes_) * self.voters, bias=False)
         layers["output"] = neurons()
         return nn.Sequential(layers)

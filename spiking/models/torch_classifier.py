@@ -1,6 +1,7 @@
 """A model that is composed of an encoder, a torch module and a readout."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
@@ -28,17 +29,24 @@ from spiking.models.parameters import Count, Degrees, Fraction, NonNegative, Pos
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
 from spiking.nn.normalise import peak_drives
 from spiking.nn.operations import counting, watching_spikes
+from spiking.nn.revive import first_silent_layer, revive
 from spiking.nn.steppers import stepper_for
-from spiking.planning import plan_counts
+from spiking.planning import Choice, plan_counts
+from spiking.planning.augmentation import TRIED, plan_augmentation
+from spiking.planning.epochs import plan_epochs
 from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
 from spiking.training import Augmentation, Recipe, train
+from spiking.utils.formatting import counted
 from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
-_MIN_EPOCHS, _MAX_EPOCHS = 15, 100
+_SHAPES = "steps", "step_us", "memory", "side", "ceiling", "channels", "strides", "dense"
+# Fewer updates than this are cause enough for a failure, and a second try would fail too.
+_FEW_UPDATES = 50
+_RECOVERY_RATE = 0.25
 
 
 class TorchClassifier(Classifier):
@@ -55,8 +63,10 @@ class TorchClassifier(Classifier):
     learning_rate, weight_decay : float
         AdamW's peak rate, and its decay of weights.
     label_smoothing : float
-    shift, zoom, rotation, warp, gain, blanking, flip, mixing
-        See `spiking.training.Augmentation`.
+    shift, zoom, rotation, warp, gain, blanking, stretch, jitter : float, optional
+        See `spiking.training.Augmentation`. By default each is as strong as keeps the label.
+    flip, mixing
+        Two more such changes, which are off unless set.
     device : {"auto", "cpu", "cuda"}
     checkpoint : str, optional
         A folder. An interrupted `fit` on the same data resumes after its last whole epoch.
@@ -75,18 +85,23 @@ class TorchClassifier(Classifier):
     learning_rate: Positive = 5e-3
     weight_decay: NonNegative = 0.05
     label_smoothing: Fraction = 0.1
-    shift: Fraction = 0.08
-    zoom: Fraction = 0.15
-    rotation: Degrees = 15.0
-    warp: Fraction = 0.0
-    gain: Fraction = 0.0
-    blanking: Fraction = 0.0
+    shift: Fraction | None = None
+    zoom: Fraction | None = None
+    rotation: Degrees | None = None
+    warp: Fraction | None = None
+    gain: Fraction | None = None
+    blanking: Fraction | None = None
+    stretch: Fraction | None = None
+    jitter: Fraction | None = None
     flip: bool = False
     mixing: Fraction = 0.0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint: str | None = None
     seed: Seed = 0
 
+    planned = (*Classifier.planned, *_SHAPES, "epochs", *TRIED, "blanking")
+    # The strongest augmentation that the plan may choose.
+    usual_augmentation: ClassVar[Augmentation] = Augmentation(shift=0.08, zoom=0.15, rotation=15)
     # The dataclass that `make_encoder` returns.
     encoder_type: ClassVar[type] = CountEncoder
     # With no `epochs`, training lasts until the network has seen about this many samples.
@@ -120,7 +135,7 @@ class TorchClassifier(Classifier):
 
     def make_encoder(self, profile: DataProfile) -> Any:
         """A frozen dataclass of JSON values, whose `windows(clip)` gives `Windows`."""
-        return plan_counts(profile, **self._given("steps", "step_us", "side"))
+        return plan_counts(self.plan_, profile)
 
     def make_readout(self) -> Readout:
         """How the outputs of `network_` become a loss and evidence."""
@@ -128,12 +143,11 @@ class TorchClassifier(Classifier):
             return SoftmaxReadout()
         return SpikeReadout(len(self.classes_), **self._given("logit_scale", "tet", "rate_penalty"))
 
-    def make_recipe(self, sample_count: int) -> Recipe:
-        """How to train on this many samples."""
-        passes = round(self.default_samples / sample_count)
+    def make_recipe(self) -> Recipe:
+        """How to train."""
         settings = self._given("batch_size", "learning_rate", "weight_decay", "muon_rate", "seed")
         return Recipe(
-            epochs=self.epochs or min(max(passes, _MIN_EPOCHS), _MAX_EPOCHS),
+            epochs=self.setting("epochs", 0),
             augmentation=Augmentation(**self._given(*(one.name for one in fields(Augmentation)))),
             graphs=self.uses_cuda_graphs,
             **settings,
@@ -154,20 +168,24 @@ class TorchClassifier(Classifier):
 
     # The methods of `Classifier`.
 
-    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+    def make_plan(self, profile: DataProfile) -> None:
         if self.device == "cuda" and not torch.cuda.is_available():
             raise SpikingError("torch finds no CUDA GPU. Set device to 'cpu' or 'auto'.")
-        self.encoder_: Any = self.make_encoder(training.profile)
+        self.encoder_: Any = self.make_encoder(profile)
+        plan_epochs(self.plan_, profile, self.default_samples)
+        plan_augmentation(self.plan_, profile.clip_sample, self.usual_augmentation)
+
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         samples, targets = [], []
         for windows, target in zip(self._cached(training.clips), training.targets, strict=True):
             # A clip's last, short window is mostly padding, and would only teach noise.
-            kept = max(sum(fraction >= 0.5 for fraction in windows.coverage), 1)
-            samples += list(windows.samples[:kept])
-            targets += [target] * kept
+            kept = [at for at, part in enumerate(windows.coverage) if 0.5 <= part <= 1] or [0]
+            samples += [windows.samples[at] for at in kept]
+            targets += [target] * len(kept)
         typical = np.stack(samples[:: math.ceil(len(samples) / self.batch_size)])
-        recipe = self.make_recipe(len(samples))
+        recipe = self.make_recipe()
         if self.checkpoint is not None:
-            settings = f"{type(self)} {self.get_params(deep=False)} {self.cache_key()}"
+            settings = f"{type(self)} {self.get_params(deep=False)} {self.plan_} {self.cache_key()}"
             name = digest(settings, crc32(typical.tobytes()), targets)
             recipe = replace(recipe, checkpoint=Path(self.checkpoint, f"{name}.checkpoint"))
         validate = None
@@ -179,12 +197,39 @@ class TorchClassifier(Classifier):
             torch.manual_seed(self.seed)
             self.network_: torch.nn.Module = self.build_network().to(device)
             batch = self.as_batch(typical)
+            if self.setting("rescale"):
+                revive(self.network_.train(), self._network_input(batch))
             with self.training_context(batch):
                 data = samples, np.array(targets), len(self.classes_)
                 history = train(self.network_, self.objective(), *data, recipe, validate)
         is_spiking = isinstance(self.network_, nn.Layer)
         self.peak_drives_ = peak_drives(self.network_, as_sequence(batch)) if is_spiking else {}
         return history
+
+    def recover(self, training: LabelledClips) -> bool:
+        silent = self._silent_layer(training)
+        if not silent and self._updates(training) < _FEW_UPDATES:
+            return False
+        if silent:
+            self.plan_["rescale"] = Choice(True, f"The layer {silent} was silent in a first try.")
+        reason = "A first try failed."
+        for name in (*TRIED, "blanking"):
+            if self.plan_.value(name) and not self.plan_.is_given(name):
+                self.plan_[name] = Choice(0.0, reason)
+        if not silent and self.learning_rate == type(self).learning_rate:
+            self.plan_.choose(
+                "learning_rate", _RECOVERY_RATE * self.make_recipe().learning_rate, reason
+            )
+        return True
+
+    def likely_cause(self, training: LabelledClips) -> str:
+        if (updates := self._updates(training)) < _FEW_UPDATES:
+            given = f"epochs={self.setting('epochs')} gives only {counted(updates, 'update')}"
+            cause = f"The likely cause is that {given}. Raise epochs, or lower batch_size."
+        else:
+            cause = super().likely_cause(training)
+        silent = self._silent_layer(training)
+        return f"Its layer {silent} does not fire. {cause}" if silent else cause
 
     def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
         encoded = parallel_map(self.encode, clips)
@@ -204,15 +249,20 @@ class TorchClassifier(Classifier):
         )
 
     def record_spikes(self, clip: Clip) -> Spikes:
-        found = {}
+        windows, found = self.encode(clip), defaultdict(list)
 
         def record(name: str, spikes: Tensor) -> None:
-            steps, neurons = spikes.flatten(0, 1).flatten(1).nonzero().cpu().numpy().T
-            found[name] = steps * self.encoder_.step_us, neurons
+            window, step, neuron = spikes.flatten(2).nonzero().cpu().numpy().T
+            found[name].append((window + len(found[name]) * self.batch_size, step, neuron))
+
+        def in_time(parts: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+            window, step, neuron = np.concatenate(parts, axis=1)
+            first_steps = np.take(windows.indices, window) * self.encoder_.steps
+            return (first_steps + step) * self.encoder_.step_us, neuron
 
         with watching_spikes(self.network_, record):
-            self.evidence_from([self.encode(clip)])
-        return found
+            self.evidence_from([windows])
+        return {name: in_time(parts) for name, parts in found.items()}
 
     def stream_state(self) -> StreamState:
         encoder, readout = self.encoder_, self.make_readout()
@@ -274,8 +324,22 @@ class TorchClassifier(Classifier):
         return np.array(list(map(readout.evidence, by_clip, coverages)))
 
     def _given(self, *names: str) -> dict[str, Any]:
-        """Those of the named parameters that this model has, and that are not None."""
-        return {name: value for name in names if (value := getattr(self, name, None)) is not None}
+        """Those of the named settings that this model has, and that are not None."""
+        return {name: value for name in names if (value := self.setting(name)) is not None}
+
+    def _network_input(self, batch: Tensor) -> Tensor:
+        return as_sequence(batch) if isinstance(self.network_, nn.Layer) else batch
+
+    def _updates(self, training: LabelledClips) -> int:
+        return self.setting("epochs") * math.ceil(len(training.clips) / self.batch_size)
+
+    def _silent_layer(self, training: LabelledClips) -> str | None:
+        if not self.is_spiking:
+            return None
+        chosen = training.profile.sample(self.batch_size)
+        batch = self.as_batch(np.stack([self.encode(clip).samples[0] for clip in chosen]))
+        name = first_silent_layer(self.network_, self._network_input(batch))
+        return name and layer_name(name)
 
     def _cached(self, clips: Sequence[Clip]) -> list[Windows]:
         """Windows for many passes, kept on disk if they are large or slow to make."""

@@ -8,29 +8,28 @@ import numpy as np
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import MAX_COUNT, CountEncoder
 from spiking.errors import SpikingError
+from spiking.planning.plan import Plan
+from spiking.planning.timing import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
+from spiking.utils.parallel import parallel_map
 
-# A window is at most this many median clips long, so that one outlier cannot coarsen every step.
-_LONGEST_WINDOW = 1.5
-# The busiest cells are often hot pixels or flicker, so counts stop at this percentile.
-_CEILING_PERCENTILE = 99
+_CEILING_CLIPS = 48
+# The busiest cells are often hot pixels or flicker. Where they are many, the quartile sets a limit.
+_CEILING_PERCENTILE, _QUARTILE_RATIO = 99, 4
 
 
-def plan_counts(
-    profile: DataProfile,
-    steps: int = 8,
-    step_us: int | None = None,
-    side: int = 48,
-    lif: bool = False,
-) -> CountEncoder:
-    """An encoder whose `steps` span a training clip, with at most `side` pixels a side."""
-    clips = profile.sample()
-    durations = [sum(chunk.duration_us for chunk in clip.chunks()) for clip in clips]
-    window_us = min(max(durations), _LONGEST_WINDOW * float(np.median(durations)))
-    step_us = step_us or max(math.ceil(window_us / steps), 1)
-    downsample = math.ceil(max(profile.sensor[:2]) / side)
-    encoder = CountEncoder(profile.preprocessing, step_us, steps, downsample, lif=lif)
-    counts = np.concatenate([(one := encoder.windows(clip).samples)[one > 0] for clip in clips])
+def plan_counts(plan: Plan, profile: DataProfile, lif: bool = False) -> CountEncoder:
+    """An encoder with the plan's `steps`, `step_us` and `side`, which are chosen if it lacks them."""
+    span_us = window_us(profile.clip_sample.durations_us)
+    steps = plan.choose("steps", USUAL_STEPS, "A few are enough where order adds little.")
+    step_us = plan.choose("step_us", math.ceil(span_us / steps), "The steps span a clip.")
+    side = plan.choose("side", USUAL_SIDE, "Finer pixels tell the classes apart no better.")
+    pooling = pooling_to(profile.sensor, side)
+    encoder = CountEncoder(profile.preprocessing, step_us, steps, pooling, lif=lif)
+    encoded = parallel_map(encoder.windows, profile.sample(_CEILING_CLIPS))
+    counts = np.concatenate([one.samples[one.samples > 0] for one in encoded])
     if not len(counts):
         raise SpikingError("The training clips hold no events. Check them with `spiking info`.")
-    ceiling = math.ceil(np.percentile(counts, _CEILING_PERCENTILE))
-    return replace(encoder, ceiling=min(ceiling, MAX_COUNT))
+    quartile, top = np.percentile(counts, (75, _CEILING_PERCENTILE))
+    ceiling = min(math.ceil(min(top, _QUARTILE_RATIO * quartile)), MAX_COUNT)
+    reason = f"It holds {np.mean(counts <= ceiling):.1%} of the counts above zero."
+    return replace(encoder, ceiling=plan.choose("ceiling", ceiling, reason))

@@ -30,6 +30,10 @@ class Augmentation:
         Values are multiplied by up to e^±gain, as by a camera of another sensitivity.
     blanking : float
         The probability that a time step is emptied.
+    stretch : float
+        Times are multiplied by up to e^±stretch, as by a slower or a faster performer.
+    jitter : float
+        A delay of the whole clip, as a fraction of the window.
     mixing : float
         The CutMix probability.
     """
@@ -42,14 +46,36 @@ class Augmentation:
     gain: float = 0.0
     blanking: float = 0.0
     mixing: float = 0.0
+    stretch: float = 0.0
+    jitter: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The changed batch, and its `(batch, class)` target probabilities."""
         if self.shift or self.zoom or self.rotation or self.warp or self.flip:
             batch = self._transformed(batch)
+        if self.stretch or self.jitter:
+            batch = self._retimed(batch)
         if self.gain or self.blanking:
             batch = self._scaled(batch)
         return self._cutmix(batch, targets) if self.mixing else (batch, targets)
+
+    def _retimed(self, batch: Tensor) -> Tensor:
+        """Each step's counts move whole to another step, so that none is repeated or skipped."""
+        count, _, _, steps, channels = batch.shape
+        speed, delay = torch.rand(2, count, 1, device=batch.device)
+        own = torch.arange(steps, device=batch.device)
+        moved = (own + 0.5) * torch.exp(
+            self.stretch * (2 * speed - 1)
+        ) + self.jitter * steps * delay
+        targets = (moved.long().clamp(max=steps)[..., None] * channels).flatten(1)
+        targets = (
+            targets.repeat_interleave(channels, 1)
+            + torch.arange(steps * channels, device=batch.device) % channels
+        )
+        rows = batch.reshape(count, -1, steps * channels).float()
+        result = rows.new_zeros(*rows.shape[:2], (steps + 1) * channels)
+        result.scatter_add_(2, targets[:, None].expand_as(rows), rows)
+        return result[..., : steps * channels].reshape(batch.shape)
 
     def _scaled(self, batch: Tensor) -> Tensor:
         count, _, _, steps, channels = batch.shape

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from spiking.events import Clip, common_sensor
-from spiking.utils.parallel import parallel_map
 
-_NEIGHBOUR_RATIO, _MARGIN_EVENTS = 5, 20
-_MIN_HZ = 5
+_NEIGHBOUR_RATIO, _CLUSTER_RATIO, _MARGIN_EVENTS = 5, 20, 20
+_MIN_HZ, _MIN_CLUSTER_HZ = 5, 50
 
 
-def find_hot_pixels(clips: Sequence[Clip]) -> list[tuple[int, int]]:
+def find_hot_pixels(clips: Sequence[Clip], *, clusters: bool = False) -> list[tuple[int, int]]:
     """Find the pixels that fire regardless of the scene.
 
     A hot pixel fires at over 5 Hz, and has 20 events more than five times those of its second
@@ -20,25 +19,33 @@ def find_hot_pixels(clips: Sequence[Clip]) -> list[tuple[int, int]]:
     Parameters
     ----------
     clips : sequence of Recording or Events
+    clusters : bool
+        Also find small clusters, rows and columns: pixels over 50 Hz that have 20 times the median
+        count of the 5x5 pixels around them. A thin line that never moves is then found too.
 
     Returns
     -------
     list of (x, y)
     """
-    from scipy.ndimage import rank_filter
-
     width, height, _ = common_sensor(clips)
-
-    def count_events(clip: Clip) -> tuple[np.ndarray, int]:
-        counts, duration_us = np.zeros(width * height, np.int64), 0
+    counts, seconds = np.zeros(height * width, np.int64), 0.0
+    for clip in clips:
         for chunk in clip.chunks():
-            counts += np.bincount(chunk.y * width + chunk.x, minlength=len(counts))
-            duration_us += chunk.duration_us
-        return counts.reshape(height, width), duration_us
+            np.add.at(counts, chunk.y * width + chunk.x, 1)
+            seconds += chunk.duration_us / 1e6
+    image = counts.reshape(height, width)
+    y, x = np.nonzero(image > max(_MIN_HZ * seconds, _MARGIN_EVENTS))
+    own = image[y, x]
+    neighbours = np.delete(_around(image, y, x, 1, "constant"), 4, axis=1)
+    is_hot = own > _NEIGHBOUR_RATIO * np.sort(neighbours)[:, -2] + _MARGIN_EVENTS
+    if clusters:
+        usual = np.median(_around(image, y, x, 2, "reflect"), axis=1)
+        is_hot |= own > np.maximum(_CLUSTER_RATIO * (usual + 1), _MIN_CLUSTER_HZ * seconds)
+    return list(zip(x[is_hot].tolist(), y[is_hot].tolist(), strict=True))
 
-    counts, seconds = np.zeros((height, width), np.int64), 0.0
-    for clip_counts, duration_us in parallel_map(count_events, clips):
-        counts, seconds = counts + clip_counts, seconds + duration_us / 1e6
-    around = rank_filter(counts, -2, footprint=[[1, 1, 1], [1, 0, 1], [1, 1, 1]], mode="constant")
-    is_hot = counts > np.maximum(_NEIGHBOUR_RATIO * around + _MARGIN_EVENTS, _MIN_HZ * seconds)
-    return [(x, y) for y, x in np.argwhere(is_hot).tolist()]
+
+def _around(image: np.ndarray, y: np.ndarray, x: np.ndarray, radius: int, edge: str) -> np.ndarray:
+    """The square around each given pixel, as a row."""
+    side, padded = 2 * radius + 1, np.pad(image, radius, edge)  # type: ignore[call-overload]
+    squares = np.lib.stride_tricks.sliding_window_view(padded, (side, side))
+    return squares[y, x].reshape(len(y), side * side)

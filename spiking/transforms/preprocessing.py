@@ -1,14 +1,18 @@
-"""What happens to a clip before any model sees it: a size check, filters and refresh removal."""
+"""What happens to a clip before any model sees it: a size check, filters, trimming and centring."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from typing import Any
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
 from spiking.transforms.filters import Filtering, Filters
+from spiking.transforms.idle import IdleTrim
 from spiking.transforms.refresh import remove_refresh
+from spiking.transforms.region import Follow
 
+_HELD_EVENTS = 2**22
 NO_FILTERS = Filters()
 FILTER_DEFAULTS: dict[str, Any] = {one.name: one.default for one in fields(Filters)}
 FILTER_DEFAULTS |= {"remove_refresh": False}
@@ -24,18 +28,35 @@ class Preprocessing:
         The size that clips must have.
     filters : Filters
     remove_refresh : bool
-        Whether events then get new times, without a screen's refresh rhythm.
+        Whether events get new times, without a screen's refresh rhythm.
+    trim : IdleTrim, optional
+        Cuts the idle time out of the filtered clip.
+    follow : Follow, optional
+        Then keeps a region around the activity.
     """
 
     input_sensor: Sensor
     filters: Filters = field(default=NO_FILTERS)
     remove_refresh: bool = False
+    trim: IdleTrim | None = None
+    follow: Follow | None = None
 
     @property
     def sensor(self) -> Sensor:
-        """The size after the filters."""
-        is_filtered = self.filters != NO_FILTERS
-        return self.filters.sensor_after(self.input_sensor) if is_filtered else self.input_sensor
+        """The size that the model sees."""
+        return self.follow.sensor if self.follow else self.after_filters().input_sensor
+
+    @property
+    def needs_whole_clip(self) -> bool:
+        """Whether a stream has to be taken a window at a time, and not packet by packet."""
+        return self.remove_refresh or self.follow is not None
+
+    def after_filters(self) -> "Preprocessing":
+        """What remains to be done to events that have been through `filters`."""
+        if self.filters == NO_FILTERS:
+            return self
+        sensor = self.filters.sensor_after(self.input_sensor)
+        return replace(self, input_sensor=sensor, filters=NO_FILTERS)
 
     def settings(self) -> dict[str, Any]:
         """The filter parameters that differ from their defaults."""
@@ -45,7 +66,7 @@ class Preprocessing:
     def updated(self, **settings: Any) -> "Preprocessing":
         """A copy with some filter parameters replaced."""
         retimes = settings.pop("remove_refresh", self.remove_refresh)
-        return Preprocessing(self.input_sensor, replace(self.filters, **settings), retimes)
+        return replace(self, filters=replace(self.filters, **settings), remove_refresh=retimes)
 
     def __call__(self, clip: Clip) -> "PreprocessedClip":
         return PreprocessedClip(clip, self)
@@ -65,7 +86,8 @@ class PreprocessedClip:
     @property
     def span(self) -> tuple[int, int] | None:
         """The start and the end, if the recording knows them without being read."""
-        return getattr(self.original, "span", None)
+        span, trim = getattr(self.original, "span", None), self.preprocessing.trim
+        return None if span and trim and span[1] - span[0] > trim.longest_us else span
 
     @property
     def identity(self) -> str | None:
@@ -74,17 +96,32 @@ class PreprocessedClip:
         return identity and f"{identity} {self.preprocessing}"
 
     def events(self) -> Events:
-        events = next(self._filtered(iter([self.original.events()])))
-        return remove_refresh(events) if self.preprocessing.remove_refresh else events
+        stages = self.preprocessing
+        if stages.trim:
+            events = Events.join(self._trimmed(stages.trim))
+        else:
+            events = next(self._filtered(iter([self.original.events()])))
+        events = stages.follow(events) if stages.follow else events
+        return remove_refresh(events) if stages.remove_refresh else events
 
     def chunks(self) -> Iterator[Events]:
-        # Refresh removal depends on the whole clip, which therefore is one chunk.
-        if self.preprocessing.remove_refresh:
+        if self.preprocessing.needs_whole_clip:
             return iter([self.events()])
+        if self.preprocessing.trim:
+            return self._trimmed(self.preprocessing.trim)
         return self._filtered(self.original.chunks())
 
     def __str__(self) -> str:
         return str(self.original)
+
+    def _trimmed(self, trim: IdleTrim) -> Iterator[Events]:
+        """A clip is read twice only if it is too large to hold."""
+        chunks, held = self._filtered(self.original.chunks()), []
+        for chunk in chunks:
+            held.append(chunk)
+            if sum(map(len, held)) > _HELD_EVENTS:
+                return trim(chain(held, chunks), self._filtered(self.original.chunks()))
+        return trim(held, held)
 
     def _filtered(self, chunks: Iterator[Events]) -> Iterator[Events]:
         filters, sized = self.preprocessing.filters, map(self._on_input_sensor, chunks)

@@ -1,0 +1,107 @@
+"""Features of event counts for the probe, one set for each kind of cue that may tell a class.
+
+Counts are `(clip, height, width, time, polarity)`, and images the same without time.
+"""
+
+import math
+
+import numpy as np
+
+from spiking.analysis.probe import Probe
+
+_FRAME_SIDE, _COARSE_SIDE, _COARSE_CELLS = 12, 10, 25
+_COURSE_BINS, _BANDS = 12, 24
+_TRACE_STEPS = 1, 4
+_MOTION_STEPS, _MOTION_PIXELS = 8, 2
+
+
+def shape_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from what a still picture shows: outline, place, size and rate."""
+    roots = np.sqrt(images)
+    cues = blurred(roots), blurred(roots, _COARSE_SIDE), probe.discriminating(moments(images))
+    return [probe.predictions(cue) for cue in cues]
+
+
+def frame_cue(probe: Probe, counts: np.ndarray) -> np.ndarray:
+    """The probe's predictions from what a network with no memory sees: frames in no order."""
+    return probe.unordered(np.moveaxis(np.sqrt(blurred(counts, _FRAME_SIDE, overlap=0.5)), 3, 1))
+
+
+def timing_cues(probe: Probe, counts: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from how activity changes: its course, order, rhythm and motion."""
+    clips, height, width, steps, _ = counts.shape
+    side = _COARSE_CELLS // min(height, width, math.isqrt(_COARSE_CELLS))
+    cells = np.sqrt(blurred(counts, side, overlap=0.4)).reshape(clips, -1, steps, 2)
+    series = cells.swapaxes(2, 3).reshape(clips, -1, steps)
+    changes = series - series.mean(2, keepdims=True)
+    cues = [series @ _smoothing(steps, _COURSE_BINS).T, _rhythm(changes), *_order(changes)]
+    return [probe.predictions(cue) for cue in (*cues, probe.discriminating(_motion(counts)))]
+
+
+def blurred(values: np.ndarray, side: int | None = None, overlap: float = 0.7) -> np.ndarray:
+    """`(clip, height, width, ...)` values on a smooth grid of at most `side` cells a side."""
+    clips, height, width = values.shape[:3]
+    down, across = (_smoothing(size, side or size, overlap) for size in (height, width))
+    rows = down @ values.reshape(clips, height, -1)
+    cells = across @ rows.reshape(clips * len(down), width, -1)
+    return cells.reshape(clips, len(down), len(across), *values.shape[3:])
+
+
+def moments(images: np.ndarray) -> np.ndarray:
+    """The number of events, their polarity, centre, spread and slant."""
+    totals = images.sum((1, 2)) + 1
+    mass = images.sum(3) / totals.sum(1)[:, None, None]
+    y, x = np.indices(mass.shape[1:])
+    mean_x, mean_y, xx, yy, xy = (np.tensordot(mass, one, 2) for one in (x, y, x * x, y * y, x * y))
+    xx, yy, xy = xx - mean_x**2 + 0.1, yy - mean_y**2 + 0.1, xy - mean_x * mean_y
+    rates = np.log(totals.sum(1)), np.log(totals[:, 0] / totals[:, 1])
+    slant = (xx - yy) / (xx + yy), 2 * xy / (xx + yy)
+    return np.stack([*rates, mean_x, mean_y, np.log(xx + yy), *slant], 1)
+
+
+def _smoothing(size: int, cells: int, overlap: float = 0.7) -> np.ndarray:
+    """`(cell, size)` Gaussian weights."""
+    cells = min(size, cells)
+    offsets = (np.arange(size) + 0.5) * cells / size - (np.arange(cells)[:, None] + 0.5)
+    return np.exp(-0.5 * (offsets / overlap) ** 2).astype(np.float32)
+
+
+def _rhythm(changes: np.ndarray) -> np.ndarray:
+    """The spectrum of the cells, and of the balance of ON and OFF, in any phase."""
+    from scipy.fft import rfft
+
+    spectra = rfft(changes)[..., 1:]
+    parts = np.abs(spectra) ** 2, np.abs(spectra[:, ::2] - spectra[:, 1::2]) ** 2
+    power = np.stack([part.sum(1) for part in parts], 1)
+    return np.sqrt(_unit(power @ _smoothing(power.shape[2], _BANDS).T, 1))
+
+
+def _order(changes: np.ndarray) -> list[np.ndarray]:
+    """Which cells are active before which, and which together, whenever that is."""
+    lags = np.subtract.outer(*[np.arange(changes.shape[2])] * 2)
+    traces = [np.exp(-np.abs(lags) / tau, dtype=np.float32) * (lags > 0) for tau in _TRACE_STEPS]
+    scaled = _unit(changes, 2)
+    pairs = np.stack(
+        [scaled @ (trace / trace[-1].sum()) @ scaled.swapaxes(1, 2) for trace in traces], 1
+    )
+    return [pairs - pairs.swapaxes(2, 3), pairs + pairs.swapaxes(2, 3)]
+
+
+def _motion(counts: np.ndarray) -> np.ndarray:
+    """Correlations of nearby pixels a step apart, wherever they are."""
+    steps, reach = counts.shape[3], range(-_MOTION_PIXELS, _MOTION_PIXELS + 1)
+    first = max(steps - _MOTION_STEPS, 0) // 2
+    part = _unit(np.sqrt(counts[:, :, :, first : first + _MOTION_STEPS]), 2)
+    before, after = (np.ascontiguousarray(one) for one in (part[..., :-1, :], part[..., 1:, :]))
+    found = []
+    for axis in (1, 2):
+        by_offset = [np.einsum("ijklm,ijklm->i", np.roll(before, by, axis), after) for by in reach]
+        for offset in range(1, _MOTION_PIXELS + 1):
+            forward, backward = (by_offset[_MOTION_PIXELS + by] for by in (offset, -offset))
+            found += [forward - backward, forward + backward]
+    return np.stack([*found, by_offset[_MOTION_PIXELS]], 1)
+
+
+def _unit(values: np.ndarray, order: int) -> np.ndarray:
+    lengths = np.linalg.norm(values.reshape(len(values), -1), order, axis=1)
+    return values / (lengths + 1e-9).reshape(-1, *[1] * (values.ndim - 1))

@@ -1,0 +1,125 @@
+"""The layers' shapes and the presets that `snn` and `cnn` share, which make them a fair pair."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spiking.analysis.profile import DataProfile
+from spiking.encoders.counts import CountEncoder
+from spiking.errors import SpikingError
+from spiking.planning import Plan, plan_counts
+from spiking.planning.timing import plan_timing
+from spiking.training import Augmentation
+
+_FIRST_KERNEL, _LATER_KERNEL = 5, 3
+_MOVING_CHANNELS, _DENSE_WIDTHS = (16, 32, 64), (96, 96, 96)
+# A first stride of 2 would leave too little of a picture with at most this many pixels a side.
+_TINY_SIDE = 20
+_TAPS, _CONVOLUTION_TAPS = 5, 3
+# Loihi delays a spike by at most 62 steps.
+_MAX_SPACING = 62 // (_TAPS - 1)
+
+DROPOUT = 0.1
+AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=25, warp=0.05, gain=0.6, blanking=0.1)
+
+# For thousands of clips of natural scenes: finer input, more layers and milder augmentation.
+DEEP: dict[str, Any] = {
+    "strides": (2, 2, 1, 2, 2),
+    "side": 64,
+    "steps": 4,
+    "memory": 0,
+    "epochs": 70,
+    "muon_rate": 0.015,
+    "learning_rate": 0.006,
+    "zoom": 0.15,
+    "rotation": 5.0,
+    "warp": 0.0,
+    "gain": 0.2,
+    "blanking": 0.0,
+}
+
+
+class ConvolutionShape(NamedTuple):
+    """The first arguments of a `Conv2d`."""
+
+    inputs: int
+    outputs: int
+    kernel: int
+    stride: int
+    padding: int
+
+
+class DenseShape(NamedTuple):
+    """A hidden dense layer, which sees its input at `taps` delays that are `spacing` steps apart."""
+
+    outputs: int
+    taps: int
+    spacing: int
+
+
+class Layout(NamedTuple):
+    """The latest `input_taps` steps go through the convolutions, and then the dense layers."""
+
+    input_taps: int
+    channels: Sequence[int]
+    strides: Sequence[int]
+    dense: list[DenseShape]
+
+    @classmethod
+    def of(cls, setting: Callable[[str, Any], Any]) -> "Layout":
+        """The spacing of the delays grows from layer to layer, until they reach back `memory` steps."""
+        channels, widths, memory = (
+            setting("channels", ()),
+            setting("dense", ()),
+            setting("memory", 0),
+        )
+        strides = setting("strides", (2,))
+        if len(strides) == 1:
+            strides = tuple(strides) * len(channels)
+        if len(strides) != len(channels):
+            raise SpikingError(
+                f"There are {len(channels)} channels but {len(strides)} strides. "
+                "Give one stride for all the convolutions, or one for each."
+            )
+        factors = np.linspace(1, _MAX_SPACING, 281)[:, None]
+        options = np.minimum(np.rint(factors ** np.arange(len(widths))), _MAX_SPACING).astype(int)
+        spacings = options[np.abs((_TAPS - 1) * options.sum(1) - memory).argmin()].tolist()
+        taps = min(_TAPS, 1 + math.ceil(memory / max(len(widths), 1)))
+        # The first layer's delays are on the input, where a convolution can see motion with them.
+        dense = [DenseShape(widths[at], taps if at else 1, one) for at, one in enumerate(spacings)]
+        return cls(min(taps, _CONVOLUTION_TAPS) if channels else taps, channels, strides, dense)
+
+    @property
+    def remembers(self) -> bool:
+        return self.input_taps > 1
+
+    def convolutions(self, input_shape: Sequence[int]) -> tuple[list[ConvolutionShape], int]:
+        """Each convolution's shape, and the number of values that the last one gives."""
+        inputs, *sides = input_shape
+        shapes: list[ConvolutionShape] = []
+        for outputs, stride in zip(self.channels, self.strides, strict=True):
+            kernel = _LATER_KERNEL if shapes else _FIRST_KERNEL
+            shapes.append(ConvolutionShape(inputs, outputs, kernel, stride, kernel // 2))
+            inputs = outputs
+        return shapes, inputs * math.prod(-(-side // math.prod(self.strides)) for side in sides)
+
+
+def plan_input_and_layers(
+    plan: Plan, profile: DataProfile, usual_channels: Sequence[int], lif: bool = False
+) -> CountEncoder:
+    """The encoder, with the plan's choice of the layers that follow it."""
+    plan_timing(plan, profile.clip_sample)
+    encoder, remembers = plan_counts(plan, profile, lif), plan.value("memory")
+    if profile.clip_sample.is_flat and "strides" not in plan:
+        plan.choose("channels", [], "A line or a few pixels have no picture to convolve.")
+    elif remembers:
+        plan.choose("channels", list(_MOVING_CHANNELS), "Narrow layers keep many steps quick.")
+    if count := len(plan.choose("channels", list(usual_channels), "The usual size for pictures.")):
+        if max(encoder.shape[1:]) <= _TINY_SIDE and not remembers:
+            plan.choose("strides", [1] + [2] * (count - 1), "The picture is small already.")
+        plan.choose("strides", [2] * count, "Each convolution halves the picture.")
+    if remembers or not count:
+        plan.choose("dense", list(_DENSE_WIDTHS), "These layers combine places and times.")
+    return encoder

@@ -1,0 +1,106 @@
+"""Choosing the random changes that leave a clip's label as it was."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from spiking.analysis.cues import blurred, shape_cues, timing_cues
+from spiking.analysis.probe import Probe, Score
+from spiking.analysis.sample import ClipSample
+from spiking.planning.plan import Plan
+from spiking.planning.timing import USUAL_SIDE, pooling_to, window_us
+from spiking.training import Augmentation
+
+# Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
+TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter"
+_FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
+_FOR_FLAT = Augmentation(shift=0.03, stretch=0.15, jitter=0.08)
+_MIN_SHIFTED_POSITIONS = 32
+_STRENGTHS = 1, 0.5, 0.25, 0
+_COPIES, _COPY_SIDE = 6, 24
+_TIMED_SIDE, _MAX_SIDE = 16, 144
+# The probe learns less than a network, so a harmless change also costs it some accuracy.
+_ALLOWED_LOSS, _ALLOWED_PER_ERROR = 0.06, 1.0
+
+
+def plan_augmentation(plan: Plan, sample: ClipSample, usual: Augmentation) -> None:
+    """Keep each of the `usual` changes as far as the probe can still tell the classes apart."""
+    if plan.value("memory"):
+        usual = _FOR_FLAT if sample.is_flat else _FOR_MEMORY
+    if sample.is_flat:
+        shift = usual.shift * (max(sample.sensor[:2]) >= _MIN_SHIFTED_POSITIONS)
+        usual = replace(usual, shift=shift, zoom=0, rotation=0, warp=0)
+    wanted = [name for name in TRIED if getattr(usual, name) and name not in plan]
+    if wanted and len(sample.durations_us):
+        with torch.random.fork_rng([]):
+            _try_each(plan, wanted, usual, _Trial(plan, sample))
+    for name in wanted:
+        plan.choose(name, getattr(usual, name), "There are no events to try it on.")
+    if usual.blanking and plan.value("gain") == usual.gain:
+        plan.choose("blanking", usual.blanking, "The number of events does not tell the class.")
+    elif usual.blanking:
+        plan.choose("blanking", 0.0, "Like gain, it would change the number of events.")
+
+
+def _try_each(plan: Plan, names: list[str], usual: Augmentation, trial: "_Trial") -> None:
+    base, reasons = Augmentation(), {}
+    clean = before = trial.score(base)
+    for name in names:
+        after = trial.score(changed := replace(base, **{name: getattr(usual, name)}))
+        if _confuses(before, after):
+            value = getattr(usual, name)
+            reasons[name] = (
+                f"At {value:g} it confuses the classes: a trial falls from {before} to {after}."
+            )
+        elif name == "gain":
+            base, before = changed, after
+    # Where one change confuses the classes, they differ finely, and the others may do so together.
+    for strength in _STRENGTHS:
+        kept = {
+            name: round(strength * getattr(usual, name), 3) for name in names if name not in reasons
+        }
+        if not reasons or not _confuses(clean, trial.score(Augmentation(**kept))):
+            break
+    weakened = "Stronger, it confuses the classes when combined with the others."
+    for name in names:
+        reason = "A trial tells the classes apart with it." if strength == 1 else weakened
+        plan.choose(name, kept.get(name, 0.0), reasons.get(name, reason))
+
+
+def _confuses(before: Score, after: Score) -> bool:
+    allowed = _ALLOWED_LOSS + (1 - before.accuracy) * _ALLOWED_PER_ERROR
+    return before.accuracy - after.accuracy > min(allowed, before.accuracy / 4) and before.beats(
+        after
+    )
+
+
+class _Trial:
+    """Scores the probe on changed clips, having learned from changed clips too."""
+
+    def __init__(self, plan: Plan, sample: ClipSample) -> None:
+        self._probe: Probe = sample.probe
+        pooling = pooling_to(sample.sensor, min(plan.value("side", USUAL_SIDE), _MAX_SIDE))
+        self._images = sample.counts(window_us(sample.durations_us), 1, pooling)
+        self._counts = None
+        if plan.value("memory"):
+            pooling = pooling if sample.is_flat else pooling_to(sample.sensor, _TIMED_SIDE)
+            self._counts = sample.counts(plan.value("step_us"), plan.value("steps"), pooling)
+
+    def score(self, change: Augmentation) -> Score:
+        torch.default_generator.manual_seed(0)
+        still = replace(change, stretch=0, jitter=0)
+        images = _changed(self._images, still)[:, :, :, 0]
+        cues = shape_cues(self._probe, images)
+        # With several changed copies to match, the nearest clip does not depend on the change.
+        copies = [_changed(self._images, still)[:, :, :, 0] for _ in range(_COPIES)]
+        query, *gallery = (blurred(np.sqrt(one), _COPY_SIDE) for one in (images, *copies))
+        cues.append(self._probe.nearest(query, np.stack(gallery)))
+        if self._counts is not None:
+            torch.default_generator.manual_seed(0)
+            cues += timing_cues(self._probe, _changed(self._counts, change))
+        return self._probe.score(cues)
+
+
+def _changed(counts: np.ndarray, change: Augmentation) -> np.ndarray:
+    return change(torch.from_numpy(counts), torch.empty(0))[0].numpy()

@@ -1,0 +1,135 @@
+"""Choosing the steps, the memory and the pooling, from the scales that tell the classes apart."""
+
+import math
+
+import numpy as np
+
+from spiking.analysis.cues import frame_cue, shape_cues, timing_cues
+from spiking.analysis.probe import Score
+from spiking.analysis.sample import ClipSample
+from spiking.events import Sensor
+from spiking.planning.plan import Plan
+
+USUAL_STEPS, USUAL_SIDE = 8, 48
+MAX_STEPS = 128
+_FINE_SIDE, _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 96, 32, 16, 144
+# A window is at most this many median clips long, so that one outlier cannot coarsen every step.
+_LONGEST_WINDOW = 1.5
+_STEPS_PER_CLIP = 16, 48, 128, 384, 1152
+_MIN_EVENTS_PER_STEP = 0.25
+_PROBED_STEPS, _PROBED_SIDE = 48, 24
+_SOLVED = 0.98
+# Steps are fine enough if their errors are within this factor, and this margin, of the fewest.
+_ERRORS_RATIO, _ERRORS_MARGIN = 1.1, 0.015
+# A slower network has to halve the probe's errors, or to gain this much.
+_WORTHWHILE_GAIN = 0.08
+# Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
+_TAIL = 0.2
+_MEMORY_FRACTION = 0.75
+
+
+def window_us(durations_us: np.ndarray) -> float:
+    return float(min(durations_us.max(), _LONGEST_WINDOW * np.median(durations_us)))
+
+
+def pooling_to(sensor: Sensor, side: int) -> int:
+    return math.ceil(max(sensor[:2]) / side)
+
+
+def plan_timing(plan: Plan, sample: ClipSample) -> None:
+    """Choose `steps`, `step_us`, `memory` and `side` for a network that may have a memory."""
+    if plan.value("memory") == 0 and {"steps", "side"} <= plan.keys():
+        return
+    span_us, probe = window_us(sample.durations_us), sample.probe
+    if sample.is_flat:
+        cells = _FLAT_CELLS // min(sample.sensor[:2])
+        plan.choose("side", cells, f"Dense layers take up to {_FLAT_CELLS} positions.")
+    images = sample.counts(span_us, 1, pooling_to(sample.sensor, plan.value("side", USUAL_SIDE)))
+    cues = shape_cues(probe, images[:, :, :, 0])
+    if (still := probe.score(cues)).accuracy < _SOLVED and not sample.is_flat:
+        pooling = pooling_to(sample.sensor, _PROBED_SIDE)
+        cues.append(frame_cue(probe, sample.counts(span_us / USUAL_STEPS, USUAL_STEPS, pooling)))
+        still = probe.score(cues)
+    per_clip, timed = _steps_that_tell(plan, sample, cues, still)
+    trial = f"A trial scores {still} on still pictures and {timed} with timing"
+
+    if sample.is_flat:
+        remembers, reason = True, "A line or a few pixels show their class mostly in time."
+    elif _is_worth_the_time(timed, still):
+        remembers, reason = True, f"{trial}."
+    else:
+        solved = f"A trial scores {still} on still pictures alone."
+        remembers, reason = False, solved if timed is still else f"{trial}, so order adds little."
+    if not plan.value("memory", remembers):
+        plan.choose("memory", 0, reason)
+        _choose_still_side(plan, sample, cues, still)
+        return
+
+    if "step_us" in plan or "steps" not in plan and per_clip > MAX_STEPS:
+        step_us = plan.choose(
+            "step_us", math.ceil(span_us / per_clip), "Coarser steps lose the cue."
+        )
+        steps = min(math.ceil(span_us * (1 + _TAIL) / step_us), MAX_STEPS)
+        steps = plan.choose("steps", steps, f"They span a clip, up to {MAX_STEPS} a window.")
+    else:
+        tail = _TAIL if "steps" not in plan else 0
+        steps = plan.choose("steps", per_clip, "Finer steps tell the classes apart no better.")
+        spans = "The steps span a clip" + (
+            ", and a fifth more for delayed spikes." if tail else "."
+        )
+        plan.choose("step_us", math.ceil(span_us * (1 + tail) / steps), spans)
+    plan.choose("memory", int(_MEMORY_FRACTION * steps), reason)
+    _choose_moving_side(plan, sample, steps)
+
+
+def _is_worth_the_time(slower: Score, usual: Score) -> bool:
+    needed = min(_WORTHWHILE_GAIN, (1 - usual.accuracy) / 2)
+    return slower.beats(usual) and slower.accuracy - usual.accuracy >= needed
+
+
+def _steps_that_tell(
+    plan: Plan, sample: ClipSample, cues: list[np.ndarray], still: Score
+) -> tuple[int, Score]:
+    """The fewest steps a clip that finer steps do not beat, and the probe's score with them."""
+    span_us, scores = window_us(sample.durations_us), {}
+    candidates = list(_STEPS_PER_CLIP[sample.is_flat :])
+    if "step_us" in plan or "steps" in plan:
+        candidates = [math.ceil(span_us / plan.value("step_us", span_us / plan.value("steps", 1)))]
+    events = np.median([len(clip) for clip in sample.clips])
+    side = plan.value("side") if sample.is_flat else _PROBED_SIDE
+    best, cues = still, list(cues)
+    for count in candidates:
+        is_too_fine = scores and (events / count < _MIN_EVENTS_PER_STEP or count > span_us)
+        if best.accuracy >= _SOLVED or is_too_fine or count < 2:
+            break
+        steps = min(count, MAX_STEPS if sample.is_flat else _PROBED_STEPS)
+        counts = sample.counts(span_us / count, steps, pooling_to(sample.sensor, side))
+        cues += timing_cues(sample.probe, counts)
+        best = scores[count] = sample.probe.score(cues)
+    allowed = _ERRORS_RATIO * (1 - best.accuracy) + _ERRORS_MARGIN
+    enough = (count for count, score in scores.items() if 1 - score.accuracy <= allowed)
+    count = next(enough, candidates[0])
+    return count, scores.get(count, still)
+
+
+def _choose_still_side(
+    plan: Plan, sample: ClipSample, cues: list[np.ndarray], still: Score
+) -> None:
+    if "side" in plan or still.accuracy >= _SOLVED or max(sample.sensor[:2]) <= USUAL_SIDE:
+        return
+    span_us = window_us(sample.durations_us)
+    images = sample.counts(span_us, 1, pooling_to(sample.sensor, _FINE_SIDE))[:, :, :, 0]
+    fine = sample.probe.score(cues + shape_cues(sample.probe, images))
+    if _is_worth_the_time(fine, still):
+        plan.choose("side", _FINE_SIDE, f"A trial scores {fine} here, and {still} at half of this.")
+
+
+def _choose_moving_side(plan: Plan, sample: ClipSample, steps: int) -> None:
+    if "side" in plan:
+        return
+    counts = sample.counts(plan.value("step_us"), steps, pooling_to(sample.sensor, _COARSE_SIDE))
+    cues = shape_cues(sample.probe, counts.sum(3)) + timing_cues(sample.probe, counts)
+    if (coarse := sample.probe.score(cues)).accuracy >= _SOLVED:
+        plan.choose("side", _COARSE_SIDE, f"A trial scores {coarse} on no more pixels than this.")
+    side = USUAL_SIDE if steps <= _STEPS_PER_CLIP[0] else _MOVING_SIDE
+    plan.choose("side", side, f"It balances detail against the cost of {steps} steps.")
