@@ -35,7 +35,7 @@ def test_its_networks_keep_their_filters(tmp_path):
     fused = LateFusion.of([member.fit(CLIPS, LABELS) for member in members])
     fused.save(tmp_path / "fused.safetensors")
     loaded = LateFusion.from_saved(read_model(tmp_path / "fused.safetensors"))
-    assert loaded.members_[0].filters_ == members[0].filters_ is not None
+    assert loaded.members_[0].preprocessing_ == members[0].preprocessing_ is not None
     np.testing.assert_allclose(loaded.predict_proba(CLIPS), fused.predict_proba(CLIPS), atol=1e-6)
 
 
