@@ -178,7 +178,7 @@ def _time_columns(headings: Sequence[str]) -> dict[str, int]:
             found[kind.rstrip("?")].append(column)
     if not found["end"] and any("onset" in headings[c].lower() for c in found["start"]):
         found["end"] = found.pop("offset", [])
-    chosen = {}
+    chosen: dict[str, int] = {}
     for meaning in TIMES:
         # A duration alone describes the file, and beside both ends it is redundant.
         if found[meaning] and (meaning != "duration" or len(chosen) == 1):

@@ -126,8 +126,7 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
                 data.skipped[os.path.join(text, *names)] = "not in the manifest"
         return data
     if path.is_dir():
-        data = _heidelberg_folder(text, path.name, options)
-        return data or listed_dataset(
+        return _heidelberg_folder(text, path.name, options) or listed_dataset(
             partial(folder_entries, strict=strict), text, path.name, options
         )
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
