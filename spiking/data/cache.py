@@ -30,13 +30,16 @@ from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
 DEFAULT_LIMIT_GB = 20
-# Results stay in memory until they are this large, or have taken this long.
-SPILL_BYTES, SPILL_SECONDS = 2**28, 5.0
+# Results stay in memory until they are this large, or their settings have taken this long in all.
+SPILL_BYTES, SPILL_SECONDS = 2**28, 1.0
 _MAGIC = b"SPKPACK2"
 _ALIGNMENT = 64
 
 # A result's structure ("array", "tuple" or a dict's keys), and its arrays.
 Encoded = tuple[str | list[str], list[np.ndarray]]
+
+# Summed over calls, since each fold of a cross-validation may be quick although all are not.
+_seconds_spent: dict[str, float] = {}
 
 
 def cache_folder() -> Path:
@@ -70,7 +73,7 @@ def cached(clips: Sequence[Any], settings: str, encode: Callable[[Any], Any]) ->
     missing = [row for row, key in enumerate(keys) if key not in results]
     encoded = parallel_map(lambda row: (keys[row], _flatten(encode(clips[row]))), missing)
     fresh = track(encoded, "Encoding", len(missing))
-    held, size, started = {}, 0, time.monotonic()
+    held, size, started = {}, 0, time.monotonic() - _seconds_spent.get(prefix, 0)
     persist = any(identities[row] for row in missing) and _limit_bytes() > 0
     for key, result in fresh:
         held[key] = result
@@ -85,6 +88,7 @@ def cached(clips: Sequence[Any], settings: str, encode: Callable[[Any], Any]) ->
                 file = tempfile.TemporaryFile()  # noqa: SIM115
             held = _write(file, chain((held.popitem() for _ in range(len(held))), fresh))
             break
+    _seconds_spent[prefix] = time.monotonic() - started
     results |= held
     return [_unflatten(*results[key]) for key in keys]
 

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from sklearn.model_selection import cross_val_score
 import spiking
 from spiking import SpikingError
 from spiking.cli import main
+from spiking.data import cache
 from spiking.data.simulated import simulated
 from spiking.data.splits import make_folds
 from spiking.evaluate.experiment import make_experiment
 from spiking.evaluate.job import Job
+from spiking.models.features import Extractor
 from spiking.papers.cifar10_dvs import reproduce
 from spiking.simulate import Rig, film_folder
 
@@ -92,6 +95,26 @@ def test_simulated_clips_can_be_cached_between_folds(data):
     identities = [clip.identity for clip in first.test.clips]
     assert identities == [clip.identity for clip in second.training.clips]
     assert len(set(identities) - {None}) == 15
+
+
+@pytest.mark.parametrize(
+    ("seconds_per_clip", "for_training"),
+    # Each of five folds trains on 24 of the 30 clips. At 0.03 s, the second fold passes a second.
+    [(0.05, 24 + 6), (0.03, 24 + 24 + 6)],
+)
+def test_the_folds_share_their_features(
+    data, tmp_path, monkeypatch, seconds_per_clip, for_training
+):
+    calls, extract = [], Extractor.__call__
+    clock = SimpleNamespace(monotonic=lambda: seconds_per_clip * len(calls))
+    monkeypatch.setenv("SPIKING_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "time", clock)
+    monkeypatch.setattr(cache, "_seconds_spent", {})
+    monkeypatch.setattr(cache, "parallel_map", map)  # threads would run ahead of the clock
+    monkeypatch.setattr(Extractor, "__call__", lambda *given: calls.append(1) or extract(*given))
+    reproduce(data, tmp_path / "out", models=["hats"], folds=5)
+    for_testing, for_size_estimates = 30, 5 * 8
+    assert len(calls) == for_training + for_testing + for_size_estimates
 
 
 def test_the_stored_folds_of_the_first_release_are_left_alone(data, tmp_path):
