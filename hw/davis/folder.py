@@ -3,17 +3,17 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Self
-
-from filelock import FileLock, Timeout
 
 from spiking.data.manifest import ManifestTable, Row, manifest_table
 from spiking.errors import SpikingError
 from spiking.events import Events, Sensor
 from spiking.io import EventFile, ReadOptions, write
-from spiking.utils.files import PathLike, write_text
+from spiking.utils.files import PathLike, locking, write_text
 
 MANIFEST = "manifest.csv"
 # A split by subject needs two subjects, so the column is named `subject` only once there are two.
@@ -30,7 +30,7 @@ def checked_name(kind: str, name: str) -> str:
 
 
 class Folder:
-    """A context manager that locks `path` against other recorders, and adds clips to it.
+    """Adds clips to `path`. Open it with `Folder.locked`.
 
     Each manifest row has a path, a label, a time span and `column`, which is "subject" or "image".
     Existing rows are not changed.
@@ -43,29 +43,16 @@ class Folder:
         self._table = ManifestTable(
             [], ["path", "label", column, "start", "end"], {"us"}, [header], 0, ","
         )
-        self._lock = FileLock(self.path / ".recording.lock", timeout=0)
         self.rows: list[Row] = []
         self.added = 0
+        self._read()
 
-    def __enter__(self) -> Self:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except Timeout as error:
-            raise SpikingError(f"Another recorder is writing to {self.path}. Stop it.") from error
-        except OSError as error:
-            raise SpikingError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose another folder."
-            ) from error
-        try:
-            self._read()
-        except BaseException:
-            self._lock.release()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    @classmethod
+    @contextmanager
+    def locked(cls, path: PathLike, column: str) -> Iterator[Self]:
+        """Open the folder, locked against other recorders."""
+        with locking(Path(path, ".recording.lock"), Path(path), "recorder"):
+            yield cls(path, column)
 
     def values(self, column: str) -> set[str]:
         return {row[column] for row in self.rows}

@@ -63,7 +63,7 @@ def record(
     rig = images and ScreenRig(labelled_pictures(images), loops, countdown * 1_000_000)
     with (
         opened(source, fast, patience, reading) as events,
-        Folder(out, "image" if rig else "subject") as folder,
+        Folder.locked(out, "image" if rig else "subject") as folder,
     ):
         folder.check_sensor(events.sensor)
         cutter = ClipCutter(events)

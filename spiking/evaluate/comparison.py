@@ -1,11 +1,10 @@
 """`compare`: train and test several models on the same folds, and store each finished run."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -104,8 +103,10 @@ class _Runner:
 
     def run(self) -> Results:
         pending = (job for job in self._resume() if self.results.failures[job.name] == _UNFINISHED)
+        saves = self.folder is not None and self.folder.save_models
+        tasks = ((job, replace(job, returns_model=saves).run) for job in pending)
         try:
-            for outcome in outcomes((job, self._task(job)) for job in pending):
+            for outcome in outcomes(tasks):
                 self.files.check()
                 self._record(outcome)
                 del outcome  # free the trained model before the next job
@@ -135,10 +136,6 @@ class _Runner:
         self._write_summary()
         return pending
 
-    def _task(self, job: Job) -> Callable[[], Any]:
-        with_model = self.folder is not None and self.folder.save_models
-        return partial(job.run_on_worker, with_model) if on_cluster() else job.run
-
     def _record(self, outcome: Outcome[Job]) -> None:
         job, error = outcome.key, outcome.error
         title = job.name if self.folds == 1 else f"{job.name}, fold {job.fold + 1} of {self.folds}"
@@ -147,6 +144,7 @@ class _Runner:
             say(console, f"{title}: failed")
             return
         run, model = outcome.value
+        run.machine += " (a Dask worker)" * on_cluster()
         self._add(job, self.folder.store(job, run, model) if self.folder else run)
         accuracy = np.mean(np.searchsorted(job.classes, job.test.labels) == run.predicted)
         say(console, f"{title}: {accuracy:.1%} after {duration(run.fit_seconds)} of training")

@@ -11,21 +11,19 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from spiking.errors import SpikingError
 from spiking.evaluate import summary
-from spiking.evaluate.job import Job, SerialisedModel, is_write_error
+from spiking.evaluate.job import NOT_SAVED, Job
 from spiking.evaluate.records import Run
 from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, json_text
-from spiking.models import Classifier
-from spiking.utils.files import PathLike, replacing, write_text
-from spiking.utils.hashing import digest
+from spiking.models.file import SavedModel, write_model
+from spiking.utils.files import PathLike, locking, replacing, write_text
+from spiking.utils.hashing import digest, file_sha256
 
 _SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT)
 _RECORD_SUFFIX = ".run.json"
@@ -47,22 +45,8 @@ def locked(path: PathLike) -> Iterator[Path]:
         raise SpikingError(
             f"--out takes a folder, not {folder}. The report and the tables are written inside it."
         )
-    lock = FileLock(folder / "runs" / ".lock", timeout=0)
-    try:
-        (folder / "runs").mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise SpikingError(
-            f"Another comparison is writing to {folder}. Wait, or choose another folder."
-        ) from error
-    except OSError as error:
-        raise SpikingError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
-        ) from error
-    try:
+    with locking(folder / "runs" / ".lock", folder, "comparison"):
         yield folder
-    finally:
-        lock.release()
 
 
 class Folder:
@@ -91,7 +75,7 @@ class Folder:
         if not self.save_models:
             return self._write(job, record.run, None)
         source, target = _model_path(path), _model_path(self._run_path(job))
-        if not source.is_file() or _sha256(source) != record.model_sha256:
+        if not source.is_file() or file_sha256(source) != record.model_sha256:
             return None
         if source != target:
             with replacing(target) as draft:
@@ -99,17 +83,17 @@ class Folder:
         run = replace(record.run, model_file=f"models/{target.name}")
         return self._write(job, run, record.model_sha256)
 
-    def store(self, job: Job, run: Run, model: Classifier | SerialisedModel) -> Run:
+    def store(self, job: Job, run: Run, model: SavedModel | None) -> Run:
         target = _model_path(self._run_path(job))
         try:
-            if self.save_models:
-                model.save(target)
+            if model is not None:
+                write_model(target, model)
                 run.model_file = f"models/{target.name}"
         except Exception as error:  # keep the scores of a model that has no file form
-            if is_write_error(error):
+            if isinstance(error.__cause__, OSError):  # the disk is at fault, not the model
                 raise
-            run.notes.append(f"The trained model could not be saved: {error}")
-        return self._write(job, run, run.model_file and _sha256(target))
+            run.notes.append(f"{NOT_SAVED}: {error}")
+        return self._write(job, run, run.model_file and file_sha256(target))
 
     def write_summary(self, results: Results) -> None:
         write_text(self.path / "results.json", results.json())
@@ -170,8 +154,3 @@ def _stems(jobs: Sequence[Job]) -> dict[tuple[str, int], str]:
 
 def _model_path(record: Path) -> Path:
     return record.parents[1] / "models" / f"{record.name.removesuffix(_RECORD_SUFFIX)}.safetensors"
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()

@@ -4,23 +4,21 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from spiking.errors import SpikingError
 from spiking.evaluate.records import Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.evaluate.sources import check_loaded
 from spiking.events import Clip, Events
 from spiking.models import Classifier
-from spiking.utils.files import replacing
+from spiking.models.file import SavedModel
 from spiking.utils.parallel import core_count
 
+NOT_SAVED = "The trained model could not be saved"
 _LATENCY_CLIPS = 20
 _LATENCY_SECONDS = 2
 _PROBE_BATCH_EVENTS = 5_000_000
@@ -33,29 +31,6 @@ class Subset(NamedTuple):
     clips: Sequence[Clip]
     labels: np.ndarray
     groups: np.ndarray
-
-
-class SerialisedModel(NamedTuple):
-    """A model file's bytes for transfer from a worker, or the error from saving it."""
-
-    content: bytes | str
-
-    @classmethod
-    def of(cls, model: Classifier) -> "SerialisedModel":
-        try:
-            with TemporaryDirectory() as folder:
-                model.save(path := Path(folder, "model.safetensors"))
-                return cls(path.read_bytes())
-        except Exception as error:
-            if is_write_error(error):
-                raise
-            return cls(str(error))
-
-    def save(self, path: Path) -> None:
-        if isinstance(self.content, str):
-            raise SpikingError(self.content)
-        with replacing(path) as draft:
-            draft.write_bytes(self.content)
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,9 +55,13 @@ class Job:
     small_probes: Sequence[int]
     times_us: Sequence[int]
     score_parts: bool = False
+    returns_model: bool = False
 
-    def run(self) -> tuple[Run, Classifier]:
-        """Train a fresh copy of the model and test it."""
+    def run(self) -> tuple[Run, SavedModel | None]:
+        """Train a fresh copy of the model and test it.
+
+        The model is returned as plain data, which a cluster's client can store without a GPU.
+        """
         check_loaded(self.modules)
         model: Classifier = clone(self.model)
         validation = None if self.validation is None else self.validation[:2]
@@ -99,30 +78,29 @@ class Job:
         if self.probes:
             self._measure(model, run)
         check_loaded(self.modules)  # for modules that the run itself imported
-        return run, model
-
-    def run_on_worker(self, with_model: bool) -> tuple[Run, SerialisedModel | None]:
-        """Like `run`, but return the model as bytes, which the client can open without a GPU."""
-        run, model = self.run()
-        run.machine += " (a Dask worker)"
-        return run, SerialisedModel.of(model) if with_model else None
+        if self.returns_model:
+            with _noting_errors(NOT_SAVED, run):
+                saved = model.to_saved()
+                saved.document()  # refuses a state that is not plain data
+                return run, saved
+        return run, None
 
     def _measure(self, model: Classifier, run: Run) -> None:
-        with _noting_errors("Costs", run):
+        with _noting_errors("Costs could not be measured", run):
             run.costs = vars(model.costs([self.test.clips[index] for index in self.probes]))
         if not getattr(model, "takes_events", True):  # it reads paired frames instead
             return
         if not self.small_probes:
             run.notes.append("The clips are too large to measure latency or accuracy against time.")
             return
-        with _noting_errors("Latency", run):
+        with _noting_errors("Latency could not be measured", run):
             run.latency_seconds = _latency(
                 model, [self.test.clips[index] for index in self.small_probes]
             )
-        with _noting_errors("Accuracy against time", run):
+        with _noting_errors("Accuracy against time could not be measured", run):
             run.early_hits, run.early_clips = self._early_hits(model), len(self.small_probes)
         if self.fold == 0 and model.is_spiking:
-            with _noting_errors("Spikes", run):
+            with _noting_errors("Spikes could not be measured", run):
                 spikes = model.spikes(self.test.clips[self.small_probes[0]])
                 run.raster = {layer: _subsampled_raster(*spikes[layer]) for layer in spikes}
                 run.raster_label = str(self.test.labels[self.small_probes[0]])
@@ -145,11 +123,6 @@ class Job:
             if sum(map(len, batch)) > _PROBE_BATCH_EVENTS or index == self.small_probes[-1]:
                 yield indices, batch
                 indices, batch = [], []
-
-
-def is_write_error(error: Exception) -> bool:
-    """Whether saving failed because of the disk, and not because the model cannot be stored."""
-    return isinstance(error, OSError) or isinstance(error.__cause__, OSError)
 
 
 def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -192,9 +165,9 @@ def _subsampled_raster(times_us: np.ndarray, neurons: np.ndarray) -> Raster:
 
 
 @contextmanager
-def _noting_errors(metric: str, run: Run) -> Iterator[None]:
-    """Turn a failed measurement into a note, so that the run keeps its accuracy."""
+def _noting_errors(failure: str, run: Run) -> Iterator[None]:
+    """Turn an error into a note, so that the run keeps its accuracy."""
     try:
         yield
     except Exception as error:
-        run.notes.append(f"{metric} could not be measured: {error}")
+        run.notes.append(f"{failure}: {error}")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile
 
@@ -18,6 +18,7 @@ from spiking.events import Events, Sensor
 from spiking.simulate.rig import Rig
 from spiking.simulate.video import VIDEO_SUFFIXES, film_video
 from spiking.utils.files import PathLike, files_under
+from spiking.utils.hashing import file_sha256
 
 PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
 # Pillow may not read all of these, but such a picture must be refused, not skipped.
@@ -37,8 +38,7 @@ class Scene:
         if not isinstance(self.source, Path):
             return sha256(self.source.tobytes()).hexdigest()[:16]
         try:
-            with self.source.open("rb") as file:
-                return file_digest(file, "sha256").hexdigest()[:16]
+            return file_sha256(self.source)[:16]
         except OSError as error:
             raise SpikingError(
                 f"Cannot read {self.source}: {error.strerror}. Replace it, or remove it."

@@ -1,9 +1,9 @@
-"""Directory listing and atomic writes."""
+"""Directory listing, atomic writes and folder locks."""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from secrets import token_hex
 
@@ -34,6 +34,23 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 atomically, without translating line endings."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def locking(lock_file: Path, folder: Path, writer: str) -> AbstractContextManager[object]:
+    """Create `folder` and lock it against another `writer`, until the `with` block ends."""
+    from filelock import FileLock, Timeout  # slow to import, and reading files does not need it
+
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(lock_file).acquire(timeout=0)
+    except Timeout as error:
+        raise SpikingError(
+            f"Another {writer} is writing to {folder}. Wait, or choose another folder."
+        ) from error
+    except OSError as error:
+        raise SpikingError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+        ) from error
 
 
 def reading_order(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,12 @@ def to_json(value: Any) -> Any:
     return value.tolist()
 
 
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
 def source_digest(paths: Iterable[Path]) -> str:
     """A hash of Python source. A folder stands for every module under it."""
     files = {file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])}
-    return digest(sorted(sha256(file.read_bytes()).hexdigest() for file in files))
+    return digest(sorted(map(file_sha256, files)))

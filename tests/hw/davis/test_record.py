@@ -123,7 +123,7 @@ def test_a_source_that_ends_early_keeps_no_half_clip(record, tmp_path):
 
 def test_a_folder_that_cannot_be_added_to_is_refused_untouched(record, tmp_path):
     folder, options = tmp_path / "set", ("--subject", "s1", "--classes", "a", "--takes", 1)
-    with Folder(folder, "subject") as held:
+    with Folder.locked(folder, "subject") as held:
         assert "Another recorder" in record(*options)[2]
         held.add(Events([1], [1], [1], [1], 346, 260), "a", "s1")
     assert "holds clips of a 346x260 sensor" in record(*options)[2]
@@ -166,7 +166,7 @@ def test_the_rig_moves_each_picture_round_the_loop_in_a_browser(browser, tmp_pat
 
     monkeypatch.setattr(rig, "LONGEST_FRAME_US", 10**8)  # a busy machine must not spoil the takes
     screen = rig.ScreenRig(rig.labelled_pictures(tmp_path / "images"), loops=2, pause_us=0)
-    with Folder(tmp_path / "set", "image") as folder, screen.serving() as address:
+    with Folder.locked(tmp_path / "set", "image") as folder, screen.serving() as address:
         cutter, pool = ClipCutter(Scripted(endless())), ThreadPoolExecutor()
         browser.call("Page.navigate", url=address)
         recording = pool.submit(screen.record, cutter, folder, print)

@@ -15,7 +15,6 @@ from spiking.cli import main
 from spiking.data import Dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import Results, cluster, compare, workers
-from spiking.evaluate.job import Job
 from spiking.models import load
 from tests.held import Held
 from tests.tiny import Tiny, column
@@ -108,7 +107,7 @@ def test_a_paper_gives_the_same_table_on_a_cluster(real_cluster, class_folders):
         command = ["reproduce", "cifar10-dvs", str(class_folders), "--models=knn", "--folds=2"]
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
             if more:
-                patch.delattr(Job, "run")  # so that only the workers can train
+                patch.delattr("spiking.evaluate.job.clone")  # so that only the workers can train
             main([*command, f"--out={out}", *more])
         rows = json.loads((out / "cifar10-dvs.json").read_text())["table4"]
         tables.append([(row, [fold["accuracy"] for fold in rows[row]["folds"]]) for row in rows])
