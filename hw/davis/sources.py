@@ -5,22 +5,22 @@ import re
 import subprocess
 import sys
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event, Thread
 from time import perf_counter, sleep
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from hw.davis import reader
 from spiking.data import Recording
 from spiking.encoders.windows import sliding
 from spiking.errors import SpikingError, import_optional
-from spiking.events import COLUMN_TYPES, Events, Sensor
+from spiking.events import Events, Sensor
 from spiking.io.clock import MAX_JITTER_US, MAX_TIME_US
 from spiking.io.decoder import checked_sensor
 from spiking.transforms.filters import not_before
@@ -32,6 +32,8 @@ PATIENCE_S = 10.0
 _REPLAY_PACKET_US = 5000
 _PIPE_BYTES = 2**20
 _WATCH_S = 0.1
+# Coordinates are read as unsigned, so that a negative one lies outside the sensor.
+_DV_EVENT = np.dtype([("t", "i8"), ("x", "u2"), ("y", "u2"), ("p", "u1")], align=True)
 
 
 class Packet(NamedTuple):
@@ -41,7 +43,7 @@ class Packet(NamedTuple):
     arrived: float
 
 
-class Source(ABC):
+class Source(AbstractContextManager["Source"]):
     """An iterable of packets, to be used in a `with` block.
 
     `received` counts the events that were handed on, and `dropped` all others: those that waited
@@ -72,13 +74,10 @@ class Source(ABC):
                 self.received += len(events)
             yield packet
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def close(self) -> None:  # noqa: B027 (not every source holds something)
+    def close(self) -> None:
         """Release the device."""
 
     @abstractmethod
@@ -116,8 +115,6 @@ class Device(Source):
         if find_spec("dv_processing") is None:
             import_optional("dv_processing", "davis")
         self.name, self._is_camera, self._patience_s = name, address[0] == "camera", patience_s
-        self.sensor = Sensor(1, 1)
-        self._decode(np.zeros(0, np.uint8))  # loads the kernel before any packet can wait for it
         self._child = subprocess.Popen(
             [sys.executable, "-P", reader.__file__, *address],
             stdin=subprocess.DEVNULL,
@@ -187,12 +184,14 @@ class Device(Source):
                 self._child.kill()
 
     def _decode(self, content: np.ndarray) -> Events:
-        total = len(content) // reader.EVENT_BYTES
-        columns = [np.empty(total, dtype) for dtype in COLUMN_TYPES.values()]
-        count = _unpack(content.view(np.int64), *self.sensor[:2], *columns)
-        self.dropped += total - count
-        t, x, y, p = [column[:count] for column in columns]
-        return Events.trusted(t, x, y, p, self.sensor, *((t[0], t[-1] + 1) if count else (0, 0)))
+        """Drop events outside the sensor and make times monotonic, which dv-processing does not."""
+        rows = content.view(_DV_EVENT)
+        t, x, y, p = (rows[name] for name in "txyp")
+        kept = (x < self.sensor.width) & (y < self.sensor.height) & (t >= 0) & (t < MAX_TIME_US)
+        t, x, y = np.maximum.accumulate(t[kept]), x[kept].astype(np.int32), y[kept].astype(np.int32)
+        self.dropped += len(rows) - len(t)
+        span = (t[0], t[-1] + 1) if len(t) else (0, 0)
+        return Events.trusted(t, x, y, (p[kept] != 0).view(np.int8), self.sensor, *span)
 
 
 def open_source(
@@ -229,26 +228,3 @@ def open_source(
             f"There is no file {text}. A source is davis, davis:SERIAL, tcp://HOST:PORT or a file."
         )
     return Replay(text, fast=fast, **reading)
-
-
-@njit(cache=True, nogil=True)
-def _unpack(
-    words: np.ndarray,
-    width: int,
-    height: int,
-    t: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    p: np.ndarray,
-) -> int:
-    """Drop events outside the sensor and make times monotonic, which dv-processing does not."""
-    count, latest_us = np.uint64(0), 0
-    for index in range(len(t)):
-        time_us, address = words[2 * index], words[2 * index + 1]
-        column, row = address & 0xFFFF, address >> 16 & 0xFFFF
-        if column < width and row < height and 0 <= time_us < MAX_TIME_US:
-            latest_us = max(latest_us, time_us)
-            t[count], x[count], y[count] = latest_us, column, row
-            p[count] = address >> 32 & 0xFF != 0
-            count += np.uint64(1)
-    return int(count)

@@ -31,15 +31,6 @@ def pooling_factor(downsample: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _lower_bound(t: Array, time_us: int) -> int:
-    low, high = 0, len(t)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if t[middle] < time_us else (low, middle)
-    return uint64(low)
-
-
-@njit(cache=True, nogil=True)
 def _pooled_index(x: int, y: int, width: int, pooling: int) -> int:
     column = uint32(uint32(x) * uint32(pooling) >> _POOLING_BITS)
     return uint32(uint32(uint32(y) * uint32(pooling) >> _POOLING_BITS) * uint32(width) + column)
@@ -84,7 +75,7 @@ def add_to_windows(
     indices = np.empty(_BATCH, np.uint32)
     for k in range(min(len(starts), len(frames))):
         frame, start_us = frames[k].ravel(), starts[k]
-        first, end = _lower_bound(t, start_us), _lower_bound(t, ends[k])
+        first, end = uint64(np.searchsorted(t, start_us)), uint64(np.searchsorted(t, ends[k]))
         # The tiny increase keeps an exact level from being rounded down by one.
         levels_per_us = 255 / max(ends[k] - start_us, 1) * (1 + 2.0**-48)
         if kind != COUNT and first < end and start_us >= since_us:
@@ -147,21 +138,13 @@ def add_voxels(
 
 
 @njit(cache=True, nogil=True)
-def fire_lif(
-    t: Array,
-    x: Array,
-    y: Array,
-    neuron: Neuron,
-    drained_at: Array,
-    spike_t: Array,
-    spike_x: Array,
-    spike_y: Array,
-) -> int:
-    """Write the events at which their pixel's neuron fires, and return how many there are."""
+def fire_lif(t: Array, x: Array, y: Array, neuron: Neuron, drained_at: Array) -> tuple[Array, ...]:
+    """The time, x and y of the events at which their pixel's neuron fires."""
     neurons, width, spikes = drained_at.ravel(), drained_at.shape[1], uint64(0)
+    spike_t, spike_x, spike_y = np.empty_like(t), np.empty_like(x), np.empty_like(y)
     for i in range(len(t)):
         pixel = uint64(y[i] * width + x[i])
         neurons[pixel], fires = _integrate(neurons[pixel], t[i], neuron)
         spike_t[spikes], spike_x[spikes], spike_y[spikes] = t[i], x[i], y[i]
         spikes += uint64(fires)
-    return spikes
+    return spike_t[:spikes], spike_x[:spikes], spike_y[:spikes]

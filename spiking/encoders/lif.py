@@ -64,7 +64,6 @@ def lif_spikes(
     if state.drained_at.shape != shape or events.start_us < state.origin_us:
         raise SpikingError("This state is from another sensor or a later time. Start from None.")
     neuron = neuron_constants(state.origin_us, threshold, leak_per_ms)
-    t, x, y = np.empty_like(events.t), np.empty_like(events.x), np.empty_like(events.y)
-    count = fire_lif(events.t, events.x, events.y, neuron, state.drained_at, t, x, y)
-    columns = t[:count], x[:count], y[:count], np.ones(count, np.int8)
+    t, x, y = fire_lif(events.t, events.x, events.y, neuron, state.drained_at)
+    columns = t, x, y, np.ones(len(t), np.int8)
     return Events.trusted(*columns, events.sensor, events.start_us, events.end_us), state

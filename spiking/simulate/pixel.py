@@ -164,11 +164,7 @@ class DVS:
             levels, shown, elapsed, gains, pixels.level, pixels.contrast, on, off, leak, noise
         )
         keys.sort()
-        t, x, y, p = (np.empty(len(keys), kind) for kind in (np.int64, np.int32, np.int32, np.int8))
-        count = _apply_refractory(
-            keys, times[0], int(self.refractory_us), pixels.ready_us, t, x, y, p
-        )
-        columns = t[:count], x[:count], y[:count], p[:count]
+        columns = _apply_refractory(keys, times[0], int(self.refractory_us), pixels.ready_us)
         return Events.trusted(*columns, Sensor(width, height), times[0], times[-1])
 
     def _shot_noise(
@@ -280,16 +276,11 @@ def _key_pixel(key: int) -> tuple[int, int]:
 
 @njit(cache=True, nogil=True)
 def _apply_refractory(
-    keys: np.ndarray,
-    start_us: int,
-    refractory_us: int,
-    ready_us: np.ndarray,
-    t: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    p: np.ndarray,
-) -> int:
-    """Unpack the events outside refractory periods into the columns, and return their count."""
+    keys: np.ndarray, start_us: int, refractory_us: int, ready_us: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The t, x, y and p of the events that fall outside their pixel's refractory period."""
+    t, p = np.empty_like(keys), np.empty(len(keys), np.int8)
+    x, y = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     count = 0
     for key in keys:
         time = start_us + (key >> _TIME_SHIFT)
@@ -298,4 +289,4 @@ def _apply_refractory(
             ready_us[row, column] = time + refractory_us
             t[count], x[count], y[count], p[count] = time, column, row, key & 1
             count += 1
-    return count
+    return t[:count], x[:count], y[:count], p[:count]

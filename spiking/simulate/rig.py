@@ -1,9 +1,10 @@
 """The CIFAR10-DVS rig: a DVS films a picture in repeated closed-loop smooth movement."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
-from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
@@ -112,31 +113,9 @@ class Rig:
         width, height = self.size
         zoom = SCREEN_PIXELS_PER_PIXEL
         screen = light(fitted(picture, (width * zoom, height * zoom)))
-        views = np.zeros((len(offsets), height, width), np.float32)
-        _shift_and_pool(screen, offsets, self.travel, views)
-        return views
-
-
-@njit(cache=True, nogil=True)
-def _shift_and_pool(
-    screen: np.ndarray, offsets: np.ndarray, margin: int, views: np.ndarray
-) -> None:
-    side, zoom = screen.shape[1], SCREEN_PIXELS_PER_PIXEL
-    strip = np.empty(side + 2 * margin, np.float32)
-    inner = strip[margin:]
-    for index in range(len(views)):
-        shifted = strip[margin - offsets[index, 0] :]
-        for y in range(views.shape[1]):
-            for x in range(side):
-                inner[x] = 0
-            for row in range(zoom):
-                line = screen[min(max(y * zoom + row - offsets[index, 1], 0), len(screen) - 1)]
-                for x in range(side):
-                    inner[x] += line[x]
-            for x in range(margin):
-                strip[x], inner[side + x] = inner[0], inner[side - 1]
-            for x in range(views.shape[2]):
-                total = np.float32(0)
-                for column in range(zoom):
-                    total += shifted[x * zoom + column]
-                views[index, y, x] = total / np.float32(zoom * zoom)
+        # A box filter of one sensor pixel, which each view samples at its own offset.
+        sums = np.pad(screen, self.travel, "edge")
+        for axis in (0, 1):
+            sums = reduce(np.add, np.moveaxis(sliding_window_view(sums, zoom, axis), -1, 0))
+        views = [sums[y::zoom, x::zoom][:height, :width] for x, y in self.travel - offsets]
+        return np.array(views) / zoom**2
