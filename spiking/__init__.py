@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from spiking.events import Events
     from spiking.io import read, write
     from spiking.models import load, model
-    from spiking.report import write_report
+    from spiking.report.comparison import write_report
 
 __all__ = [
     "Dataset",
@@ -52,7 +52,7 @@ _HOMES = {
     "read": "io",
     "sweep": "evaluate",
     "write": "io",
-    "write_report": "report",
+    "write_report": "report.comparison",
 }
 
 ensure_kernel_cache()

@@ -59,7 +59,7 @@ def compare(
     from spiking.evaluate import comparison
     from spiking.evaluate.folder import file_name
     from spiking.evaluate.workers import cluster as on_dask
-    from spiking.report import write_report
+    from spiking.report.comparison import write_report
     from spiking.utils.formatting import say
 
     chosen = configured_models(models, seed, settings, sweeps)

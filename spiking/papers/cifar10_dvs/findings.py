@@ -9,7 +9,6 @@ from spiking.evaluate import summary
 from spiking.evaluate.records import ModelResult
 from spiking.evaluate.results import Results
 from spiking.papers.cifar10_dvs import published
-from spiking.papers.output import Reproduction
 from spiking.report import Facts, Figure, Folded, Page, charts, data_figures
 from spiking.report.comparison import settings_facts
 from spiking.report.data_tables import STATISTIC_TITLES
@@ -23,10 +22,7 @@ _CITATION = (
 
 
 @dataclass(frozen=True)
-class Findings(Reproduction):
-    results_name = "cifar10-dvs.json"
-    table_names = ("table3", "table4", "table5")
-
+class Findings:
     table_4: Results
     table_5: Mapping[int, ModelResult]
 
@@ -41,9 +37,9 @@ class Findings(Reproduction):
             )
         return notices
 
-    def tables(self) -> dict[str, Table]:
-        tables = {"table3": self._statistics(), "table4": self._accuracies()}
-        return tables | ({"table5": self._loops()} if self.table_5 else {})
+    def tables(self) -> dict[str, Table | None]:
+        loops = self._loops() if self.table_5 else None
+        return {"table3": self._statistics(), "table4": self._accuracies(), "table5": loops}
 
     @property
     def _ours(self) -> str:
@@ -110,7 +106,7 @@ class Findings(Reproduction):
         }
         return charts.lines(series, "Loops", "Accuracy", "Table 5's accuracies.", shares=True)
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         tables, results, data = self.tables(), self.table_4, self.table_4.data
         page = Page("The CIFAR10-DVS benchmark", summary.headline(data), self.notices())
         page.section("Classification", tables["table4"], self._accuracy_chart())
@@ -123,7 +119,7 @@ class Findings(Reproduction):
         facts = Facts({"paper": _CITATION, "seed": results.protocol.seed} | results.versions)
         return page.section("Protocol", facts, Folded("Settings", [settings_facts(results)]))
 
-    def _document(self) -> dict[str, object]:
+    def document(self) -> dict[str, object]:
         results, data = self.table_4, self.table_4.data
         return {
             "format_version": FORMAT_VERSION,

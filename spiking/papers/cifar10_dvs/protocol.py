@@ -19,11 +19,13 @@ from spiking.evaluate.statistics import EIGHT_STATISTICS
 from spiking.models import Classifier
 from spiking.papers.cifar10_dvs import published
 from spiking.papers.cifar10_dvs.findings import Findings
+from spiking.papers.output import paper_folder, publish
 from spiking.simulate.rig import LOOP_US
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
 
 MODELS = ("knn", "sfnn", "boe-svm", "boe-forest", "spa", "hats")
+_RESULTS = "cifar10-dvs.json"
 _QUICK_PER_CLASS, _QUICK_FOLDS = 20, 3
 
 
@@ -79,13 +81,14 @@ def reproduce(
             raise SpikingError(f"{name} failed, and the other models' runs are stored: {error}")
         return results
 
-    with Findings.folder(out) as folder:
+    with paper_folder(out, _RESULTS) as folder:
         table_4, table_5 = cross_validate(data, chosen, folder / "runs" / "table4"), {}
         for loops, clips in _first_loops(data, seed).items() if "boe-svm" in chosen else ():
             name, store = f"boe-svm on {loops * LOOP_US // 1000} ms", f"runs/table5-{loops}"
             results = cross_validate(clips, {name: chosen["boe-svm"]}, folder / store)
             table_5[loops] = results.models[name]
-        return Findings(table_4, table_5).publish(folder)
+        found = Findings(table_4, table_5)
+        return publish(folder / _RESULTS, found.document(), found.tables(), found.page())
 
 
 def _with_knn_rows(models: dict[str, Classifier]) -> dict[str, Classifier]:

@@ -10,7 +10,6 @@ from spiking.evaluate import summary
 from spiking.papers.neuroiv import pictures, published, tables
 from spiking.papers.neuroiv.density import density_figures
 from spiking.papers.neuroiv.study import Study
-from spiking.papers.output import Reproduction
 from spiking.report import Facts, Figure, Folded, Page, charts
 from spiking.report.comparison import version_facts
 from spiking.utils.formatting import Table
@@ -28,10 +27,7 @@ _MISSING_TABLE_NOTES = {
 
 
 @dataclass(frozen=True)
-class Findings(Reproduction):
-    results_name = "neuroiv.json"
-    table_names = ("table4", "table5", "table6", "table7", "table8")
-
+class Findings:
     studies: Sequence[Study]
     quick: bool
 
@@ -64,15 +60,14 @@ class Findings(Reproduction):
                 models_of.setdefault(f"Failed on {study.name}: {error}", {})[run] = None
         return [f"{', '.join(names)}: {note}" for note, names in models_of.items()]
 
-    def tables(self) -> dict[str, Table]:
-        made = {
+    def tables(self) -> dict[str, Table | None]:
+        return {
             "table4": tables.by_window(self.studies),
             "table5": tables.by_task(self.studies),
             "table6": tables.by_light(self.studies),
             "table7": tables.by_modality(self.studies),
             "table8": tables.time_per_frame(self.studies, self._device()),
         }
-        return {name: table for name, table in made.items() if table}
 
     def _device(self) -> str:
         runs = (run for study in self.studies for run in study.results.models.values())
@@ -81,8 +76,9 @@ class Findings(Reproduction):
         )
         return torch.cuda.get_device_name() if on_gpu else f"{core_count()} CPU cores"
 
-    def _page(self) -> Page:
-        shown, studies = _MISSING_TABLE_NOTES | self.tables(), self.studies
+    def page(self) -> Page:
+        shown = {name: table or _MISSING_TABLE_NOTES[name] for name, table in self.tables().items()}
+        studies = self.studies
         contents = "; ".join(f"{s.name}: {summary.contents(s.results.data)}" for s in studies)
         page = Page("The NeuroIV experiments", contents, self.notices())
         page.section("Models and tasks", shown["table5"], *map(_task_chart, studies))
@@ -113,7 +109,7 @@ class Findings(Reproduction):
         ]
         return [pictures.windows(number, *one) for number, one in enumerate(examples, 8)]
 
-    def _document(self) -> dict[str, object]:
+    def document(self) -> dict[str, object]:
         def nested(values: dict) -> dict[str, dict[str, float]]:
             outer: dict[str, dict[str, float]] = {}
             for (first, second), value in values.items():

@@ -16,11 +16,13 @@ from spiking.papers.neuroiv.findings import Findings
 from spiking.papers.neuroiv.published import NETWORKS, TASKS
 from spiking.papers.neuroiv.study import StudyRunner
 from spiking.papers.neuroiv.tasks import quick_subset, split_tasks
+from spiking.papers.output import paper_folder, publish
 from spiking.utils.files import PathLike
 from spiking.utils.formatting import counted, say
 from spiking.utils.progress import console
 
 MODELS = (*NETWORKS, "snn", "sfnn", "spa", "cnn")
+_RESULTS = "neuroiv.json"
 _VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
     "snn": {f"snn, {mode} LIF": {"lif_encoder": mode} for mode in ("stepped", "per-event")},
     "cnn": {"cnn, summed frame": {"steps": 1, "step_us": None}},
@@ -77,7 +79,7 @@ def reproduce(
         )
         for name, part in tasks.items()
     ]
-    with Findings.folder(out) as folder:
+    with paper_folder(out, _RESULTS) as folder:
         studies = []
         for number, runner in enumerate(runners, 1):
             sizes = f"{counted(len(runner.runs), 'run')} on {counted(len(runner.data), 'clip')}"
@@ -85,7 +87,8 @@ def reproduce(
             # A task name comes from the user, and may not be a valid folder name.
             name = runner.name if runner.name in TASKS else f"{number}-{file_name(runner.name)}"
             studies.append(runner.run(folder / name))
-        return Findings(studies, quick).publish(folder)
+        found = Findings(studies, quick)
+        return publish(folder / _RESULTS, found.document(), found.tables(), found.page())
 
 
 def _models_for(

@@ -16,7 +16,7 @@ from spiking.evaluate.results import Results
 from spiking.models import Classifier, model
 from spiking.papers.neuroiv import published
 from spiking.papers.neuroiv.tasks import in_low_light
-from spiking.report import write_report
+from spiking.report.comparison import write_report
 from spiking.utils.progress import track
 
 FUSED = "fused"

@@ -20,14 +20,6 @@ def _title(modality: str) -> str:
     return _TITLES.get(modality, modality.capitalize())
 
 
-def _by_tasks(header: list[str], rows: list[list[str]], caption: str, text_columns: int) -> Table:
-    """A table whose first column is the task. With only one, the caption names it instead."""
-    if len({row[0] for row in rows}) > 1:
-        return Table(header, rows, caption, text_columns)
-    caption = f"{caption} The task is {rows[0][0]}."
-    return Table(header[1:], [row[1:] for row in rows], caption, text_columns - 1)
-
-
 def by_window(studies: Sequence[Study]) -> Table | None:
     study = next((study for study in studies if study.by_window), None)
     if study is None:
@@ -84,6 +76,8 @@ def by_light(studies: Sequence[Study]) -> Table | None:
 
 def by_modality(studies: Sequence[Study]) -> Table | None:
     found = {modality for study in studies for _, modality in study.accuracy}
+    if found <= {"events"}:
+        return None
     modalities = [name for name in (*published.MODALITIES, "grey", FUSED) if name in found]
     rows = []
     for study in studies:
@@ -97,7 +91,9 @@ def by_modality(studies: Sequence[Study]) -> Table | None:
         f"the networks in its row. {_BRACKETS}"
     )
     header = ["Task", "Model", *map(_title, modalities)]
-    return _by_tasks(header, rows, caption, 2) if found - {"events"} else None
+    if len({row[0] for row in rows}) > 1:
+        return Table(header, rows, caption, text_columns=2)
+    return Table(header[1:], [row[1:] for row in rows], f"{caption} The task is {rows[0][0]}.")
 
 
 def time_per_frame(studies: Sequence[Study], device: str) -> Table | None:

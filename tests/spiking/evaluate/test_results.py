@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from spiking import write_report
 from spiking.errors import SpikingError
 from spiking.evaluate.results import FORMAT_VERSION, Results
-from spiking.report import write_report
 
 KEPT = Path(__file__).with_name("results_files")
 REMOVED = object()

@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
+from spiking import write_report
 from spiking.analysis.pictures import raster_counts
 from spiking.data import Dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import compare
 from spiking.evaluate.survey import survey
 from spiking.events import Events, Sensor
-from spiking.report import Page, data_figures, film, write_report
+from spiking.report import Page, data_figures, film
 from tests.tiny import Tiny, column
 
 

@@ -4,10 +4,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from spiking import write_report
 from spiking.data import Dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import compare
-from spiking.report import Facts, Figure, Folded, Page, Table, charts, write_report
+from spiking.report import Facts, Figure, Folded, Page, Table, charts
 from tests.tiny import Tiny, column
 
 ODD = ["<b>bold</b> & co", r"$\frac{$", "_猫\t" + "long" * 30]
