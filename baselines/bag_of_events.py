@@ -76,9 +76,9 @@ class Bags(Extractor[BagState]):
             rows = slice(
                 done, min(done + self.bag_events - state.events % self.bag_events, len(events))
             )
-            tallies = state.counts, state.touched, state.last_segment
+            arrays = state.counts, state.touched, state.last_segment
             _count(
-                events.x[rows], events.y[rows], *layout, state.events, self.segment_events, *tallies
+                events.x[rows], events.y[rows], *layout, state.events, self.segment_events, *arrays
             )
             state.events, done = state.events + rows.stop - done, rows.stop
             if state.events % self.bag_events == 0:
@@ -210,11 +210,11 @@ class BagOfEvents(FeatureClassifier):
         """`(bag, class)` evidence, and the index of each bag's clip."""
         (rows, clips, events), rule = BagRows.of(features, self.speciality_), self.rule_
         if isinstance(rule, LinearSVM):
-            return rule.shares(rows) * events[:, None], clips
+            return rule.scores(rows) * events[:, None], clips
         return rule.votes(rows, len(self.classes_))[0] * events[:, None], clips
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
-        """A tree's comparison costs what an addition does."""
+        """A comparison in a tree counts as one accumulate."""
         rule, classes, additions, products = self.rule_, len(self.classes_), 0, 0
         for batch in self.feature_batches(clips):
             additions += sum(int(one["counts"].sum()) for one in batch)

@@ -62,8 +62,8 @@ class LateFusion(Classifier):
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> None:
         recordings = list(map(original_clip, training.clips))
-        held = [getattr(recording, "modalities", ()) for recording in recordings]
-        shared = [name for name in MODALITIES if all(name in names for names in held)]
+        available = [getattr(recording, "modalities", ()) for recording in recordings]
+        shared = [name for name in MODALITIES if all(name in names for names in available)]
         modalities = list(dict.fromkeys(self.modalities or ["events", *shared]))
         if len(modalities) < 2:
             raise SpikingError(

@@ -37,7 +37,7 @@ class SurfaceState:
     sums: np.ndarray
     counts: np.ndarray
     recent_us: np.ndarray
-    recent_places: np.ndarray
+    recent_indices: np.ndarray
     origin_us: int | None = None
 
 
@@ -71,25 +71,25 @@ class TimeSurfaces(Extractor[SurfaceState]):
         return max(self.cell, self.radius + 1) + self.radius
 
     def start(self) -> SurfaceState:
-        planes, nothing = 2 * self.grid[0] * self.grid[1], np.zeros(0, np.int64)
+        planes, empty = 2 * self.grid[0] * self.grid[1], np.zeros(0, np.int64)
         memory = np.zeros((planes, (self.cell + 2 * self.radius + 1) * self.stride))
         sums = np.zeros((planes, (2 * self.radius + 1) * self.stride))
-        return SurfaceState(memory, sums, np.zeros(planes, np.int64), nothing, nothing)
+        return SurfaceState(memory, sums, np.zeros(planes, np.int64), empty, empty)
 
     def push(self, events: Events, state: SurfaceState) -> SurfaceState:
         check_fits(events, self.width, self.height)
         if state.origin_us is None:
             state.origin_us = events.start_us
         times = np.concatenate([state.recent_us, events.t])
-        places = np.empty(len(times), np.int64)
-        places[: len(state.recent_places)] = state.recent_places
+        indices = np.empty(len(times), np.int64)
+        indices[: len(state.recent_indices)] = state.recent_indices
         expired, state.origin_us = _add_surfaces(
-            *(times, places, events.x, events.y, events.p),
+            *(times, indices, events.x, events.y, events.p),
             *(self.downsample, self.cell, self.radius, self.stride, self.grid[1]),
             *(self.window_us, float(self.tau_us), state.origin_us),
             *(state.memory, state.sums, state.counts),
         )
-        state.recent_us, state.recent_places = times[expired:], places[expired:]
+        state.recent_us, state.recent_indices = times[expired:], indices[expired:]
         return state
 
     def finish(self, state: SurfaceState) -> Features:
@@ -104,7 +104,7 @@ class TimeSurfaces(Extractor[SurfaceState]):
 @njit(cache=True, nogil=True, error_model="numpy")
 def _add_surfaces(
     times: np.ndarray,
-    places: np.ndarray,
+    indices: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
     p: np.ndarray,
@@ -120,17 +120,17 @@ def _add_surfaces(
     sums: np.ndarray,
     counts: np.ndarray,
 ) -> tuple[int, int]:
-    """`times` and `places` begin with those in memory. Returns how many left, and the origin."""
-    flat, remembered, expired = memory.ravel(), len(times) - len(x), 0
+    """`times` and `indices` start with carried events. Returns the expired count and origin."""
+    flat, carried, expired = memory.ravel(), len(times) - len(x), 0
     for event in range(len(x)):
-        now = times[remembered + event]
+        now = times[carried + event]
         while now - times[expired] > window_us:
-            flat[places[expired]] -= np.exp((times[expired] - origin_us) / tau_us)
+            flat[indices[expired]] -= np.exp((times[expired] - origin_us) / tau_us)
             expired += 1
         if now - origin_us > _RESCALE_AFTER_TAUS * tau_us:
             shrink = np.exp((origin_us - now) / tau_us)
-            for place in range(len(flat)):
-                flat[place] *= shrink
+            for index in range(len(flat)):
+                flat[index] *= shrink
             origin_us = now
         row = np.uint32(y[event]) // np.uint32(downsample)
         column = np.uint32(x[event]) // np.uint32(downsample)
@@ -141,11 +141,11 @@ def _add_surfaces(
         plane = 2 * (cell_row * grid_width + cell_column) + p[event]
         within = (np.int64(row) - cell_row * cell) * stride + np.int64(column) - cell_column * cell
         corner, weight = plane * memory.shape[1] + within, np.exp((now - origin_us) / tau_us)
-        around, total, inverse = flat[corner:], sums[plane], 1 / weight
+        patch, total, inverse = flat[corner:], sums[plane], 1 / weight
         for offset in range(len(total)):
-            total[offset] += around[offset] * inverse
-        places[remembered + event] = corner + radius * (stride + 1)
-        around[radius * (stride + 1)] += weight
+            total[offset] += patch[offset] * inverse
+        indices[carried + event] = corner + radius * (stride + 1)
+        patch[radius * (stride + 1)] += weight
         counts[plane] += 1
     return expired, origin_us
 
@@ -174,7 +174,7 @@ class HATS(FeatureClassifier):
         return TimeSurfaces(*profile.sensor[:2], *settings)
 
     def _rows(self, features: list[Features]) -> np.ndarray:
-        rows = np.array([found["surfaces"].ravel() for found in features])
+        rows = np.array([one["surfaces"].ravel() for one in features])
         rows **= self.power
         return rows
 
@@ -187,14 +187,14 @@ class HATS(FeatureClassifier):
         return ()
 
     def classify_features(self, features: list[Features]) -> np.ndarray:
-        seen = np.array([found["events"] > 0 for found in features])
-        return self.svm_.shares(self._rows(features)) * seen[:, None]
+        has_events = np.array([one["events"] > 0 for one in features])
+        return self.svm_.scores(self._rows(features)) * has_events[:, None]
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
         events = inputs = 0
         for batch in self.feature_batches(clips):
-            events += sum(int(found["events"]) for found in batch)
-            inputs += sum(int(np.count_nonzero(found["surfaces"])) for found in batch)
+            events += sum(int(one["events"]) for one in batch)
+            inputs += sum(int(np.count_nonzero(one["surfaces"])) for one in batch)
         products = events * (2 * self.radius + 1) ** 2 + inputs * len(self.classes_)
         return Costs(self.svm_.size, accumulates=0, multiply_accumulates=products / len(clips))
 

@@ -48,7 +48,7 @@ class KNN(FeatureClassifier):
         return StatisticsExtractor()
 
     def _rows(self, features: list[Features]) -> np.ndarray:
-        rows = np.array([found["statistics"][: len(EIGHT_STATISTICS)] for found in features])
+        rows = np.array([one["statistics"][: len(EIGHT_STATISTICS)] for one in features])
         return rows[:, [self.statistic in ("all", name) for name in EIGHT_STATISTICS]]
 
     def learn_features(
@@ -65,13 +65,11 @@ class KNN(FeatureClassifier):
         votes = 1 + 1e-3 / len(ranks) / ranks
         evidence = np.zeros((len(features), len(self.classes_)))
         np.add.at(evidence, (np.arange(len(features))[:, None], self.targets_[neighbours]), votes)
-        return evidence * np.array([[found["statistics"][0] > 0] for found in features])
+        return evidence * np.array([[one["statistics"][0] > 0] for one in features])
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
-        """Three additions an event, and the products of a search through every training clip."""
-        events = sum(
-            found["statistics"][0] for batch in self.feature_batches(clips) for found in batch
-        )
+        """Three additions per event, and the products of a brute-force search."""
+        events = sum(one["statistics"][0] for batch in self.feature_batches(clips) for one in batch)
         return Costs(self.tree_.data.size, 3 * float(events) / len(clips), self.tree_.data.size)
 
     def get_arrays(self) -> dict[str, np.ndarray]:

@@ -16,7 +16,7 @@ from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 _PENALTIES = 4.0 ** np.arange(-3, 4)
-_HELD_OUT_SHARE = 0.2
+_HELD_OUT_FRACTION = 0.2
 _MIN_HELD_OUT = 30
 _SOFTMAX_GAIN = 3  # a class at its margin, against nine at theirs, gets 98%
 
@@ -30,7 +30,7 @@ class LinearSVM(NamedTuple):
     def margins(self, features: np.ndarray) -> np.ndarray:
         return features @ self.weights + self.biases
 
-    def shares(self, features: np.ndarray) -> np.ndarray:
+    def scores(self, features: np.ndarray) -> np.ndarray:
         """A softmax of the margins. It ranks the classes, but is not a calibrated probability."""
         return softmax(_SOFTMAX_GAIN * self.margins(features).astype(float), axis=1)
 
@@ -102,13 +102,13 @@ def _choose_penalty(
 ) -> tuple[float, LinearSVM]:
     """Raise the penalty, warm-starting each fit, until the held-out loss rises."""
     names = np.random.default_rng(seed).permutation(np.unique(groups))
-    held = np.isin(groups, names[: round(_HELD_OUT_SHARE * len(names))])
-    if held.sum() < _MIN_HELD_OUT or not (signs[~held] > 0).any(axis=0).all():
+    held_out = np.isin(groups, names[: round(_HELD_OUT_FRACTION * len(names))])
+    if held_out.sum() < _MIN_HELD_OUT or not (signs[~held_out] > 0).any(axis=0).all():
         return 1.0, svm
     lowest, chosen = np.inf, (1.0, svm)
     for penalty in _PENALTIES:
-        svm = _solve(features, signs * ~held[:, None], penalty, svm, tolerance=1e-4)
-        loss = np.square(np.maximum(1 - signs[held] * svm.margins(features)[held], 0)).sum()
+        svm = _solve(features, signs * ~held_out[:, None], penalty, svm, tolerance=1e-4)
+        loss = np.square(np.maximum(1 - signs[held_out] * svm.margins(features)[held_out], 0)).sum()
         if loss >= lowest:
             break
         lowest, chosen = loss, (float(penalty), svm)

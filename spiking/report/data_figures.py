@@ -77,7 +77,7 @@ def rate_figures(data: Survey) -> list[Figure]:
             data.classes, key=lambda name: np.mean(data.classes[name].rate.mean_hz or 0)
         )
         spread = np.linspace(0, len(by_rate) - 1, len(charts.COLOURS)).round().astype(int)
-        shown = {by_rate[place] for place in spread}
+        shown = {by_rate[index] for index in spread}
         curves = {name: _points(one.rate) for name, one in data.classes.items() if name in shown}
         caption = "The mean firing rate of each class."
         if len(shown) < len(by_rate):

@@ -71,12 +71,12 @@ def confusion_figure(results: Results, name: str) -> Figure:
     rows = [charts.shortened(results.protocol.classes[index], 16) for index in order]
     columns = [*rows, "no answer"] if counts[:, -1].any() else rows
     counts = counts[:, : len(columns)]
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     def draw(canvas: figure.Figure) -> None:
         axes = canvas.add_subplot(xlabel="Predicted", ylabel="True")
         axes.set_title(charts.shortened(name, 40), size=10, weight="bold")
-        axes.imshow(shares**0.6, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+        axes.imshow(fractions**0.6, cmap="Blues", vmin=0, vmax=1, interpolation="none")
         axes.spines[:].set_visible(False)
         if len(columns) > len(rows):
             axes.axvline(len(rows) - 0.5, color="#8892a3", lw=0.6)
@@ -84,13 +84,13 @@ def confusion_figure(results: Results, name: str) -> Figure:
         named = range(0, len(rows), -(-len(rows) // _MAX_CLASSES_WITH_NAMES))
         axes.set_yticks(named, [rows[index] for index in named])
         across = [*named, *range(len(rows), len(columns))]
-        upright = max(map(len, columns)) * len(across) <= 36
-        axes.set_xticks(across, [columns[index] for index in across], rotation=0 if upright else 90)
+        rotation = 0 if max(map(len, columns)) * len(across) <= 36 else 90
+        axes.set_xticks(across, [columns[index] for index in across], rotation=rotation)
         axes.tick_params(length=0, labelsize=size)
         if len(rows) <= _MAX_CLASSES_WITH_COUNTS:
             size = min(9, 330 // (len(columns) * max(len(str(counts.max())), 3)))
             for row, column in np.argwhere(counts):
-                colour = "white" if shares[row, column] > 0.4 else "black"
+                colour = "white" if fractions[row, column] > 0.4 else "black"
                 text = str(counts[row, column])
                 axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
 

@@ -191,7 +191,7 @@ def _checked_times(times_us: ArrayLike) -> np.ndarray:
         raise SpikingError("times_us needs two times or more, as whole microseconds.")
     times = times.astype(np.int64)
     if (times[1:] <= times[:-1]).any() or times[-1] - times[0] >= _MAX_DURATION_US:
-        raise SpikingError("The frames' times must rise, and cover less than 19 hours at once.")
+        raise SpikingError("The frames' timestamps must increase, and span less than 19 hours.")
     return times
 
 
