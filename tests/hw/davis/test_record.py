@@ -39,7 +39,9 @@ def test_record_then_compare_then_label_a_new_stream_from_a_server(record, run, 
     assert (data.labels.tolist(), data.simulated) == (list(CLASSES * 8), True)
     recorded = Events.join(recording.events() for recording in data.recordings)
     assert recorded == replayed.between(replayed.start_us, replayed.start_us + 16 * CLIP_US)
-    assert spiking.compare(data, ["hats"]).models["hats"].accuracy == 1
+    # With no countdown the takes are cuts of one recording, so they cannot be split.
+    unseen = spiking.Dataset([bar(label, start_us=10**9) for label in CLASSES], CLASSES)
+    assert spiking.compare(data, ["hats"], test=unseen).models["hats"].accuracy == 1
 
     settings = "--set", "epochs=12", "--set", "batch_size=4", "--set", "background_us=5ms"
     model = tmp_path / "model.safetensors"
