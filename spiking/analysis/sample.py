@@ -16,6 +16,7 @@ _CLIPS_PER_CLASS, _MIN_CLIPS, _MAX_CLIPS = 12, 200, 600
 # Clips are thinned to about this many events, and one is cut short at this many times that.
 _USUAL_EVENTS, _OUTLIER_RATIO = 12_000, 20
 _FIRST_LOOK = 8
+_MIN_PICTURE_SIDE = 6
 
 
 def stratified(targets: np.ndarray, count: int) -> np.ndarray:
@@ -63,8 +64,7 @@ class ClipSample:
     @property
     def is_flat(self) -> bool:
         """Whether the sensor is a line or a handful of pixels, and so shows no picture."""
-        width, height, _ = self.sensor
-        return min(width, height) <= 4 or width * height <= 100
+        return min(self.sensor[:2]) < _MIN_PICTURE_SIDE
 
     def counts(self, step_us: float, steps: int, pooling: int) -> np.ndarray:
         """`(clip, height, width, time, polarity)` counts, from the middle of a longer clip."""

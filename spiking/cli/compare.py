@@ -58,6 +58,7 @@ def compare(
     from spiking.data import dataset
     from spiking.evaluate import comparison
     from spiking.evaluate.folder import file_name
+    from spiking.evaluate.summary import plan_table
     from spiking.evaluate.workers import cluster as on_dask
     from spiking.report.comparison import write_report
     from spiking.utils.formatting import say
@@ -78,6 +79,6 @@ def compare(
         results, status = interruption.results, 130
     if results.models:
         report = write_report(results)  # before printing, which a closed pipe can interrupt
-        say(Console(), *results.summary())
+        say(Console(), plan_table(results.models) or "", *results.summary())
         typer.echo(f"Report: {report}")
     raise typer.Exit(status)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -42,6 +43,9 @@ def info(
             help="Also write an HTML page with samples, the event rate and the spectrum.",
         ),
     ] = None,
+    plan: Annotated[
+        bool, typer.Option(help="For a data set, show the settings that snn would choose, and why.")
+    ] = True,
     clip: ClipLength = None,
     seed: Seed = 0,
     **reading: Any,
@@ -69,6 +73,9 @@ def info(
     elif isinstance(opened := open_source(source, clip_us, reading), Dataset):
         surveyed = survey(opened, seed=seed)
         metadata, parts = _dataset(opened, surveyed)
+        if plan and not (findings and findings.faults):
+            planned, lines = _plan(opened, seed)
+            metadata, parts = metadata | planned, parts + lines
     else:
         metadata, parts = _recording(opened)
         if out:
@@ -153,6 +160,24 @@ def _dataset(data: "Dataset", surveyed: "Survey") -> Description:
     ]
 
 
+def _plan(data: "Dataset", seed: int) -> Description:
+    """The plan for the clips that `compare` would train on, or for all if they cannot be split."""
+    from spiking.data.splits import make_folds
+    from spiking.models import model
+
+    with suppress(SpikingError):
+        data = data.subset(make_folds(data, seed=seed).folds[0].train)
+    try:
+        plan = model("snn").plan(data.recordings, data.labels, data.groups)
+    except SpikingError as error:
+        return {}, [f"No model can be planned. {error}"]
+    title = f"From {len(data):,} training clips, snn would choose:"
+    return {"plan": {name: choice._asdict() for name, choice in plan.items()}}, [
+        title,
+        plan.table(),
+    ]
+
+
 def _common_metadata(sensor: "Sensor", simulated: bool, spectrum: "Spectrum") -> dict[str, Any]:
     line = spectrum.line()
     size = {"width": sensor.width, "height": sensor.height}
@@ -170,11 +195,14 @@ def _model(path: str) -> Description:
     values = sum(array.size for array in stored.state.arrays.values())
     metadata = {"path": path, "model": name, "width": width, "height": height}
     metadata |= {"classes": stored.classes, "stored_values": values, "settings": stored.parameters}
+    metadata["plan"] = {name: choice._asdict() for name, choice in stored.plan.items()}
     trained = f", trained for {counted(len(stored.history), 'epoch')}" * bool(stored.history)
     return metadata, [
         f"{path}: {name} for {width}x{height} pixels, {values:,} stored values{trained}",
         f"{counted(len(stored.classes), 'class')}: {', '.join(map(str, stored.classes))}",
         _settings_table(stored.parameters, "Value"),
+        stored.plan.table() if stored.plan else "",
+        f"Its training failed. {stored.failure}" if stored.failure else "",
     ]
 
 

@@ -1,5 +1,6 @@
 """`spiking train`."""
 
+import warnings
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,6 +32,7 @@ def train(
     torchrun, the processes share the training.
     """
     from spiking.data import dataset
+    from spiking.models.diagnosis import FailedTrainingWarning
     from spiking.ranks import torchrun
     from spiking.utils.formatting import counted, percent
 
@@ -45,7 +47,12 @@ def train(
         opened = dataset(data, clip_us=parse_duration(clip), **reading)
         training, test, validation = _parts(opened)
         watched = (validation.recordings, validation.labels) if len(validation) else None
-        trained = untrained.fit(training.recordings, training.labels, training.groups, watched)
+        with warnings.catch_warnings(action="ignore", category=FailedTrainingWarning):
+            trained = untrained.fit(training.recordings, training.labels, training.groups, watched)
+        if ranks.is_first:
+            typer.echo(trained.plan_)
+        if trained.failure_:
+            raise SpikingError(f"The training failed, so nothing was saved. {trained.failure_}")
         kind = "simulated clip" if opened.simulated else "clip"
         say = typer.echo if ranks.is_first else lambda _: None
         if ranks.is_first:

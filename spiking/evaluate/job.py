@@ -1,6 +1,7 @@
 """Training and testing one model on one fold."""
 
 import platform
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from spiking.errors import SpikingError
 from spiking.evaluate.records import Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.evaluate.sources import check_loaded
 from spiking.events import Clip, Events
 from spiking.models import Classifier
+from spiking.models.diagnosis import FailedTrainingWarning
 from spiking.models.file import SavedModel
 from spiking.utils.parallel import core_count
 
@@ -65,13 +68,16 @@ class Job:
         check_loaded(self.modules)
         model: Classifier = clone(self.model)
         validation = None if self.validation is None else self.validation[:2]
-        _, fit_seconds = _timed(model.fit, *self.training, validation)
+        with warnings.catch_warnings(action="ignore", category=FailedTrainingWarning):
+            _, fit_seconds = _timed(model.fit, *self.training, validation)
+        if model.failure_:
+            raise SpikingError(f"Its training failed. {model.failure_}")
         labels, predict_seconds = _timed(model.predict, self.test.clips)
         indices = {name: index for index, name in enumerate(self.classes)}
         predicted = [indices.get(label, NO_ANSWER) for label in labels]
         run = Run(self.key, self.fold, predicted, fit_seconds, predict_seconds)
         run.history = [{name: float(row[name]) for name in row} for row in model.history_]
-        run.notes = list(model.notes())
+        run.notes, run.plan = list(model.notes()), dict(model.plan_)
         run.machine = f"{platform.system()} {platform.machine()}, {core_count()} CPU cores"
         if self.score_parts and hasattr(model, "score_parts"):
             run.part_accuracy = float(model.score_parts(self.test.clips, self.test.labels))

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 import numpy as np
 
 from spiking.evaluate import scores
+from spiking.planning.plan import Choice
 
 if TYPE_CHECKING:
     from spiking.models import Classifier
 
 SPLITS = ("train", "validation", "test")
+_LEFT_OUT: list[tuple[str, Any]] = [("part_accuracy", None), ("plan", {})]
 # 32-bit floating point in a 45 nm process (Horowitz 2014), without memory traffic.
 JOULES_PER_ACCUMULATE = 0.9e-12
 JOULES_PER_MULTIPLY_ACCUMULATE = 4.6e-12
@@ -49,6 +51,7 @@ class Run:
     machine: str = ""
     model_file: str | None = None
     part_accuracy: float | None = None
+    plan: dict[str, Choice] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ class Pair:
 def json_default(value: Any) -> Any:
     """The `default` for `json.dumps`. An object with no JSON form becomes its class name."""
     if isinstance(value, Run | Pair):
-        return {key: v for key, v in vars(value).items() if (key, v) != ("part_accuracy", None)}
+        return {key: v for key, v in vars(value).items() if (key, v) not in _LEFT_OUT}
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else type(value).__name__
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from spiking.evaluate.records import ModelResult, Pair, Protocol
 from spiking.evaluate.survey import Survey
+from spiking.planning.plan import Plan
 from spiking.utils.formatting import Table, counted, duration, percent, quantity
 
 Models = Mapping[str, ModelResult]
@@ -138,6 +139,28 @@ def model_notes(models: Models) -> list[str]:
         for note in model.notes:
             names_by_note.setdefault(note, []).append(name)
     return [f"{', '.join(names)}: {note}" for note, names in names_by_note.items()]
+
+
+def plan_table(models: Models) -> Table | None:
+    """What the models chose from the first fold's training clips. Those that agree share a row."""
+    names_by_row: dict[tuple[str, ...], list[str]] = {}
+    for name, model in models.items():
+        plan = Plan(model.runs[0].plan)
+        for row in plan.table().rows:
+            if not plan.is_given(row[0]):
+                names_by_row.setdefault(tuple(row), []).append(name)
+    order = list(dict.fromkeys(setting for setting, *_ in names_by_row))
+    rows = [
+        [setting, "all" if len(names) == len(models) else ", ".join(names), value, reason]
+        for (setting, value, reason), names in names_by_row.items()
+    ]
+    rows.sort(key=lambda row: order.index(row[0]))
+    has_folds = any(len(model.runs) > 1 for model in models.values())
+    caption = (
+        "Chosen from the training clips alone."
+        + " Each fold chooses anew; this is the first." * has_folds
+    )
+    return Table(["Setting", "Models", "Value", "Reason"], rows, caption, 4) if rows else None
 
 
 def headline(data: Survey) -> str:

@@ -22,7 +22,7 @@ from spiking.models.diagnosis import FailedTrainingWarning, symptom
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.parameters import Count, Region, check_parameters
 from spiking.planning import Plan
-from spiking.planning.preprocessing import PreprocessingPlanner
+from spiking.planning.preprocessing import plan_preprocessing
 from spiking.streaming import SlidingWindow, Stream, StreamState
 from spiking.streaming.state import step_for
 from spiking.transforms import find_hot_pixels
@@ -391,13 +391,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_: np.ndarray = classes
         self.plan_: Plan = Plan()
         self.plan_.keep(**{name: getattr(self, name, None) for name in self.planned})
-        filters = self.make_preprocessing(clips)
-        sample = ClipSample.of(list(map(filters, clips)), targets, groups)
-        planner = PreprocessingPlanner(self.plan_, filters, sample)
+        stages = self.make_preprocessing(clips)
+        sample = ClipSample.of(list(map(stages, clips)), targets, groups)
         if self.takes_events:
-            planner.choose_all()
-        self.preprocessing_: Preprocessing = planner.preprocessing
-        profile = DataProfile(clips, targets, self.preprocessing_, planner.sample)
+            stages, sample = plan_preprocessing(self.plan_, stages, sample)
+        self.preprocessing_: Preprocessing = stages
+        profile = DataProfile(clips, targets, stages, sample)
         if self.takes_events:
             profile.check_has_events()
         self.clip_stats_: ClipStats = profile.clip_stats

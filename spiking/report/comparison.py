@@ -59,6 +59,7 @@ def comparison_page(results: Results) -> Page:
         *data_figures.statistics_tables(data),
     )
     page.section("Protocol", _protocol_facts(results), _fold_table(results))
+    page.section("Plan", summary.plan_table(models))
     page.section("Settings", settings_facts(results) if models else None)
     return page.section("Versions", version_facts(results))
 

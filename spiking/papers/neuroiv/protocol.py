@@ -16,7 +16,7 @@ from spiking.papers.neuroiv.findings import Findings
 from spiking.papers.neuroiv.published import NETWORKS, TASKS
 from spiking.papers.neuroiv.study import StudyRunner
 from spiking.papers.neuroiv.tasks import quick_subset, split_tasks
-from spiking.papers.output import paper_folder, publish
+from spiking.papers.output import AS_RECORDED, paper_folder, publish
 from spiking.utils.files import PathLike
 from spiking.utils.formatting import counted, say
 from spiking.utils.progress import console
@@ -25,7 +25,7 @@ MODELS = (*NETWORKS, "snn", "sfnn", "spa", "cnn")
 _RESULTS = "neuroiv.json"
 _VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
     "snn": {f"snn, {mode} LIF": {"lif_encoder": mode} for mode in ("stepped", "per-event")},
-    "cnn": {"cnn, summed frame": {"steps": 1, "step_us": None}},
+    "cnn": {"cnn, summed frame": {"steps": 1, "step_us": None, "memory": 0}},
 }
 _QUICK = {"width": 0.125, "frames": 8, "epochs": 40}
 # Inception's cost depends only on the frame size, and the LSTM on its features converges quickly.
@@ -96,6 +96,7 @@ def _models_for(
 ) -> dict[str, Classifier]:
     models = named_models(names, seed)
     for name in models.keys() & NETWORKS:
+        models[name].set_params(width=1.0, **AS_RECORDED)
         if task in TASKS:
             models[name].set_params(frames=TASKS[task].frames)
         if quick:
