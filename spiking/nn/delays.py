@@ -1,11 +1,13 @@
 """Synaptic delays, which give a feed-forward network a memory."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from spiking.errors import SpikingError
+from spiking.nn.dynamics import check_state_shape
 from spiking.nn.layers import Layer
 
 
@@ -32,14 +34,45 @@ class Delay(Layer):
         self.steps = tuple(map(int, steps))
 
     def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        longest, length = max(self.steps), x.shape[1]
-        if state is None:
-            state = x.new_zeros(len(x), longest, *x.shape[2:])
-        # The CPU kernels keep time and channel innermost, so copies in that order are contiguous.
-        history = torch.cat([part.movedim((1, 2), (-2, -1)) for part in (state, x)], -2)
-        copies = [history.narrow(-2, longest - step, length) for step in self.steps]
-        output, state = torch.cat(copies, -1), history.narrow(-2, length, longest)
-        return output.movedim((-2, -1), (1, 2)), state.movedim((-2, -1), (1, 2))
+        return delayed(x, self.steps, state)
 
     def extra_repr(self) -> str:
         return f"steps={self.steps}"
+
+
+def delayed(x: Tensor, steps: Sequence[int], state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The output and the new state of `Delay(steps)`."""
+    longest, length = max(steps), x.shape[1]
+    if state is None:
+        state = x.new_zeros(x.shape[0], longest, *x.shape[2:])
+    check_state_shape(state, (x.shape[0], longest, *x.shape[2:]))
+    # The CPU kernels keep time and channel innermost, so copies in that order are contiguous.
+    history = torch.cat([part.movedim((1, 2), (-2, -1)) for part in (state, x)], -2)
+    output = _Taps.apply(history, tuple(longest - step for step in steps), length)
+    state = history.narrow(-2, length, longest)
+    return output.movedim((-2, -1), (1, 2)), state.movedim((-2, -1), (1, 2))
+
+
+class _Taps(torch.autograd.Function):
+    """Overlapping slices of `(..., time, channel)`, side by side.
+
+    Their gradients add up in one tensor, where torch would fill a whole one for each slice.
+    """
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(history: Tensor, starts: tuple[int, ...], length: int) -> Tensor:
+        return torch.cat([history.narrow(-2, start, length) for start in starts], -1)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        history, ctx.starts, ctx.length = inputs
+        ctx.shape = history.shape
+
+    @staticmethod
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None, None]:
+        total = grad_output.new_zeros(ctx.shape)
+        for start, grad_tap in zip(ctx.starts, grad_output.chunk(len(ctx.starts), -1), strict=True):
+            total.narrow(-2, start, ctx.length).add_(grad_tap)
+        return total, None, None

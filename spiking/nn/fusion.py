@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from torch import nn
 from torch.nn.modules import module as torch_module
 
+from spiking.nn.delays import Delay
 from spiking.nn.layers import Linear
 from spiking.nn.neurons import Neurons
 from spiking.nn.stage import Stage
 
-_KINDS = nn.Conv2d, nn.Linear, nn.Flatten, nn.AvgPool2d, nn.BatchNorm2d, Linear, Neurons
+_KINDS = nn.Conv2d, nn.Linear, nn.Flatten, nn.AvgPool2d, nn.BatchNorm2d, Linear, Neurons, Delay
 _KNOWN_FORWARDS = {kind.forward for kind in _KINDS}
 _KNOWN_CLASSES = {base for kind in _KINDS for base in kind.__mro__}
 # The methods that a call of one of these layers goes through.

@@ -13,7 +13,7 @@ from torch import nn
 
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
-from spiking.nn import layers, neurons
+from spiking.nn import delays, layers, neurons
 from spiking.nn.containers import Sequential
 from spiking.nn.fusion import block_pooling, flattens_whole_step, has_known_forward
 from spiking.nn.stage import Stage
@@ -65,6 +65,16 @@ class Flatten:
     """A step as a vector, in channel, row, column order."""
 
 
+@dataclass(frozen=True)
+class Delay:
+    """A copy of the input for each of `steps`, that many steps late, side by side as channels."""
+
+    steps: tuple[int, ...]
+
+    def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return len(self.steps) * shape[0], *shape[1:]
+
+
 @dataclass(frozen=True, eq=False)
 class Population:
     """Neurons that follow `spiking.nn.dynamics.step`. See `Dynamics` for what None means."""
@@ -76,7 +86,7 @@ class Population:
     surrogate: Surrogate = Surrogate()  # noqa: RUF009 (it is immutable)
 
 
-Part = Convolution | Dense | Pooling | MaxPooling | Flatten | Population
+Part = Convolution | Dense | Pooling | MaxPooling | Flatten | Delay | Population
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +96,7 @@ class Network:
     Parameters
     ----------
     layers : dict of str to layer description
-        The layers in order, with no delay between them.
+        The layers in order. Only a `Delay` makes its input late.
     input_shape : tuple of int
         One step of one sample: `(channel, height, width)` or `(feature,)`.
     step_us : int
@@ -174,6 +184,8 @@ def _output_shape(name: str, part: Part, shape: tuple[int, ...]) -> tuple[int, .
     match part, shape:
         case Flatten(), _:
             result = (math.prod(shape),)
+        case Delay(steps), _ if min(steps, default=-1) >= 0:
+            result = part.output_shape(shape)
         case Dense(weight), (features,) if weight.shape[1:] == (features,):
             result = (len(weight),)
         case Convolution(weight), (channels, _, _) if channels == weight.shape[1] * part.groups:
@@ -206,6 +218,8 @@ def describe_layer(name: str, layer: nn.Module) -> Part:
         if isinstance(layer, nn.Conv2d) and (padding := _even_zero_padding(layer)):
             geometry: Any = layer.stride, padding, layer.dilation, layer.groups
             return Convolution(as_array(layer.weight), as_array(layer.bias), *geometry)
+        if isinstance(layer, delays.Delay):
+            return Delay(layer.steps)
         if flattens_whole_step(layer):
             return Flatten()
         if (pooling := block_pooling(layer))[0] > 1:
@@ -215,7 +229,7 @@ def describe_layer(name: str, layer: nn.Module) -> Part:
     raise SpikingError(
         f"The layer {name!r}, a {type(layer).__name__}, cannot be converted. Use a chain of "
         "zero-padded convolutions, dense layers, batch norm, pooling over square blocks, "
-        "flattening and leaky integrate-and-fire neurons, in a Sequential."
+        "flattening, delays and leaky integrate-and-fire neurons, in a Sequential."
     )
 
 
@@ -270,6 +284,8 @@ def build_layer(part: Part, kinds: ModuleType = layers) -> nn.Module:
     match part:
         case Flatten():
             return kinds.Flatten()
+        case Delay(steps):
+            return delays.Delay(steps)
         case MaxPooling(side):
             return kinds.MaxPool2d(side)
         case Pooling(side, scale):

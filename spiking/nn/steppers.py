@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from spiking.nn.cpu import workers
 from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.layout import lay_out, padded
-from spiking.nn.cpu.packing import address_table, buffer, describe, pack
-from spiking.nn.fusion import Chain, chain_from
+from spiking.nn.cpu.packing import address_table, buffer, describe, pack, view_of
+from spiking.nn.delays import Delay
+from spiking.nn.fusion import Chain, chain_from, flattens_whole_step, is_fusable
 from spiking.nn.network import INACTIVE_IN_EVALUATION, leaves
 from spiking.nn.operations import watching_spikes
 from spiking.nn.stage import uses_batch_statistics
@@ -47,11 +48,8 @@ class ModuleStepper:
         return fired
 
 
-class KernelStepper:
-    """Runs a whole chain in the training kernel, on buffers that are laid out once.
-
-    For a single step, going through torch takes several times as long as the kernel itself.
-    """
+class _ChainStepper:
+    """Runs one chain in the training kernel, on buffers that are laid out once."""
 
     def __init__(self, chain: Chain, names: list[str], input_shape: tuple[int, ...]) -> None:
         stages = [stage if stage.norm is None else stage.without_norm() for stage in chain.stages]
@@ -59,12 +57,11 @@ class KernelStepper:
         self._layout = layout = lay_out(shapes, (1, 1, *input_shape), False)
         self._weights = pack([tensor if tensor is None else tensor.detach() for tensor in tensors])
         self._addresses = address_table(self._weights)
-        channels, height, width = input_shape
-        self._inputs = _zeros(height, width, channels).transpose(2, 0, 1)
+        self._inputs = np.moveaxis(_zeros(*input_shape[1:], input_shape[0]), -1, 0)
         self._states, self._next_states = _zeros(layout.state_size), _zeros(layout.state_size)
         self._scratch = _zeros(layout.scratch_size + layout.state_size)
         self._rates, outputs = _zeros(len(shapes)), _zeros(layout.output_size)
-        self._output = outputs[: layout.output.shape[1]]
+        self._output = view_of(torch.from_numpy(outputs)[None], layout.output)[0, 0].numpy()
         self._job = Job(
             workers=1,
             samples=1,
@@ -82,7 +79,7 @@ class KernelStepper:
             rates=self._rates.ctypes.data,
         )
         buffers = [*(self._scratch[row.output_at :] for row in layout.table[:-1]), outputs]
-        self._spikes = {
+        self.spikes = {
             names[index]: _stage_output(memory, row)
             for index, memory, row in zip(chain.neuron_indices, buffers, layout.table, strict=True)
             if index is not None and row.fires
@@ -91,30 +88,94 @@ class KernelStepper:
     def reset(self) -> None:
         self._states.fill(0)
 
-    def step(self, counts: np.ndarray) -> np.ndarray:
-        """The result is a view, which the next step overwrites."""
-        self._inputs[...] = counts
+    def step(self, x: np.ndarray) -> np.ndarray:
+        self._inputs[...] = x
         workers.run(self._job)
         self._states[...] = self._next_states
         return self._output
 
+
+class _DelayLine:
+    """A `Delay`, as a ring buffer of the latest steps."""
+
+    def __init__(self, steps: tuple[int, ...], input_shape: tuple[int, ...]) -> None:
+        self._steps, self._now = np.array(steps), 0
+        self._ring = np.zeros((max(steps) + 1, *input_shape), np.float32)
+
+    def reset(self) -> None:
+        self._ring.fill(0)
+
+    def step(self, x: np.ndarray) -> np.ndarray:
+        self._now = (self._now + 1) % len(self._ring)
+        self._ring[self._now] = x
+        return self._ring[self._now - self._steps].reshape(-1, *x.shape[1:])
+
+
+class _Flattener:
+    def reset(self) -> None:
+        pass
+
+    def step(self, x: np.ndarray) -> np.ndarray:
+        return x.ravel()
+
+
+_Segment = _ChainStepper | _DelayLine | _Flattener
+
+
+class KernelStepper:
+    """Runs each chain of layers in the training kernel, and the delays between them in NumPy.
+
+    For a single step, going through torch takes several times as long as the kernel itself.
+    """
+
+    def __init__(self, segments: list[_Segment]) -> None:
+        self._segments = segments
+
+    def reset(self) -> None:
+        for segment in self._segments:
+            segment.reset()
+
+    def step(self, counts: np.ndarray) -> np.ndarray:
+        """The result may be a view, which the next step overwrites."""
+        for segment in self._segments:
+            counts = segment.step(counts)
+        return counts.ravel()
+
     def firing(self) -> dict[str, np.ndarray]:
         """A layer that is pooled gives its blocks instead of its neurons."""
-        return {name: (spikes != 0).ravel() for name, spikes in self._spikes.items()}
+        chains = (segment for segment in self._segments if isinstance(segment, _ChainStepper))
+        return {name: (fired != 0).ravel() for one in chains for name, fired in one.spikes.items()}
 
 
 def stepper_for(module: nn.Module, input_shape: tuple[int, ...]) -> KernelStepper | ModuleStepper:
     """The fastest stepper for a CPU copy of `module`, which takes steps of `input_shape`."""
     module = deepcopy(module).cpu().eval()
     active = [leaf for leaf in leaves(module) if not isinstance(leaf[1], INACTIVE_IN_EVALUATION)]
-    chain = chain_from([layer for _, layer in active], 0, has_pixels=True)
-    is_fused = chain.end == len(active) and all(
+    names, layers = [name for name, _ in active], [layer for _, layer in active]
+    segments: list[_Segment] = []
+    position, x = 0, _zeros(*input_shape)
+    while position < len(layers):
+        layer, chain = layers[position], chain_from(layers, position, has_pixels=x.ndim == 3)
+        if _runs_in_kernel(chain):
+            segments.append(_ChainStepper(chain, names, x.shape))
+        elif is_fusable(layer) and isinstance(layer, Delay):
+            segments.append(_DelayLine(layer.steps, x.shape))
+        elif is_fusable(layer) and flattens_whole_step(layer):
+            segments.append(_Flattener())
+        else:
+            return ModuleStepper(module)
+        # A trial step gives the next segment's input shape.
+        position, x = max(chain.end, position + 1), segments[-1].step(x)
+    stepper = KernelStepper(segments)
+    stepper.reset()
+    return stepper
+
+
+def _runs_in_kernel(chain: Chain) -> bool:
+    return bool(chain.stages) and all(
         stage.weight is not None and not (stage.norm and uses_batch_statistics(stage.norm))
         for stage in chain.stages
     )
-    if is_fused:
-        return KernelStepper(chain, [name for name, _ in active], input_shape)
-    return ModuleStepper(module)
 
 
 def _zeros(*shape: int) -> np.ndarray:
