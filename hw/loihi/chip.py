@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
-from spiking.nn.network import Convolution, Dense, NetworkBuilder
+from spiking.nn.network import Convolution, Delay, Dense, NetworkBuilder
 
 Synapses = Convolution | Dense
 
@@ -18,10 +18,14 @@ MAX_BIAS = 4095
 MAX_THRESHOLD = 2**17 - 1
 MAX_DRIVE = 2**15 - 1
 MAX_INPUT = 2**15 - 1
+MAX_DELAY = 62
 # Current and voltage have 24 bits, of which this many are fractional.
 FRACTION_BITS = 6
 MAX_STATE = 2**23 - 1
 _MAX_GEOMETRY = 127  # Lava holds a convolution's sizes in 8 bits
+
+NO_DELAY = Delay((0,))
+WITHOUT_DELAYS = "memory=0 gives an snn without delays"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,8 @@ class ChipLayer:
         u = D(u, du + 1) + 64 (weights x input)     which wraps at 24 bits
         v = D(v, dv) + u + 64 bias                  which saturates at 24 bits
         spike = v > 64 vth, and then v = 0
+
+    The input is the output of `delay`, so there is a weight for each source and each of its taps.
     """
 
     name: str
@@ -41,6 +47,7 @@ class ChipLayer:
     du: int
     dv: int
     vth: int
+    delay: Delay = NO_DELAY
 
     def __post_init__(self) -> None:
         self._check("du", self.du, 0, DECAY_UNIT - 1)
@@ -62,6 +69,12 @@ class ChipLayer:
         array = self.synapses.bias
         return np.zeros(self.shape[0], np.int32) if array is None else array
 
+    @property
+    def needs_input_to_fire(self) -> bool:
+        """Whether it is silent in every step in which no input arrives."""
+        has_current = self.du < DECAY_UNIT - 1
+        return not has_current and int(self.bias.max()) * DECAY_UNIT <= self.vth * self.dv
+
     def _check(self, what: str, values: ArrayLike, low: int, high: int, step: int = 1) -> None:
         array = np.atleast_1d(values)
         if len(invalid := array[(array < low) | (array > high) | (array % step != 0)]):
@@ -74,7 +87,10 @@ class ChipLayer:
 
 @dataclass(frozen=True, eq=False)
 class ChipNetwork:
-    """A chain of layers that takes windows of `steps` steps of `input_shape`, each from rest."""
+    """A chain of layers that takes windows of `steps` steps of `input_shape`, each from rest.
+
+    The host applies the first layer's delays. Those of other layers are synaptic delays.
+    """
 
     layers: tuple[ChipLayer, ...]
     input_shape: tuple[int, ...]
@@ -86,16 +102,26 @@ class ChipNetwork:
                 raise SpikingError(
                     f"The layer {layer.name!r} cannot make the shape {layer.shape} from {source}."
                 )
+        for index, layer in enumerate(self.layers[1:], 1):
+            if layer.delay != NO_DELAY:
+                _check_synaptic_delays(layer, self.layers[:index])
 
     @property
     def input_shapes(self) -> list[tuple[int, ...]]:
-        """The shape of one step of each layer's input."""
-        return [self.input_shape, *(layer.shape for layer in self.layers[:-1])]
+        """The shape of one step of each layer's input, delayed copies included."""
+        sources = self.input_shape, *(layer.shape for layer in self.layers)
+        pairs = zip(self.layers, sources, strict=False)
+        return [layer.delay.output_shape(source) for layer, source in pairs]
+
+    @property
+    def drain_steps(self) -> int:
+        """For how long after a window a delayed spike may still be on its way."""
+        return sum(max(layer.delay.steps) for layer in self.layers[1:])
 
     @property
     def reset_interval(self) -> int:
-        """The window length rounded up to a power of two, as the chip's reset requires."""
-        return 1 << (self.steps - 1).bit_length()
+        """A power of two, as the chip requires. A reset does not clear delayed spikes."""
+        return 1 << (self.steps + self.drain_steps - 1).bit_length()
 
     def checked(self, windows: ArrayLike) -> np.ndarray:
         """Validate `(window, time, *input_shape)` input, and return it as integers."""
@@ -113,6 +139,25 @@ class ChipNetwork:
                 "counts. Train the network on those."
             )
         return array.astype(np.int16, copy=False)
+
+
+def _check_synaptic_delays(layer: ChipLayer, earlier: tuple[ChipLayer, ...]) -> None:
+    if isinstance(layer.synapses, Convolution):
+        raise SpikingError(
+            f"The layer {layer.name!r} delays spikes, and Lava can do that only before a dense "
+            f"layer. Put the delay there or on the network's input ({WITHOUT_DELAYS})."
+        )
+    if (longest := max(layer.delay.steps)) > MAX_DELAY:
+        raise SpikingError(
+            f"The layer {layer.name!r} has a delay of {longest} steps, and Loihi's longest is "
+            f"{MAX_DELAY}. Train it with shorter delays ({WITHOUT_DELAYS})."
+        )
+    if restless := [one.name for one in earlier if not one.needs_input_to_fire]:
+        raise SpikingError(
+            f"The layer {restless[0]!r} can fire between windows, through its bias or its "
+            f"synaptic current, and the delays of {layer.name!r} would carry those spikes past the "
+            f"chip's reset. Train it with neither, or with no delays ({WITHOUT_DELAYS})."
+        )
 
 
 def output_shape(synapses: Synapses, source: tuple[int, ...], name: str = "") -> tuple[int, ...]:

@@ -56,7 +56,7 @@ class ChipModel:
         return Simulator(self.network)
 
     def inputs(self, clip: Clip) -> np.ndarray:
-        """The integer `(window, time, *input_shape)` input that the host sends to the chip."""
+        """The integer `(window, time, *input_shape)` input to the network, before any delays."""
         return self.network.checked(self.split.inputs(clip))
 
     def predict(self, clips: Iterable[Clip]) -> np.ndarray:
@@ -114,8 +114,9 @@ def convert(
             "training data with --train, and at least one epoch."
         )
     history = [f"Adapted to the chip: the layer {'; '.join(changes)}."] if changes else []
-    split = replace(split, network=network)
-    converted = ChipModel(model, split, quantise(network, split.calibration), history)
+    chip = quantise(network, split.calibration)
+    split = replace(split, network=network).with_input_delay(chip.layers[0].delay)
+    converted = ChipModel(model, split, chip, history)
     place(converted.network, chips)
     if converted.network.layers[-1].neurons % len(model.classes_):
         raise SpikingError("The last layer needs the same number of neurons for each class.")

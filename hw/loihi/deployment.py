@@ -175,6 +175,7 @@ def _layer_rows(
                 "shape": list(layer.shape),
                 "neurons": layer.neurons,
                 "weights": layer.synapses.weight.size,
+                "delays": list(layer.delay.steps),
                 "du": layer.du,
                 "dv": layer.dv,
                 "vth": layer.vth,

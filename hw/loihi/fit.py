@@ -7,7 +7,7 @@ tutorials, and are tighter than the chip's advertised maxima.
 import math
 from typing import NamedTuple
 
-from hw.loihi.chip import ChipLayer, ChipNetwork
+from hw.loihi.chip import NO_DELAY, WITHOUT_DELAYS, ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
 from spiking.nn.network import Dense
 
@@ -75,10 +75,12 @@ def joules(operations: float, updates: float, spikes: float) -> float:
 def _place_dense(layer: ChipLayer) -> Placement:
     neurons, inputs = layer.synapses.weight.shape
     if inputs > MAX_DENSE_INPUTS:
+        taps = f" Each delay of an input counts as one, and {WITHOUT_DELAYS}."
         raise SpikingError(
             f"The dense layer {layer.name!r} has {inputs:,} inputs, and a core takes about "
             f"{MAX_DENSE_INPUTS:,}. Put a strided convolution before it, or shrink the input "
             "(for snn, add to `channels` or lower `side`)."
+            + ("" if layer.delay == NO_DELAY else taps)
         )
     max_neurons = min(WORDS_PER_CORE // inputs * DENSE_WEIGHTS_PER_WORD, NEURONS_PER_CORE)
     cores = math.ceil(neurons / max_neurons)

@@ -44,13 +44,19 @@ def estimated_seconds(network: ChipNetwork) -> float:
         layer.synapses.weight.size * math.prod(source[1:] if layer.shape[1:] else ())
         for layer, source in zip(network.layers, network.input_shapes, strict=True)
     )
-    step = _SECONDS_PER_PRODUCT * products + _SECONDS_PER_LAYER * len(network.layers)
+    connections = 1
+    for layer in network.layers[1:]:
+        # At every step, `DelayDense` builds a weight matrix for each delay up to its own.
+        taps = layer.delay.steps
+        products += layer.synapses.weight.size // len(taps) * sum(taps)
+        connections += len(taps)
+    step = _SECONDS_PER_PRODUCT * products + _SECONDS_PER_LAYER * connections
     return step * network.reset_interval
 
 
 def _windows_per_run(network: ChipNetwork) -> int:
     """Lava is restarted after this many windows, to bound its memory."""
-    widest = max(math.prod(network.input_shape), *(layer.neurons for layer in network.layers))
+    widest = max(math.prod(network.input_shapes[0]), *(layer.neurons for layer in network.layers))
     return max(_VALUES_PER_RUN // (widest * network.reset_interval), 1)
 
 

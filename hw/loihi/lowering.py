@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hw.loihi.chip import DECAY_UNIT, Synapses, output_shape
+from hw.loihi.chip import DECAY_UNIT, NO_DELAY, Synapses, output_shape
 from spiking.errors import SpikingError
 from spiking.nn.network import (
     Convolution,
+    Delay,
     Dense,
     Flatten,
     MaxPooling,
@@ -23,7 +24,7 @@ _ADAPT = "or let `spiking deploy --adapt` make that change and fine-tune on trai
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Synapses, and neurons that fire above 1 and reset to zero.
+    """Delays, synapses, and neurons that fire above 1 and reset to zero.
 
     `name` joins those of its layers in the network, the last of which is `population`. The weights
     were divided by each channel's threshold, the least of which was `unit`.
@@ -36,6 +37,7 @@ class Block:
     decay: float
     current_decay: float
     unit: float
+    delay: Delay = NO_DELAY
 
 
 def lower(network: Network) -> list[Block]:
@@ -47,9 +49,11 @@ def lower(network: Network) -> list[Block]:
         if not isinstance(part, Population):
             pending[name] = part
             continue
+        delay = _delay_among(pending)
+        source = delay.output_shape(source)
         synapses = _merge_linear_layers(pending, source)
         names = [name for name, part in pending.items() if not isinstance(part, Flatten)]
-        blocks.append(_block([*names, name], synapses, part, source))
+        blocks.append(replace(_block([*names, name], synapses, part, source), delay=delay))
         pending, source = {}, blocks[-1].shape
     if trailing := [name for name, part in pending.items() if not isinstance(part, Flatten)]:
         raise _non_spiking_error(trailing[-1])
@@ -139,6 +143,21 @@ def _block(
     return Block(name, names[-1], replace(synapses, weight=weight, bias=bias), shape, *constants)
 
 
+def _delay_among(parts: dict[str, Part]) -> Delay:
+    """The delay between two populations. Pooling and flattening may come on either side of it."""
+    found, is_too_late = NO_DELAY, False
+    for name, part in parts.items():
+        if isinstance(part, Delay):
+            if is_too_late:
+                raise SpikingError(
+                    f"The delay {name!r} follows synapses or another delay, and Loihi delays only "
+                    "a layer's input. Use one delay, before the synapses."
+                )
+            found = part
+        is_too_late |= isinstance(part, Delay | Convolution | Dense)
+    return found
+
+
 def _merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
     """Merge the layers between two populations into one, because netx has no pooling."""
     synapses: Synapses | None = None
@@ -155,7 +174,7 @@ def _merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Syn
                 f"The layer {name!r} max-pools real values, but Loihi can max-pool only "
                 f"spikes. Train it with that layer after the neurons or with an average, {_ADAPT}."
             )
-        elif not isinstance(part, Flatten):
+        elif not isinstance(part, Flatten | Delay):
             raise SpikingError(
                 f"The layer {name!r} follows other synapses, and Loihi needs neurons between "
                 "them. Put LIF neurons there, or merge the two layers."

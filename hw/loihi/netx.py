@@ -1,4 +1,8 @@
-"""The HDF5 file that lava-dl's `netx.hdf5.Network` loads. Its arrays are in torch's order."""
+"""The HDF5 file that lava-dl's `netx.hdf5.Network` loads. Its arrays are in torch's order.
+
+netx has one delay for a pair of neurons. A dense layer with several is a group `taps` of whole netx
+layers, one for each delay, which run_network.py connects to the neurons of the first.
+"""
 
 import json
 import math
@@ -7,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from hw.loihi.chip import ChipLayer, ChipNetwork
+from hw.loihi.chip import NO_DELAY, ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
 from spiking.io.hdf5_writer import create_hdf5
 from spiking.nn.network import Convolution, Dense
 from spiking.utils.files import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_netx(network: ChipNetwork, path: PathLike, classes: Sequence[Any] = ()) -> None:
@@ -24,14 +28,15 @@ def write_netx(network: ChipNetwork, path: PathLike, classes: Sequence[Any] = ()
     network : ChipNetwork
     path : path
     classes : sequence, optional
-        Class names. Like the window length and the reset interval, they are stored as attributes,
-        which lava-dl ignores and run_network.py reads.
+        Class names. Like the window length, the reset interval and the input's delays, they are
+        stored as attributes, which lava-dl ignores and run_network.py reads.
     """
     with replacing(path) as draft, create_hdf5(draft) as file:
         file.attrs.update(
             format_version=FORMAT_VERSION,
             steps=network.steps,
             reset_interval=network.reset_interval,
+            input_delays=network.layers[0].delay.steps,
             classes=json.dumps(list(classes)),
         )
         for index, fields in enumerate(_entries(network)):
@@ -41,13 +46,31 @@ def write_netx(network: ChipNetwork, path: PathLike, classes: Sequence[Any] = ()
 
 def _entries(network: ChipNetwork) -> Iterator[dict[str, Any]]:
     is_flat = isinstance(network.layers[0].synapses, Dense)
-    source = (math.prod(network.input_shape),) if is_flat else network.input_shape
+    source = network.input_shapes[0]
+    source = (math.prod(source),) if is_flat else source
     yield {"type": "input", "shape": source}
-    for layer in network.layers:
+    for index, layer in enumerate(network.layers):
         if len(layer.shape) < len(source):
             yield {"type": "flatten", "shape": (math.prod(source),)}
-        yield _fields(layer)
+        yield _delayed_fields(layer) if index and layer.delay != NO_DELAY else _fields(layer)
         source = layer.shape
+
+
+def _delayed_fields(layer: ChipLayer) -> dict[str, Any]:
+    """A tap whose weights are all zero is left out, since lava-dl cannot load one."""
+    fields, delays = _fields(layer), layer.delay.steps
+    taps = [
+        fields | {"weight": weight} | ({"delay": delay} if delay else {})
+        for weight, delay in zip(np.hsplit(fields["weight"], len(delays)), delays, strict=True)
+        if weight.any()
+    ]
+    if len(taps) == 1:
+        return taps[0]
+    return {"type": "dense"} | {
+        f"taps/{index}/{name}": value
+        for index, tap in enumerate(taps)
+        for name, value in tap.items()
+    }
 
 
 def _fields(layer: ChipLayer) -> dict[str, Any]:

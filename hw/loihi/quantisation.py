@@ -52,7 +52,7 @@ def rounded(block: Block, threshold: int, steps: int) -> ChipLayer:
     synapses = replace(block.synapses, weight=weight, bias=bias.astype(np.int32))
     du = max(round(DECAY_UNIT * (1 - block.current_decay)) - 1, 0)
     dv = min(round(DECAY_UNIT * (1 - block.decay)), DECAY_UNIT - 1)
-    return ChipLayer(block.name, synapses, block.shape, du, dv, threshold)
+    return ChipLayer(block.name, synapses, block.shape, du, dv, threshold, block.delay)
 
 
 def clipped_weights(block: Block, threshold: int) -> int:
@@ -107,6 +107,7 @@ def _input_power(block: Block, calibrated: Calibration | None) -> np.ndarray | f
     if calibrated is None or calibrated.input_power is None or not calibrated.input_power.any():
         return 1.0
     power = calibrated.input_power + _SILENT_POWER * calibrated.input_power.mean()
+    power = np.concatenate([power] * len(block.delay.steps))
     if isinstance(block.synapses, Dense):
         return power.ravel()
     groups = block.synapses.groups

@@ -187,9 +187,12 @@ def _work_table(summary: Summary) -> Table:
 
 def _interface(summary: Summary) -> dict[str, str]:
     shape = "×".join(map(str, summary["input_shape"]))
+    delayed = [layer for layer in summary["layers"][1:] if layer["delays"] != [0]]
+    delays = [f"{', '.join(map(str, one['delays']))} steps in {one['name']}" for one in delayed]
     return {
         "On the host": "; ".join(summary["host_stages"]),
         "On the chip": ", ".join(layer["name"] for layer in summary["layers"]),
+        "Synaptic delays": "; ".join(delays) or "none",
         "Input": f"windows of {summary['steps']} steps of {shape} integers",
         "Reset": f"every {summary['reset_interval']} steps",
         "To run it": "python run_network.py, beside network.net",

@@ -1,6 +1,6 @@
 """An event-driven simulator of Loihi 2, bit-exact with Lava's fixed-point simulator.
 
-The chip delays each layer by one step, which only shifts spikes in time. Here there is no delay.
+The chip delays each layer by one step, which only shifts spikes in time. Here that is left out.
 """
 
 import math
@@ -20,7 +20,7 @@ class Activity(NamedTuple):
 
     `operations` counts synaptic events on non-zero weights. `overflows` counts the neuron steps
     whose summed input exceeded 16 bits or whose current wrapped, and `saturations` those whose
-    voltage was clamped.
+    voltage was clamped. All three include the steps after a window in which delays drain.
     """
 
     spikes: np.ndarray
@@ -72,15 +72,19 @@ class Simulator:
         """
         activities, inputs = [], self.network.checked(windows)
         for index in range(len(self.network.layers)):
-            activities.append(self.run_layer(index, inputs))
-            inputs = activities[-1].spikes
+            activity = self.run_layer(index, inputs, self.network.steps + self.network.drain_steps)
+            inputs = activity.spikes
+            activities.append(activity._replace(spikes=inputs[:, : self.network.steps]))
         return activities
 
-    def run_layer(self, index: int, inputs: np.ndarray) -> Activity:
-        """Run one layer, on validated windows or on the previous layer's spikes."""
-        layer = self.network.layers[index]
-        count, steps = inputs.shape[:2]
-        source = inputs.reshape(count, steps, *self.network.input_shapes[index])
+    def run_layer(self, index: int, inputs: np.ndarray, steps: int | None = None) -> Activity:
+        """Run one layer, on validated windows or on the previous layer's spikes.
+
+        If `steps` is given, the input is padded to that length with empty steps.
+        """
+        layer, (count, given) = self.network.layers[index], inputs.shape[:2]
+        source, steps = _delayed_copies(inputs, layer.delay.steps), steps or given
+        source = source.reshape(count, given, *self.network.input_shapes[index])
         # Channels go last, so that a message adds to neighbouring neurons.
         messages = np.ascontiguousarray(np.moveaxis(source, 2, -1)).ravel()
         indices = np.flatnonzero(messages.astype(bool, copy=False))
@@ -89,6 +93,7 @@ class Simulator:
         totals = _run_layer(
             indices,
             messages[indices].astype(np.int32),
+            given,
             math.prod(source.shape[2:]),
             self._connectivities[index],
             isinstance(layer.synapses, Convolution),
@@ -100,6 +105,17 @@ class Simulator:
         )
         channels_last = spikes.reshape(count, steps, *layer.shape[1:], layer.shape[0])
         return Activity(np.moveaxis(channels_last, -1, 2), *totals)
+
+
+def _delayed_copies(inputs: np.ndarray, delays: tuple[int, ...]) -> np.ndarray:
+    """From `(window, time, ...)` to `(window, time, tap, ...)`."""
+    if delays == (0,):
+        return inputs[:, :, None]
+    count, steps, *shape = inputs.shape
+    copies = np.zeros((count, steps, len(delays), *shape), inputs.dtype)
+    for tap, delay in enumerate(delays):
+        copies[:, delay:, tap] = inputs[:, : max(steps - delay, 0)]
+    return copies
 
 
 def _connectivity(layer: ChipLayer, source: tuple[int, ...]) -> _Connectivity:
@@ -132,6 +148,7 @@ def _connectivity(layer: ChipLayer, source: tuple[int, ...]) -> _Connectivity:
 def _run_layer(
     indices: np.ndarray,
     values: np.ndarray,
+    input_steps: int,
     step_size: int,
     connectivity: _Connectivity,
     sum_wraps: bool,
@@ -152,8 +169,9 @@ def _run_layer(
     for window in range(count):
         current[:] = voltage[:] = 0
         for step in range(steps):
-            start = (window * steps + step) * step_size
-            while event < len(indices) and indices[event] < start + step_size:
+            start = (window * input_steps + step) * step_size
+            end = start + step_size if step < input_steps else 0
+            while event < len(indices) and indices[event] < end:
                 pixel, channel = divmod(indices[event] - start, channels)
                 value = values[event]
                 for link in range(starts[pixel], starts[pixel + 1]):

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from hw.loihi.calibration import Calibration
+from hw.loihi.chip import NO_DELAY
 from hw.loihi.tempotron import THRESHOLD, SteppedTempotrons
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models import Classifier
 from spiking.models.sfnn import SFNN
 from spiking.nn import Network
+from spiking.nn.network import Delay
 from spiking.training import Augmentation
 
 _VOTE = "counting each class's output spikes over the clip: most wins, and none is no label"
@@ -31,6 +33,15 @@ class Split:
     calibration: dict[str, Calibration] = field(default_factory=dict)
     augmentation: Augmentation = field(default_factory=Augmentation)
     notes: list[str] = field(default_factory=list)
+
+    def with_input_delay(self, delay: Delay) -> "Split":
+        """List the first layer's delays as the last of the host's stages before the chip."""
+        if delay == NO_DELAY:
+            return self
+        *before, vote = self.host_stages
+        steps = ", ".join(map(str, delay.steps))
+        stage = f"in run_network.py, copying the counts with delays of {steps} steps"
+        return replace(self, host_stages=[*before, stage, vote])
 
 
 def split_model(model: Classifier) -> Split:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from hw.loihi.chip import MAX_WEIGHT, ChipNetwork
+from hw.loihi.chip import MAX_WEIGHT, NO_DELAY, ChipNetwork
 from hw.loihi.lowering import Block, lower
 from hw.loihi.quantisation import rounded
 from hw.loihi.split import Split
@@ -80,6 +80,8 @@ def _trainable(blocks: Sequence[Block], network: Network) -> Network:
     for index, block in enumerate(blocks):
         if isinstance(block.synapses, Dense):
             layers[f"flatten{index}"] = Flatten()
+        if block.delay != NO_DELAY:
+            layers[f"delay{index}"] = block.delay
         layers[f"synapses{index}"] = block.synapses
         current_decay = np.full(1, block.current_decay) if block.current_decay else None
         layers[f"neurons{index}"] = Population(np.full(1, block.decay), current_decay, np.ones(1))

@@ -20,7 +20,7 @@ _FIRING = _NORSE_NEURONS | {
     "spikingjelly.BaseNode",
     "spikingjelly.SimpleBaseNode",
 }
-_NOT_FIRING = {"norse.LI", "norse.LICell", "norse.LIBoxCell"}
+_NOT_FIRING = {"norse.LI", "norse.LICell", "norse.LIBoxCell", "spiking.HiddenDelay"}
 _TIME_FIRST = {"norse.SNN", "norse.SNNRecurrent", "norse.Lift"}
 _TIME_FIRST |= {"snntorch.LeakyParallel", "snntorch.StateLeaky"}
 _RESETS = {"snntorch.SpikingNeuron": "reset_mem", "spikingjelly.MemoryModule": "reset"}

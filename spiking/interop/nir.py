@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -13,8 +12,10 @@ from scipy.linalg import block_diag
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError, import_optional
 from spiking.interop.converting import Converter, for_gains, leak_of, over_pixels, refusal
+from spiking.interop.nir_delays import branched, delay_part, unbranched, with_delays_at_weights
 from spiking.nn.network import (
     Convolution,
+    Delay,
     Dense,
     Flatten,
     Network,
@@ -34,9 +35,10 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     nir = import_optional("nir", "nir")
     _check_dt(dt)
     network = for_gains(network, lambda one: leak_of(one.decay) if _has_gain_in_weights(one) else 1)
+    network = with_delays_at_weights(network)
     shapes = [network.input_shape, *network.shapes().values()]
     nodes = {
-        name: _node(nir, name, part, shape, dt)
+        name: part if isinstance(part, Delay) else _node(nir, name, part, shape, dt)
         for (name, part), shape in zip(network.layers.items(), shapes, strict=False)
     }
     first, last = (_unused(name, nodes) for name in ("input", "output"))
@@ -44,7 +46,7 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     metadata: dict[str, Any] = {"dt": dt, "step_us": network.step_us, "steps": network.steps}
     if network.encoder is not None:
         metadata["encoder"] = msgspec.json.encode(network.encoder, enc_hook=to_json).decode()
-    return nir.NIRGraph(nodes, list(pairwise(nodes)), metadata)
+    return nir.NIRGraph(*branched(nir, nodes, dt), metadata)
 
 
 def write_nir(path: PathLike, network: Network, dt: float = USUAL_DT) -> None:
@@ -175,20 +177,21 @@ def _read(path: PathLike) -> Any:
 
 def _chain(graph: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     """Every node in order from the Input, those of inner graphs too."""
+    nodes, edges = unbranched(graph.nodes, list(dict.fromkeys(map(tuple, graph.edges))))
     following: dict[str, str] = {}
-    for source, target in dict.fromkeys(map(tuple, graph.edges)):
+    for source, target in dict.fromkeys(edges):
         if source in following or target in following.values():
             fork = source if source in following else target
             raise refusal(prefix + fork, "the graph branches or loops there, and must be a chain")
         following[source] = target
     order = list(graph.inputs)[:1]
-    while order and order[-1] in following and len(order) <= len(graph.nodes):
+    while order and order[-1] in following and len(order) <= len(nodes):
         order.append(following[order[-1]])
-    if not order or sorted(order) != sorted(graph.nodes):
-        stray = min(set(order) ^ set(graph.nodes), default="input")
+    if not order or sorted(order) != sorted(nodes):
+        stray = min(set(order) ^ set(nodes), default="input")
         raise refusal(prefix + stray, "the graph must be one chain of nodes from its Input")
     for name in order:
-        if hasattr(node := graph.nodes[name], "edges"):
+        if hasattr(node := nodes[name], "edges"):
             yield from _chain(node, f"{prefix}{name}_")
         else:
             yield prefix + name, node
@@ -209,6 +212,8 @@ def _add_node(converter: Converter, name: str, node: Any, dt: float) -> None:
             if others or np.any(node.padding):
                 raise refusal(name, "pooling must be over whole square blocks, with no padding")
             converter.add(name, Pooling(side, 1.0 if kind == "SumPool2d" else side**-2))
+        case "Delay" | "Taps":
+            converter.add(name, delay_part(name, node, dt))
         case "Scale":
             gain = converter.by_channel(name, node.scale)
             if gain.min() <= 0 or not converter.scale_output(gain):

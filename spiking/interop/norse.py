@@ -16,12 +16,28 @@ from spiking.interop.converting import (
     tensor_over_pixels,
     with_encoder,
 )
-from spiking.nn.network import Dense, Network, Population, as_array, build_layer, leaves
+from spiking.nn.delays import delayed
+from spiking.nn.network import Delay, Dense, Network, Population, as_array, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
 
 _NEURONS = "LIF", "LIFCell", "LIFBoxCell", "IAF", "IAFCell", "LI", "LICell", "LIBoxCell"
 # Norse's SuperSpike takes no notice of its alpha.
 _SURROGATES = {"super": Surrogate("fast_sigmoid", 1.0), "triangle": Surrogate("triangle", 1.0)}
+
+
+class DelayCell(nn.Module):
+    """`spiking.nn.Delay` for one step a call, since Norse has no delay of its own."""
+
+    def __init__(self, steps: tuple[int, ...]) -> None:
+        super().__init__()
+        self.steps = steps
+
+    def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        output, state = delayed(x[:, None], self.steps, state)
+        return output[:, 0], state
+
+    def extra_repr(self) -> str:
+        return f"steps={self.steps}"
 
 
 def subtract_v_reset(spikes: Tensor, voltage: Tensor, v_reset: Tensor, _v_th: Tensor) -> Tensor:
@@ -46,6 +62,8 @@ def from_norse(
             _add_neurons(converter, name, layer)
         elif type(layer) in kinds:
             _add_neurons(converter, name, layer)
+        elif type(layer) is DelayCell:
+            converter.add(name, Delay(layer.steps))
         else:
             converter.add_module(name, layer)
     return converter.network(step_us, steps, getattr(module, "count_encoder", None))
@@ -60,8 +78,10 @@ def to_norse(network: Network) -> nn.Module:
     network = for_gains(network, _input_gain)
     dt, layers = network.step_us / 1e6, []
     for part, shape in zip(network.layers.values(), network.shapes().values(), strict=True):
-        is_neurons = isinstance(part, Population)
-        layers += _cells(norse, part, shape, dt) if is_neurons else [build_layer(part, nn)]
+        if isinstance(part, Population):
+            layers += _cells(norse, part, shape, dt)
+        else:
+            layers += [DelayCell(part.steps) if isinstance(part, Delay) else build_layer(part, nn)]
     return with_encoder(norse.SequentialState(*layers), network)
 
 

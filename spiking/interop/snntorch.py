@@ -19,7 +19,7 @@ from spiking.interop.converting import (
     tensor_over_pixels,
     with_encoder,
 )
-from spiking.nn.network import Network, Population, build_layer, leaves
+from spiking.nn.network import Delay, Network, Population, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
 
 # The surrogates that both libraries have, with snnTorch's name for the sharpness.
@@ -57,6 +57,8 @@ def from_snntorch(
                 cause = "it is used twice, and so shares one voltage. Give each place its own"
                 raise refusal(name, cause)
             _add_neurons(converter, name, layer, is_last=number == len(layers))
+        elif type(layer) is _hidden_delay():
+            converter.add(name, Delay(layer.steps))
         else:
             converter.add_module(name, layer)
     return converter.network(step_us, steps, getattr(module, "count_encoder", None))
@@ -68,13 +70,22 @@ def to_snntorch(network: Network) -> nn.Sequential:
     If it ends in neurons it returns their tuple: spikes first, and the voltage last.
     """
     shapes, last = checked(network).shapes(), next(reversed(network.layers))
-    layers = OrderedDict(
-        (name, _neurons(name, part, shapes[name], is_last=name == last))
-        if isinstance(part, Population)
-        else (name, build_layer(part, nn))
-        for name, part in network.layers.items()
-    )
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    for name, part in network.layers.items():
+        if isinstance(part, Population):
+            layers[name] = _neurons(name, part, shapes[name], is_last=name == last)
+        elif isinstance(part, Delay):
+            layers[name] = _hidden_delay()(part.steps)
+        else:
+            layers[name] = build_layer(part, nn)
     return with_encoder(nn.Sequential(layers), network)
+
+
+def _hidden_delay() -> Any:
+    import_optional("snntorch", "snntorch")
+    from spiking.interop.snntorch_delay import HiddenDelay
+
+    return HiddenDelay
 
 
 def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> None:

@@ -20,25 +20,56 @@ import numpy as np
 if find_spec("torch") is None:  # lava-dl imports these, but does not use them to load LIF layers
     sys.modules.update({"torch": Mock(), "lava.lib.dl.slayer.neuron.rf": Mock()})
 
-from lava.lib.dl.netx.hdf5 import Network
+from lava.lib.dl.netx import hdf5
+from lava.lib.dl.netx.blocks.models import AbstractPyBlockModel
+from lava.magma.core.decorator import implements
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2HwCfg, Loihi2SimCfg
+from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
+from lava.proc.dense.process import DelayDense
 from lava.proc.io import sink, source
 from lava.utils.system import Loihi2
 
 INPUT_BITS = 16  # without this, Lava counts any number of events on a pixel as one
 
 
+class Network(hdf5.Network):
+    """lava-dl's loader, which here also takes a dense layer with a connection for each delay."""
+
+    @staticmethod
+    def create_dense(layer_config: Any, **options: Any) -> tuple[Any, str]:
+        if "taps" not in layer_config.f:
+            return hdf5.Network.create_dense(layer_config, **options)
+        first, *others = (layer_config["taps"][i] for i in range(len(layer_config["taps"])))
+        block, table_entry = hdf5.Network.create_dense(first, **options)
+        for tap in others:
+            synapses = DelayDense(
+                weights=tap["weight"], delays=int(np.array(tap.f.get("delay", 0)))
+            )
+            block.inp.connect(synapses.s_in)
+            synapses.a_out.connect(block.neuron.a_in)
+        return block, table_entry
+
+
+@implements(proc=Network, protocol=LoihiProtocol)
+class NetworkModel(AbstractPyBlockModel):
+    """Lava looks for a process's model in the module of its class."""
+
+
 def load(path: Path, windows: np.ndarray) -> tuple[Any, Any]:
-    """The network, and a source that plays the windows one after another."""
+    """The network, and a source that plays the windows one after another, with delayed copies."""
     with h5py.File(path) as file:
-        interval = int(file.attrs["reset_interval"])
+        interval, delays = int(file.attrs["reset_interval"]), file.attrs["input_delays"]
     net = Network(str(path), input_message_bits=INPUT_BITS, reset_interval=interval, reset_offset=1)
     shape = net.inp.shape[::-1]
     # Each layer adds one step of delay, so the last window needs that many extra steps.
     steps = np.zeros((len(windows) * interval + len(net), *shape), np.int32)
-    slots = steps[: -len(net)].reshape(len(windows), interval, *shape)
-    slots[:, : windows.shape[1]] = windows.reshape(*windows.shape[:2], *shape)
+    count, length = windows.shape[:2]
+    slots = steps[: -len(net)].reshape(count, interval, len(delays), -1)
+    for tap, delay in enumerate(delays):
+        slots[:, delay:length, tap] = windows.reshape(count, length, -1)[
+            :, : max(length - delay, 0)
+        ]
     return net, source.RingBuffer(data=steps.T)
 
 

@@ -11,9 +11,13 @@ import pytest
 from hw.loihi.lava import SCRIPTS
 
 MODULES = (
-    "lava.lib.dl.netx.hdf5",
+    "lava.lib.dl.netx",
+    "lava.lib.dl.netx.blocks.models",
+    "lava.magma.core.decorator",
     "lava.magma.core.run_conditions",
     "lava.magma.core.run_configs",
+    "lava.magma.core.sync.protocols.loihi_protocol",
+    "lava.proc.dense.process",
     "lava.proc.io",
     "lava.proc.embedded_io.spike",
     "lava.utils.system",
@@ -27,11 +31,12 @@ def test_the_input_adapter_suits_the_first_layer(monkeypatch, tmp_path, shape, a
     lava = MagicMock()
     for name in MODULES:
         monkeypatch.setitem(sys.modules, name, lava)
-    net = lava.Network.return_value
+    net = MagicMock()
+    lava.hdf5.Network = type("Loader", (), {"__new__": lambda *_, **__: net})
     net.inp.shape, net.reset_interval, net.__len__.return_value = shape, 4, 1
     lava.sink.RingBuffer.return_value.data.get.return_value = np.zeros((3, 5))
     with h5py.File(tmp_path / "network.net", "w") as file:
-        file.attrs["reset_interval"] = 4
+        file.attrs.update(reset_interval=4, input_delays=[0])
 
     run = runpy.run_path(str(SCRIPTS / "run_network.py"))["run"]
     run(tmp_path / "network.net", np.ones((1, 4, 2, 4, 5), int))
