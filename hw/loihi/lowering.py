@@ -34,10 +34,10 @@ class Block:
     population: str
     synapses: Synapses
     shape: tuple[int, ...]
+    delay: Delay
     decay: float
     current_decay: float
     unit: float
-    delay: Delay = NO_DELAY
 
 
 def lower(network: Network) -> list[Block]:
@@ -53,7 +53,7 @@ def lower(network: Network) -> list[Block]:
         source = delay.output_shape(source)
         synapses = _merge_linear_layers(pending, source)
         names = [name for name, part in pending.items() if not isinstance(part, Flatten)]
-        blocks.append(replace(_block([*names, name], synapses, part, source), delay=delay))
+        blocks.append(_block([*names, name], delay, synapses, part, source))
         pending, source = {}, blocks[-1].shape
     if trailing := [name for name, part in pending.items() if not isinstance(part, Flatten)]:
         raise _non_spiking_error(trailing[-1])
@@ -112,7 +112,7 @@ def _varies(decay: np.ndarray | None) -> bool:
 
 
 def _block(
-    names: list[str], synapses: Synapses, neurons: Population, source: tuple[int, ...]
+    names: list[str], delay: Delay, synapses: Synapses, neurons: Population, source: tuple[int, ...]
 ) -> Block:
     name = "+".join(names)
     if neurons.threshold is None:
@@ -140,7 +140,8 @@ def _block(
         raise SpikingError(f"The layer {name!r} holds NaN or infinity. Train the network again.")
     current_decay = 0 if neurons.current_decay is None else neurons.current_decay.mean()
     constants = map(float, (neurons.decay.mean(), current_decay, threshold.min()))
-    return Block(name, names[-1], replace(synapses, weight=weight, bias=bias), shape, *constants)
+    scaled = replace(synapses, weight=weight, bias=bias)
+    return Block(name, names[-1], scaled, shape, delay, *constants)
 
 
 def _delay_among(parts: dict[str, Part]) -> Delay:

@@ -84,8 +84,8 @@ def unbranched(nodes: Nodes, edges: Edges) -> tuple[Nodes, Edges]:
                 key = frozenset(before(name)), frozenset(after(end)), _geometry(nodes[end])
                 branches.setdefault(key, {})[name] = end
 
-    nodes, renamed = dict(nodes), {}
-    targets = [target for _, target in edges]
+    renamed: dict[str, str] = {}
+    nodes, targets = dict(nodes), [target for _, target in edges]
     for found in branches.values():
         # A file keeps the order of the edges, but not that of the nodes.
         delays = sorted(found, key=lambda name: targets.index(found[name]))

@@ -4,7 +4,7 @@ import inspect
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,6 +21,9 @@ from spiking.interop.converting import (
 )
 from spiking.nn.network import Delay, Network, Population, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
+
+if TYPE_CHECKING:
+    from spiking.interop.snntorch_delay import HiddenDelay
 
 # The surrogates that both libraries have, with snnTorch's name for the sharpness.
 _SHARPNESS_NAMES = {"atan": "alpha", "fast_sigmoid": "slope", "sigmoid": "slope"}
@@ -57,7 +60,7 @@ def from_snntorch(
                 cause = "it is used twice, and so shares one voltage. Give each place its own"
                 raise refusal(name, cause)
             _add_neurons(converter, name, layer, is_last=number == len(layers))
-        elif type(layer) is _hidden_delay():
+        elif isinstance(layer, _hidden_delay()):
             converter.add(name, Delay(layer.steps))
         else:
             converter.add_module(name, layer)
@@ -81,7 +84,7 @@ def to_snntorch(network: Network) -> nn.Sequential:
     return with_encoder(nn.Sequential(layers), network)
 
 
-def _hidden_delay() -> Any:
+def _hidden_delay() -> "type[HiddenDelay]":
     import_optional("snntorch", "snntorch")
     from spiking.interop.snntorch_delay import HiddenDelay
 

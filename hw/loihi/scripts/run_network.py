@@ -4,6 +4,7 @@
 
 INPUT is one clip as integer `(window, time, ...)` input. Without it, example.npz is run and checked
 against its expected spikes. This needs Python 3.10, lava-nc 0.10, lava-dl 0.6 and h5py.
+To use the network in code of your own, import `load` from here.
 The lines for the chip follow lava-dl's tutorials, and have never been run on one.
 """
 
@@ -43,9 +44,8 @@ class Network(hdf5.Network):
         first, *others = (layer_config["taps"][i] for i in range(len(layer_config["taps"])))
         block, table_entry = hdf5.Network.create_dense(first, **options)
         for tap in others:
-            synapses = DelayDense(
-                weights=tap["weight"], delays=int(np.array(tap.f.get("delay", 0)))
-            )
+            delay = int(tap["delay"]) if "delay" in tap.f else 0
+            synapses = DelayDense(weights=tap["weight"], delays=delay)
             block.inp.connect(synapses.s_in)
             synapses.a_out.connect(block.neuron.a_in)
         return block, table_entry
@@ -56,7 +56,7 @@ class NetworkModel(AbstractPyBlockModel):
     """Lava looks for a process's model in the module of its class."""
 
 
-def load(path: Path, windows: np.ndarray) -> tuple[Any, Any]:
+def load(path: Path | str, windows: np.ndarray) -> tuple[Any, Any]:
     """The network, and a source that plays the windows one after another, with delayed copies."""
     with h5py.File(path) as file:
         interval, delays = int(file.attrs["reset_interval"]), file.attrs["input_delays"]
@@ -65,11 +65,10 @@ def load(path: Path, windows: np.ndarray) -> tuple[Any, Any]:
     # Each layer adds one step of delay, so the last window needs that many extra steps.
     steps = np.zeros((len(windows) * interval + len(net), *shape), np.int32)
     count, length = windows.shape[:2]
+    flat = windows.reshape(count, length, -1)
     slots = steps[: -len(net)].reshape(count, interval, len(delays), -1)
     for tap, delay in enumerate(delays):
-        slots[:, delay:length, tap] = windows.reshape(count, length, -1)[
-            :, : max(length - delay, 0)
-        ]
+        slots[:, delay:length, tap] = flat[:, : max(length - delay, 0)]
     return net, source.RingBuffer(data=steps.T)
 
 
