@@ -48,7 +48,7 @@ def delayed(x: Tensor, steps: Sequence[int], state: Tensor | None = None) -> tup
     check_state_shape(state, (x.shape[0], longest, *x.shape[2:]))
     # The CPU kernels keep time and channel innermost, so copies in that order are contiguous.
     history = torch.cat([part.movedim((1, 2), (-2, -1)) for part in (state, x)], -2)
-    output = _Taps.apply(history, tuple(longest - step for step in steps), length)
+    output = _Taps.apply(history, tuple(longest - step for step in steps), longest)
     state = history.narrow(-2, length, longest)
     return output.movedim((-2, -1), (1, 2)), state.movedim((-2, -1), (1, 2))
 
@@ -62,17 +62,18 @@ class _Taps(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(history: Tensor, starts: tuple[int, ...], length: int) -> Tensor:
+    def forward(history: Tensor, starts: tuple[int, ...], longest: int) -> Tensor:
+        length = history.shape[-2] - longest
         return torch.cat([history.narrow(-2, start, length) for start in starts], -1)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        history, ctx.starts, ctx.length = inputs
+        history, ctx.starts, _ = inputs
         ctx.shape = history.shape
 
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None, None]:
         total = grad_output.new_zeros(ctx.shape)
         for start, grad_tap in zip(ctx.starts, grad_output.chunk(len(ctx.starts), -1), strict=True):
-            total.narrow(-2, start, ctx.length).add_(grad_tap)
+            total.narrow(-2, start, grad_tap.shape[-2]).add_(grad_tap)
         return total, None, None

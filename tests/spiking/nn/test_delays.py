@@ -48,6 +48,12 @@ def test_any_cut_in_time_gives_the_shifted_input(steps, length):
     np.testing.assert_array_equal(torch.cat(outputs, 1), np.concatenate(shifted, 2))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_it_can_be_traced():
+    traced = torch.jit.trace(nn.Delay([1]), torch.zeros_like(RAMP))
+    assert traced(RAMP)[0].tolist() == [[[0, 0], [1, 10], [2, 20], [3, 30]]]
+
+
 @pytest.mark.parametrize("steps", [[], [-1], [0.5]])
 def test_delays_are_whole_steps(steps):
     with pytest.raises(SpikingError, match="whole numbers of steps"):
