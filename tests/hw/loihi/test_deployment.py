@@ -58,14 +58,15 @@ def side_counter(weight=None, **neurons):
 def test_a_mismatch_with_lava_is_counted_and_named(model, test, tmp_path, monkeypatch):
     def faulty_lava(network, windows, **_):
         spikes = [layer.spikes for layer in Simulator(network).run(windows)]
-        spikes[1][0, :3, 0, 0, 0] ^= True
+        spikes[1][(0, slice(3), *[0] * (spikes[1].ndim - 2))] ^= True
         return LavaRun(spikes, 1.0)
 
     monkeypatch.setattr("hw.loihi.deployment.run_lava", faulty_lava)
     monkeypatch.setattr("hw.loihi.deployment.lava_python", lambda _: None)
     summary = deploy(model, test, lava=True, out=tmp_path).summary
     assert summary["lava_spike_mismatches"] == summary["layers"][1]["lava_mismatches"] == 3
-    assert "spikes differ, starting at layer conv2" in (tmp_path / "report.html").read_text()
+    second = summary["layers"][1]["name"]
+    assert f"spikes differ, starting at layer {second}." in (tmp_path / "report.html").read_text()
 
 
 def test_a_saved_model_needs_nothing_else(model, test, tmp_path):
