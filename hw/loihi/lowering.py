@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hw.loihi.chip import DECAY_UNIT, Synapses, output_shape
+from hw.loihi.chip import DECAY_UNIT, NO_DELAY, Synapses, output_shape
 from spiking.errors import SpikingError
 from spiking.nn.network import (
     Convolution,
+    Delay,
     Dense,
     Flatten,
     MaxPooling,
@@ -23,7 +24,7 @@ _ADAPT = "or let `spiking deploy --adapt` make that change and fine-tune on trai
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Synapses, and neurons that fire above 1 and reset to zero.
+    """Delays, synapses, and neurons that fire above 1 and reset to zero.
 
     `name` joins those of its layers in the network, the last of which is `population`. The weights
     were divided by each channel's threshold, the least of which was `unit`.
@@ -33,6 +34,7 @@ class Block:
     population: str
     synapses: Synapses
     shape: tuple[int, ...]
+    delay: Delay
     decay: float
     current_decay: float
     unit: float
@@ -47,9 +49,11 @@ def lower(network: Network) -> list[Block]:
         if not isinstance(part, Population):
             pending[name] = part
             continue
+        delay = _delay_among(pending)
+        source = delay.output_shape(source)
         synapses = _merge_linear_layers(pending, source)
         names = [name for name, part in pending.items() if not isinstance(part, Flatten)]
-        blocks.append(_block([*names, name], synapses, part, source))
+        blocks.append(_block([*names, name], delay, synapses, part, source))
         pending, source = {}, blocks[-1].shape
     if trailing := [name for name, part in pending.items() if not isinstance(part, Flatten)]:
         raise _non_spiking_error(trailing[-1])
@@ -108,7 +112,7 @@ def _varies(decay: np.ndarray | None) -> bool:
 
 
 def _block(
-    names: list[str], synapses: Synapses, neurons: Population, source: tuple[int, ...]
+    names: list[str], delay: Delay, synapses: Synapses, neurons: Population, source: tuple[int, ...]
 ) -> Block:
     name = "+".join(names)
     if neurons.threshold is None:
@@ -136,7 +140,23 @@ def _block(
         raise SpikingError(f"The layer {name!r} holds NaN or infinity. Train the network again.")
     current_decay = 0 if neurons.current_decay is None else neurons.current_decay.mean()
     constants = map(float, (neurons.decay.mean(), current_decay, threshold.min()))
-    return Block(name, names[-1], replace(synapses, weight=weight, bias=bias), shape, *constants)
+    scaled = replace(synapses, weight=weight, bias=bias)
+    return Block(name, names[-1], scaled, shape, delay, *constants)
+
+
+def _delay_among(parts: dict[str, Part]) -> Delay:
+    """The delay between two populations. Pooling and flattening may come on either side of it."""
+    found, is_too_late = NO_DELAY, False
+    for name, part in parts.items():
+        if isinstance(part, Delay):
+            if is_too_late:
+                raise SpikingError(
+                    f"The delay {name!r} follows synapses or another delay, and Loihi delays only "
+                    "a layer's input. Use one delay, before the synapses."
+                )
+            found = part
+        is_too_late |= isinstance(part, Delay | Convolution | Dense)
+    return found
 
 
 def _merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
@@ -155,7 +175,7 @@ def _merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Syn
                 f"The layer {name!r} max-pools real values, but Loihi can max-pool only "
                 f"spikes. Train it with that layer after the neurons or with an average, {_ADAPT}."
             )
-        elif not isinstance(part, Flatten):
+        elif not isinstance(part, Flatten | Delay):
             raise SpikingError(
                 f"The layer {name!r} follows other synapses, and Loihi needs neurons between "
                 "them. Put LIF neurons there, or merge the two layers."
