@@ -12,6 +12,7 @@ from spiking.analysis.probe import Probe
 _FRAME_SIDE, _COARSE_SIDE, _COARSE_CELLS = 12, 10, 25
 _COURSE_BINS, _BANDS = 12, 24
 _TRACE_STEPS = 1, 4
+_RHYTHM_RATIO = 15
 _MOTION_STEPS, _MOTION_PIXELS = 8, 2
 
 
@@ -36,6 +37,14 @@ def timing_cues(probe: Probe, counts: np.ndarray) -> list[np.ndarray]:
     changes = series - series.mean(2, keepdims=True)
     cues = [series @ _smoothing(steps, _COURSE_BINS).T, _rhythm(changes), *_order(changes)]
     return [probe.predictions(cue) for cue in (*cues, probe.discriminating(_motion(counts)))]
+
+
+def strongest_rhythms(counts: np.ndarray) -> np.ndarray:
+    """Each clip's cycles of its strongest rhythm, or 0 where none stands out from the noise."""
+    power = (np.abs(np.fft.rfft(counts.sum((1, 2)), axis=1)) ** 2).sum(2)
+    power[:, 0] = 0
+    # Random event times give a flat spectrum, at the number of events.
+    return power.argmax(1) * (power.max(1) > _RHYTHM_RATIO * counts.sum((1, 2, 3, 4)))
 
 
 def blurred(values: np.ndarray, side: int | None = None, overlap: float = 0.7) -> np.ndarray:

@@ -137,6 +137,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     is_spiking: ClassVar[bool] = False
     # False for a model that needs a recording's images, and so cannot run on events alone.
     takes_events: ClassVar[bool] = True
+    # True for a model that cannot recognise a shape in a place where it has not seen it.
+    prefers_centre: ClassVar[bool] = False
     # The parameters that `plan_` chooses where they are None.
     planned: ClassVar[tuple[str, ...]] = ("hot_pixels", "trim", "region")
 
@@ -394,7 +396,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         stages = self.make_preprocessing(clips)
         sample = ClipSample.of(list(map(stages, clips)), targets, groups)
         if self.takes_events:
-            stages, sample = plan_preprocessing(self.plan_, stages, sample)
+            stages, sample = plan_preprocessing(self.plan_, stages, sample, self.prefers_centre)
         self.preprocessing_: Preprocessing = stages
         profile = DataProfile(clips, targets, stages, sample)
         if self.takes_events:

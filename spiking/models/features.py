@@ -107,6 +107,7 @@ class FeatureClassifier(Classifier):
     """
 
     extractor_type: ClassVar[type[Extractor[Any]]]
+    prefers_centre = True
 
     def make_extractor(self, profile: DataProfile) -> Extractor[Any]:
         """An `extractor_type` for this data, chosen without its labels."""

@@ -83,7 +83,7 @@ class Layout(NamedTuple):
                 f"There are {len(channels)} channels but {len(strides)} strides. "
                 "Give one stride for all the convolutions, or one for each."
             )
-        factors = np.linspace(1, _MAX_SPACING, 281)[:, None]
+        factors = np.linspace(1, _TAPS - 1, 61)[:, None]
         options = np.minimum(np.rint(factors ** np.arange(len(widths))), _MAX_SPACING).astype(int)
         spacings = options[np.abs((_TAPS - 1) * options.sum(1) - memory).argmin()].tolist()
         taps = min(_TAPS, 1 + math.ceil(memory / max(len(widths), 1)))

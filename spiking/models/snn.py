@@ -14,23 +14,24 @@ from spiking import nn
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.encoders.lif import THRESHOLD
+from spiking.models.layout import AUGMENTATION, DEEP, DROPOUT, Layout, plan_input_and_layers
 from spiking.models.parameters import (
+    Ceiling,
     Count,
     Counts,
-    Ceiling,
-    Memory,
     Fraction,
+    Memory,
     NonNegative,
     Positive,
     Steps,
 )
 from spiking.models.readouts import as_sequence
-from spiking.models.layout import AUGMENTATION, DEEP, DROPOUT, Layout, plan_input_and_layers
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
 from spiking.nn.surrogates import USUAL_SHARPNESS
 
 _CHANNELS = 32, 64, 64
+_USUAL_RATE, _DEEP_RATE = 0.02, 0.006
 
 
 class SNN(TorchClassifier):
@@ -83,20 +84,24 @@ class SNN(TorchClassifier):
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive = 1.0
     lif_encoder: Literal["stepped", "per-event"] | None = None
-    learning_rate: Positive = 0.02
+    learning_rate: Positive | None = None  # type: ignore[assignment]
     muon_rate: Fraction = 0.0
     logit_scale: Positive = 15.0
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
 
+    planned = (*TorchClassifier.planned, "learning_rate")
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
-        return plan_input_and_layers(
-            self.plan_, profile, _CHANNELS, self.lif_encoder == "per-event"
-        )
+        plan, is_per_event = self.plan_, self.lif_encoder == "per-event"
+        encoder = plan_input_and_layers(plan, profile, _CHANNELS, is_per_event)
+        if plan.value("channels") and plan.value("dense"):
+            plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
+        plan.choose("learning_rate", _USUAL_RATE, "The usual rate.")
+        return encoder
 
     def build_network(self) -> nn.Layer:
         layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
@@ -109,6 +114,8 @@ class SNN(TorchClassifier):
         sharpness = USUAL_SHARPNESS[self.surrogate] / self.surrogate_width
         layout, surrogate = Layout.of(self.setting), nn.Surrogate(self.surrogate, sharpness)
         neurons = partial(nn.LIF, self.decay, surrogate=surrogate, learn_decay=layout.remembers)
+        if self.lif_encoder == "stepped" and layout.channels:  # Loihi delays only dense synapses
+            layout = layout._replace(input_taps=1)
         if layout.remembers:
             layers["delay"] = nn.Delay(range(layout.input_taps))
         convolutions, features = layout.convolutions((layout.input_taps * shape[0], *shape[1:]))

@@ -217,9 +217,8 @@ class TorchClassifier(Classifier):
             if self.plan_.value(name) and not self.plan_.is_given(name):
                 self.plan_[name] = Choice(0.0, reason)
         if not silent and self.learning_rate == type(self).learning_rate:
-            self.plan_.choose(
-                "learning_rate", _RECOVERY_RATE * self.make_recipe().learning_rate, reason
-            )
+            lower = _RECOVERY_RATE * self.make_recipe().learning_rate
+            self.plan_["learning_rate"] = Choice(lower, reason)
         return True
 
     def likely_cause(self, training: LabelledClips) -> str:

@@ -7,7 +7,7 @@ from spiking.planning.plan import Plan
 
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
-_FLAT_RATIO, _MOVING_RATIO = 2.0, 0.5
+_FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.0, 0.5, 48
 
 
 def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:
@@ -17,6 +17,7 @@ def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:
         lengths = sample.durations_us / (plan.value("step_us") * plan.value("steps"))
         windows *= np.maximum(np.rint(lengths), 1).mean()
     if plan.value("memory"):
-        usual_samples = int(usual_samples * (_FLAT_RATIO if sample.is_flat else _MOVING_RATIO))
+        ratio = _FLAT_RATIO if sample.is_flat else _MOVING_RATIO
+        usual_samples = int(usual_samples * ratio * min(_USUAL_STEPS / plan.value("steps"), 1))
     epochs = min(max(round(usual_samples / windows), _MIN_EPOCHS), _MAX_EPOCHS)
     plan.choose("epochs", epochs, f"The network then sees about {epochs * windows:,.0f} samples.")

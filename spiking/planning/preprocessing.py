@@ -25,7 +25,7 @@ from spiking.utils.formatting import counted, duration
 # Training clips are trimmed if the action fills less than this fraction of a typical one.
 _UNTRIMMED_FRACTION = 0.75
 # A region is worth having if its longer side is at most this fraction of the view's.
-_SMALL_FRACTION = 0.6
+_SMALL_FRACTION, _LOCAL_FRACTION = 0.6, 0.75
 _REGION_MARGIN, _MIN_REGION = 1.3, 16
 _SLICES_PER_CLIP, _MEASURED_SLICES = 16, (3, 8, 12)
 # A centred region moves only in a clip that is several times as long as the training clips.
@@ -82,13 +82,16 @@ class _Option:
 
 
 def plan_preprocessing(
-    plan: Plan, filters: Preprocessing, sample: ClipSample
+    plan: Plan, filters: Preprocessing, sample: ClipSample, prefers_centre: bool
 ) -> tuple[Preprocessing, ClipSample]:
-    """The user's `filters` with the chosen steps added, and the sample after those."""
+    """The user's `filters` with the chosen steps added, and the sample after those.
+
+    With `prefers_centre`, the activity is centred even where that gains no resolution.
+    """
     option = _Option(filters, sample)
     if len(sample.durations_us):
-        for choose in (_choose_hot_pixels, _choose_trim, _choose_region):
-            option = choose(plan, option)
+        option = _choose_trim(plan, _choose_hot_pixels(plan, option))
+        option = _choose_region(plan, option, prefers_centre)
     return option.preprocessing, option.sample
 
 
@@ -124,7 +127,7 @@ def _choose_trim(plan: Plan, current: _Option) -> _Option:
     return current.then(trim=trim)
 
 
-def _choose_region(plan: Plan, whole: _Option) -> _Option:
+def _choose_region(plan: Plan, whole: _Option, prefers_centre: bool) -> _Option:
     if whole.sample.is_flat:
         plan.choose("region", "sensor", "The sensor is a line or a few pixels.")
     elif whole.preprocessing.filters.crop:
@@ -152,8 +155,10 @@ def _choose_region(plan: Plan, whole: _Option) -> _Option:
             best, region = option, "crop"
             reason = f"All activity is within {option.sample.sensor} pixels."
 
-    size = _with_margin(np.percentile(boxes[:, 1] - boxes[:, 0], 95, axis=0), view)
-    if is_tried("centre", size, view):
+    extents = np.percentile(boxes[:, 1] - boxes[:, 0], (50, 95), axis=0)
+    typical, size = _with_margin(extents, view)
+    is_local = prefers_centre and typical.max() <= _LOCAL_FRACTION * view.max()
+    if is_tried("centre", size, view) or (is_local and not given):
         option = whole.then(follow=Follow(int(size[0]), int(size[1]), _CLIPS_PER_CENTRE * clip_us))
         if given or not option.is_worse_than(best):
             best, region = option, "centre"

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spiking.analysis.cues import frame_cue, shape_cues, timing_cues
+from spiking.analysis.cues import frame_cue, shape_cues, strongest_rhythms, timing_cues
 from spiking.analysis.probe import Score
 from spiking.analysis.sample import ClipSample
 from spiking.events import Sensor
@@ -16,16 +16,17 @@ _FINE_SIDE, _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 96, 32, 16, 144
 # A window is at most this many median clips long, so that one outlier cannot coarsen every step.
 _LONGEST_WINDOW = 1.5
 _STEPS_PER_CLIP = 16, 48, 128, 384, 1152
+_RHYTHM_STEPS, _STEPS_PER_CYCLE, _TELLING_SKILL = 8192, 3, 0.4
 _MIN_EVENTS_PER_STEP = 0.25
 _PROBED_STEPS, _PROBED_SIDE = 48, 24
-_SOLVED = 0.98
+_SOLVED = 0.99
 # Steps are fine enough if their errors are within this factor, and this margin, of the fewest.
 _ERRORS_RATIO, _ERRORS_MARGIN = 1.1, 0.015
 # A slower network has to halve the probe's errors, or to gain this much.
 _WORTHWHILE_GAIN = 0.08
 # Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
 _TAIL = 0.2
-_MEMORY_FRACTION = 0.75
+_MEMORY_FRACTION, _MAX_MEMORY = 0.8, 80
 
 
 def window_us(durations_us: np.ndarray) -> float:
@@ -65,7 +66,7 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
         _choose_still_side(plan, sample, cues, still)
         return
 
-    if "step_us" in plan or "steps" not in plan and per_clip > MAX_STEPS:
+    if "step_us" in plan or ("steps" not in plan and per_clip > MAX_STEPS):
         step_us = plan.choose(
             "step_us", math.ceil(span_us / per_clip), "Coarser steps lose the cue."
         )
@@ -78,7 +79,7 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
             ", and a fifth more for delayed spikes." if tail else "."
         )
         plan.choose("step_us", math.ceil(span_us * (1 + tail) / steps), spans)
-    plan.choose("memory", int(_MEMORY_FRACTION * steps), reason)
+    plan.choose("memory", min(int(_MEMORY_FRACTION * steps), _MAX_MEMORY), reason)
     _choose_moving_side(plan, sample, steps)
 
 
@@ -93,6 +94,8 @@ def _steps_that_tell(
     """The fewest steps a clip that finer steps do not beat, and the probe's score with them."""
     span_us, scores = window_us(sample.durations_us), {}
     candidates = list(_STEPS_PER_CLIP[sample.is_flat :])
+    if still.accuracy < _SOLVED and (least := _steps_for_rhythms(sample)) > candidates[0]:
+        candidates = [least, *(count for count in candidates if count >= 2 * least)]
     if "step_us" in plan or "steps" in plan:
         candidates = [math.ceil(span_us / plan.value("step_us", span_us / plan.value("steps", 1)))]
     events = np.median([len(clip) for clip in sample.clips])
@@ -110,6 +113,23 @@ def _steps_that_tell(
     enough = (count for count, score in scores.items() if 1 - score.accuracy <= allowed)
     count = next(enough, candidates[0])
     return count, scores.get(count, still)
+
+
+def _steps_for_rhythms(sample: ClipSample) -> int:
+    """Enough steps to resolve the clips' strongest rhythms, if those tell the classes apart.
+
+    The probe can tell even aliased rhythms by their amplitude, but a network seldom learns to.
+    """
+    span_us, probe = window_us(sample.durations_us), sample.probe
+    steps = min(_RHYTHM_STEPS, int(span_us) + 4)
+    cycles = strongest_rhythms(sample.counts(span_us / steps, steps, max(sample.sensor[:2])))
+    score, chance = (
+        probe.score([probe.predictions(np.log1p(cycles))]),
+        1 / (probe.targets.max() + 1),
+    )
+    if score.accuracy - chance < _TELLING_SKILL * (1 - chance):
+        return 0
+    return 16 * math.ceil(_STEPS_PER_CYCLE * np.percentile(cycles, 95) / 16)
 
 
 def _choose_still_side(

@@ -20,8 +20,9 @@ from spiking.models.features import (
     score_parts,
     sum_by_clip,
 )
-from spiking.models.parameters import Count, NonNegative, Positive, Seed
+from spiking.models.parameters import Count, Fraction, NonNegative, Positive, Seed
 from spiking.models.sfnn.coding import Patterns, first_spike_times
+from spiking.models.sfnn.moving import moved
 from spiking.models.sfnn.slicer import Slicer
 from spiking.models.sfnn.stream import SliceVotes
 from spiking.models.sfnn.tempotron import Tempotrons
@@ -37,7 +38,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tau": 0.4,
         "learning_rate": 0.005,
         "initial_deviation": 0.01,
-        "epochs": 8,
+        "epochs": 24,
     },
     "paper": {
         "downsample": 1,
@@ -52,6 +53,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _SIDE = 48
+_SHIFT, _ZOOM = 0.08, 0.25
 _SEARCHES_PER_CLIP = 16
 _FORGOTTEN_PER_EVENT = 0.25
 _DETECTOR_FRACTION = 0.3
@@ -85,6 +87,9 @@ class SFNN(FeatureClassifier):
         The tempotrons' time constant, on a window of 1.
     learning_rate, initial_deviation, epochs, seed
         The tempotrons' training.
+    shift, zoom : float, optional
+        In each epoch, every slice is moved and scaled at random by up to this fraction. The
+        adaptive preset does so as far as that keeps the label.
     """
 
     is_spiking = True
@@ -103,8 +108,11 @@ class SFNN(FeatureClassifier):
     learning_rate: Positive | None = None
     initial_deviation: Positive | None = None
     epochs: Count | None = None
+    shift: Fraction | None = None
+    zoom: Fraction | None = None
     seed: Seed = 0
 
+    planned = (*FeatureClassifier.planned, "shift", "zoom")
     score_parts = score_parts
 
     def patterns(self, clip: Clip) -> Patterns:
@@ -115,6 +123,14 @@ class SFNN(FeatureClassifier):
     def _setting(self, name: str, adapted: Any = None) -> Any:
         given = getattr(self, name)
         return PRESETS[self.preset].get(name, adapted) if given is None else given
+
+    def make_plan(self, profile: DataProfile) -> None:
+        super().make_plan(profile)
+        if self.preset == "adaptive":
+            from spiking.planning.augmentation import plan_augmentation  # it loads torch
+            from spiking.training import Augmentation
+
+            plan_augmentation(self.plan_, profile.clip_sample, Augmentation(_SHIFT, _ZOOM))
 
     def make_extractor(self, profile: DataProfile) -> Slicer:
         width, height = profile.sensor[:2]
@@ -153,10 +169,16 @@ class SFNN(FeatureClassifier):
         shape = neurons, self.extractor_.outputs
         weights = random_weights(random, shape, self._setting("initial_deviation"))
         self.tempotrons_ = Tempotrons(weights, self._setting("tau"))
-        prepared, rate = self.tempotrons_.prepare(patterns), self._setting("learning_rate")
+        prepared: Any = self.tempotrons_.prepare(patterns)
+        shift, zoom = self.setting("shift", 0), self.setting("zoom", 0)
+        rate = self._setting("learning_rate")
         lowest, stalled = np.inf, 0
-        for _ in track(range(self._setting("epochs")), "Training sfnn"):
+        for epoch in track(range(epochs := self._setting("epochs")), "Training sfnn"):
             order = random.permutation(len(targets))
+            if shift or zoom:
+                # Changed slices never stop causing errors, so the rate has to fall for it to settle.
+                rate = self._setting("learning_rate") * (1 - epoch / epochs)
+                prepared = moved(patterns, self.extractor_.s1.cells, shift, zoom, random)
             peaks = self.tempotrons_.train(prepared, should_fire, rate, order)
             errors = float(((peaks >= 1) != should_fire).mean())
             hits = self._scores(peaks).argmax(axis=1) == targets
