@@ -53,6 +53,7 @@ class LateFusion(Classifier):
         fused.classes_, fused.members_ = members[0].classes_, list(members)
         fused.preprocessing_ = Preprocessing(members[0].input_sensor_)
         fused.clip_stats_, fused.history_ = ClipStats(), []
+        fused.training_digests_ = b"".join(member.training_digests_ for member in members)
         return fused
 
     def notes(self) -> list[str]:

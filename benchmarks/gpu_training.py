@@ -16,6 +16,7 @@ import spiking
 from benchmarks.peer_networks import PeerNetwork, spikingjelly_neuron
 from benchmarks.timing import print_header, print_row, race
 from spiking.simulate import Rig
+from spiking.training.graphs import GraphedStep
 from spiking.training.loop import Recipe, Trainer
 
 STEPS_TIMED = 10
@@ -29,11 +30,12 @@ def stepper(network, forward, batch, targets, graphs):
         return torch.nn.functional.cross_entropy(logits, shares), logits
 
     # The weights stay as trained, so that both sides keep firing alike.
-    trainer = Trainer(network.train(), objective, Recipe(1, len(targets), 0.0, graphs=graphs))
+    trainer = Trainer(network.train(), objective, Recipe(1, len(targets), 0.0))
+    step = GraphedStep(trainer.step) if graphs else trainer.step
 
     def steps():
         for _ in range(STEPS_TIMED):
-            trainer.step(batch, targets)
+            step(batch, targets)
         torch.cuda.synchronize()
 
     steps()

@@ -17,7 +17,9 @@ from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
 from spiking.data.splits import make_folds
 from spiking.encoders import evenly_chosen
+from spiking.interop import ImportedNetwork
 from spiking.models import Classifier
+from spiking.models.seen import are_among, training_digests
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import console, track
@@ -74,7 +76,7 @@ def deploy(
         A fitted spiking model.
     data : Dataset
         The test data. If it has its own split, only the test part is evaluated, and the training
-        part is the default for `train`.
+        part is the default for `train`. Clips that the model was trained on are left out.
     train : Dataset, optional
         Data for calibration and fine-tuning.
     out : path, optional
@@ -100,6 +102,7 @@ def deploy(
     """
     lava_check = Lava() if lava is True else lava
     train, test = _train_and_test(data, train)
+    test, overlap = _without_training_clips(test, model, train)
     targets = targets_of(model, test)
     if out is not None:
         check_folder(Path(out))
@@ -118,7 +121,7 @@ def deploy(
             "name": test.name,
             "clips": len(test),
             "simulated": test.simulated,
-            "held_out": train is not None,
+            **overlap,
         },
         "accuracy": {
             "float": float(np.mean(float_answers == targets)),
@@ -153,6 +156,21 @@ def _train_and_test(data: Dataset, train: Dataset | None) -> tuple[Dataset | Non
     training, test, _ = map(split.data.subset, split.folds[0])
     test.name, test.simulated = data.name, data.simulated
     return training, test
+
+
+def _without_training_clips(
+    test: Dataset, model: Classifier, train: Dataset | None
+) -> tuple[Dataset, dict[str, Any]]:
+    """The clips to evaluate, and what deploy.json says of their overlap with the training data."""
+    tuned_on = b"" if train is None else training_digests(train.recordings)
+    seen = are_among(test.recordings, model.training_digests_ + tuned_on)
+    # The other clips of a subject or recording that was trained on are not held out either.
+    related = np.isin(test.groups, test.groups[seen]) if seen.any() else seen
+    overlap = {"training_clips": int(seen.sum()), "left_out": 0, "held_out": False}
+    if related.all():
+        return test, overlap
+    is_known = bool(model.training_digests_) and not isinstance(model, ImportedNetwork)
+    return test.subset(~related), overlap | {"left_out": int(related.sum()), "held_out": is_known}
 
 
 def _layer_rows(

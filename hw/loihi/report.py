@@ -1,5 +1,6 @@
 """A deployment's summary, as tables for the terminal and as a page."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from hw.loihi import fit
@@ -20,11 +21,7 @@ def warnings(summary: Summary) -> list[str]:
     """The warnings that head the report."""
     accuracy, layers = summary["accuracy"], summary["layers"]
     messages = [SIMULATED] if summary["data"]["simulated"] else []
-    if not summary["data"]["held_out"]:
-        messages.append(
-            f"All of {summary['data']['name']} was measured. If the model was trained on some of "
-            "it, both accuracies are too high."
-        )
+    messages += _overlap_warnings(summary["data"])
     if summary.get("lava_spike_mismatches"):
         first = next(layer["name"] for layer in layers if layer["lava_mismatches"])
         messages.append(f"Lava's spikes differ, starting at layer {first}. Do not use this export.")
@@ -41,6 +38,19 @@ def warnings(summary: Summary) -> list[str]:
             "Lava. Calibrate on similar data with --train."
         )
     return messages
+
+
+def _overlap_warnings(data: dict[str, Any]) -> Iterator[str]:
+    seen = f"{counted(data['training_clips'], 'clip')} of {data['name']} had been trained on"
+    if data["left_out"]:
+        yield f"{seen}. With their subjects or recordings, {data['left_out']:,} were left out."
+    if data["training_clips"] and not data["left_out"]:
+        yield f"{seen}, and none is held out, so both accuracies are too high."
+    elif not data["held_out"]:
+        yield (
+            "The model does not record all of its training data. If that included clips of "
+            f"{data['name']}, both accuracies are too high."
+        )
 
 
 def accuracy_table(summary: Summary) -> Table:

@@ -67,12 +67,14 @@ def _parts(data: "Dataset") -> list["Dataset"]:
     import numpy as np
 
     from spiking.data.splits import Fold, make_folds
+    from spiking.evaluate.experiment import refuse_duplicates
     from spiking.evaluate.survey import scan_all
 
     fold = Fold(np.arange(len(data)), np.arange(0))
     if data.splits is not None and {"train"} < set(data.splits):
         fold = make_folds(data).folds[0]
-    scan_all(data.recordings)  # so that a damaged file shows before training, not after
+    # Reading every clip also shows a damaged file before training, not after.
+    refuse_duplicates(data, scan_all(data.recordings), fold)
     return [data.subset(places) for places in fold]
 
 

@@ -1,5 +1,6 @@
 """Detecting duplicate clips, even in another format or with shifted timestamps."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 
 import numpy as np
@@ -8,6 +9,7 @@ from spiking.events import Events
 
 # A hot pixel alone can give two short clips the same few events, at different times.
 _MIN_EVENTS_TO_IGNORE_OFFSET = 10
+HEAD_DIGEST_BYTES, _HEAD_EVENTS = 8, 256
 
 
 class EventDigest:
@@ -17,15 +19,26 @@ class EventDigest:
         self.events = self.first_us = 0
         self._hashes = [sha256() for _ in "txyp"]
 
-    def add(self, chunk: Events) -> None:
-        if len(chunk) and not self.events:
-            self.first_us = int(chunk.t[0])
-        x, y = chunk.x.astype(np.int16), chunk.y.astype(np.int16)
-        columns: list[np.ndarray] = [chunk.t - self.first_us, x, y, chunk.p]
+    def add(self, chunk: Events, count: int | None = None) -> None:
+        """Hash the chunk's events, or only the first `count`."""
+        t, x, y, p = chunk.t[:count], chunk.x[:count], chunk.y[:count], chunk.p[:count]
+        if len(t) and not self.events:
+            self.first_us = int(t[0])
+        columns: list[np.ndarray] = [t - self.first_us, x.astype(np.int16), y.astype(np.int16), p]
         for running, column in zip(self._hashes, columns, strict=True):
             running.update(column.data)
-        self.events += len(chunk)
+        self.events += len(t)
 
     def text(self) -> str:
         clock = f" at {self.first_us}" * (self.events < _MIN_EVENTS_TO_IGNORE_OFFSET)
         return "".join(running.hexdigest()[:16] for running in self._hashes) + clock
+
+
+def head_digest(chunks: Iterable[Events]) -> bytes:
+    """A short hash of the first events, or b"" if there are none. Model files store these."""
+    digest = EventDigest()
+    for chunk in chunks:
+        digest.add(chunk, _HEAD_EVENTS - digest.events)
+        if digest.events == _HEAD_EVENTS:
+            break
+    return sha256(digest.text().encode()).digest()[:HEAD_DIGEST_BYTES] if digest.events else b""

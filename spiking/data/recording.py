@@ -7,16 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from spiking.data.copies import head_digest
 from spiking.data.origins import FrameMaker, Generated, SharedSensor
 from spiking.data.pictures import MODALITIES, camera_frames, stored_frames
 from spiking.encoders.windows import whole_number
 from spiking.errors import SpikingError, unknown
 from spiking.events import Events, Sensor
 from spiking.io import EventFile, ReadOptions
-from spiking.io.file import Bookmark, FileIndex, file_stamp
+from spiking.io.file import CHUNK_EVENTS, Bookmark, FileIndex, file_stamp
 from spiking.utils.files import PathLike
 
 MAX_CLIPS = 2_000_000
+_HEAD_CHUNK_EVENTS = 2**12
 
 
 class Recording:
@@ -156,6 +158,15 @@ class Recording:
     def stored_chunks(self) -> Iterator[Events]:
         """The chunks with their own sensor size, not the whole file's or data set's."""
         return self.origin.chunks(self.start_us, self.end_us, self._bookmark)
+
+    def head_digest(self) -> bytes:
+        """A hash of the first events, which costs far less than reading the clip."""
+        span = self.start_us, self.end_us
+        if isinstance(self.origin, Generated):
+            return self.origin.head_digests.get(span) or head_digest(self.stored_chunks())
+        is_near = self.start_us is None or self._bookmark is not None
+        size = _HEAD_CHUNK_EVENTS if is_near else CHUNK_EVENTS
+        return head_digest(self.origin.chunks(*span, self._bookmark, size))
 
     def clips(self, clip_us: int, stride_us: int | None = None) -> list[Self]:
         """Cut the recording into clips, after one pass over the file.

@@ -89,7 +89,7 @@ def make_experiment(
     digests = {name: model_digest(one, sources[type(one)]) for name, one in models.items()}
     scans = scan_all(data.recordings)
     for fold in split.folds:
-        _refuse_duplicates(data, scans, fold)
+        refuse_duplicates(data, scans, fold)
     # A group is numbered by its first clip, so that moving the folder does not change it.
     _, firsts, members = np.unique(data.groups, return_index=True, return_inverse=True)
     labels, groups = data.labels, firsts[members]
@@ -155,7 +155,7 @@ def _group_kind(data: Dataset, tested_groups: np.ndarray) -> str:
     return "clip" if len(set(tested_groups)) == len(tested_groups) else "source recording"
 
 
-def _refuse_duplicates(data: Dataset, scans: Sequence[Scan], fold: Fold) -> None:
+def refuse_duplicates(data: Dataset, scans: Sequence[Scan], fold: Fold) -> None:
     """Refuse a test clip that duplicates a training clip, which the split alone cannot see."""
     seen = {scans[index].digest: index for index in (*fold.train, *fold.validation)}
     for index in fold.test:

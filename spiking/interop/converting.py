@@ -36,10 +36,14 @@ def checked(network: Any) -> Network:
     return network
 
 
-def with_encoder(module: Any, network: Network) -> Any:
-    """An exported module carries the network's encoder, which the importers take up again."""
-    module.count_encoder = network.encoder
+def with_encoder_and_classes(module: Any, network: Network) -> Any:
+    """An exported module carries these, and the importers take them up again."""
+    module.count_encoder, module.output_classes = network.encoder, network.classes
     return module
+
+
+def encoder_and_classes(module: Any) -> tuple[Any, Any]:
+    return getattr(module, "count_encoder", None), getattr(module, "output_classes", None)
 
 
 def over_pixels(constant: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -127,4 +131,4 @@ def for_gains(network: Network, gain_of: Callable[[Population], Any]) -> Network
             converter.add_neurons(name, **vars(part), gain=1 / gain_of(part))
         else:
             converter.add(name, part)
-    return converter.network(network.step_us, network.steps, network.encoder)
+    return converter.network(network.step_us, network.steps, network.encoder, network.classes)

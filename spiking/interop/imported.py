@@ -39,7 +39,8 @@ class ImportedNetwork(TorchClassifier):
     source : Network
     classes : tuple, optional
         The classes in the order of the outputs, which fall into equal, consecutive groups. By
-        default they are the sorted labels, in numeric order if all are numbers.
+        default they are the source's own or, with one output for each label, the sorted labels
+        (in numeric order if all are numbers). The outputs of classes with no clips are dropped.
     ceiling : int, optional
         The largest count. By default it is the encoder's, or else there is none.
     logit_scale, tet, rate_penalty : float
@@ -98,7 +99,7 @@ class ImportedNetwork(TorchClassifier):
         )
 
     def build_network(self) -> Layer:
-        network = _with_outputs_in_order(self._checked_source(), self._output_groups())
+        network = _with_outputs_in_order(self._checked_source(), *self._output_groups())
         builder = NetworkBuilder(self.encoder_.shape)
         if len(network.input_shape) == 1:
             builder.add("pixels", Flatten())
@@ -137,8 +138,8 @@ class ImportedNetwork(TorchClassifier):
                 if name.startswith(f"{index}."):
                     values[name.removeprefix(f"{index}.")] = array
             builder.add(layer["name"], _PARTS[layer["kind"]](**values))
-        self.source = builder.network(encoder.step_us, encoder.steps, encoder)
         self.classes = tuple(self.classes_.tolist())
+        self.source = builder.network(encoder.step_us, encoder.steps, encoder, self.classes)
         self.adopt_source()
         self.peak_drives_ = state.metadata["peak_drives"]
 
@@ -150,16 +151,29 @@ class ImportedNetwork(TorchClassifier):
             )
         return checked(self.source)
 
-    def _output_groups(self) -> list[int]:
-        """For each of `classes_`, the index of its group among the source's outputs."""
-        labels = [str(label) for label in self.classes_]
-        if self.classes is None:
-            given = sorted(labels, key=int) if all(map(str.isdecimal, labels)) else labels
-        else:
-            given = [str(label) for label in self.classes]
-        if sorted(given) != sorted(labels):
-            raise SpikingError(f"The network's classes are {given}, but the labels are {labels}.")
-        return [given.index(label) for label in labels]
+    def _output_groups(self) -> tuple[list[int], int]:
+        """The index of each of `classes_` among the source's groups of outputs, and their count."""
+        source, labels = self._checked_source(), list(map(str, self.classes_))
+        own = list(map(str, source.classes or ()))
+        named = own if self.classes is None else list(map(str, self.classes))
+        if own and set(named) <= set(own):
+            named = own
+        if self.classes is None and not set(named) & set(labels):
+            named = sorted(labels, key=int) if all(map(str.isdecimal, labels)) else labels
+            *_, shape = source.shapes().values()
+            if not own and shape != (len(labels),):
+                raise SpikingError(
+                    f"The network gives steps of shape {shape}, but {len(labels)} classes have "
+                    "clips. Give all of its classes, in the order of its outputs, as `classes`."
+                )
+        if own and len(named) != len(own):
+            raise SpikingError(f"The network's outputs are for the classes {own}, not {named}.")
+        if len(set(named)) < len(named) or not set(labels) <= set(named):
+            raise SpikingError(
+                f"The network's classes are {named}, but the labels are {labels}. To rename its "
+                "classes, give each one a distinct name in `classes`."
+            )
+        return [named.index(label) for label in labels], len(named)
 
 
 def as_model(
@@ -171,7 +185,8 @@ def as_model(
     ----------
     network : Network
     classes : array-like
-        The labels, in the order of the network's outputs.
+        The labels, in the order of the network's outputs. If the network has its own `classes`,
+        these may be a selection of them.
     size : (width, height), optional
         The sensor's size. It is needed for pooled or flat input, unless the network has an encoder.
     **parameters
@@ -193,17 +208,17 @@ def as_model(
     return ready
 
 
-def _with_outputs_in_order(network: Network, groups: list[int]) -> Network:
-    """The network with its groups of outputs in the order `groups`."""
+def _with_outputs_in_order(network: Network, groups: list[int], count: int) -> Network:
+    """The network with only these of its `count` groups of outputs, in this order."""
     *_, shape = network.shapes().values()
-    if len(shape) != 1 or shape[0] % len(groups):
+    if len(shape) != 1 or shape[0] % count:
         raise SpikingError(
-            f"The network gives steps of shape {shape}, but {len(groups)} classes need a flat "
+            f"The network gives steps of shape {shape}, but {count} classes need a flat "
             "output with the same number of values for each."
         )
-    if groups == sorted(groups):
+    if groups == list(range(count)):
         return network
-    order = np.arange(shape[0]).reshape(len(groups), -1)[groups].ravel()
+    order = np.arange(shape[0]).reshape(count, -1)[groups].ravel()
     layers = dict(network.layers)
     for name, part in reversed(network.layers.items()):
         if not isinstance(part, Dense | Population):
@@ -213,4 +228,4 @@ def _with_outputs_in_order(network: Network, groups: list[int]) -> Network:
         layers[name] = replace(part, **moved)
         if isinstance(part, Dense):
             return replace(network, layers=layers)
-    raise SpikingError("Only a network that ends in a dense layer can have its classes unsorted.")
+    raise SpikingError("Only a network that ends in a dense layer can reorder or drop classes.")

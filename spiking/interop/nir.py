@@ -27,6 +27,10 @@ from spiking.utils.hashing import to_json
 
 # snnTorch's importer knows no other time step, and it is SpikingJelly's default.
 USUAL_DT = 1e-4
+# The fields of a Network that the metadata holds as JSON, with their types.
+_CARRIED = {"encoder": CountEncoder, "classes": tuple}
+# Neurons whose strongest synapse gives less than this fraction of their threshold barely fire.
+_NEGLIGIBLE_DRIVE = 0.01
 
 
 def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
@@ -42,8 +46,9 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     first, last = (_unused(name, nodes) for name in ("input", "output"))
     nodes = {first: nir.Input(np.array(shapes[0])), **nodes, last: nir.Output(np.array(shapes[-1]))}
     metadata: dict[str, Any] = {"dt": dt, "step_us": network.step_us, "steps": network.steps}
-    if network.encoder is not None:
-        metadata["encoder"] = msgspec.json.encode(network.encoder, enc_hook=to_json).decode()
+    for key in _CARRIED:
+        if (value := getattr(network, key)) is not None:
+            metadata[key] = msgspec.json.encode(value, enc_hook=to_json).decode()
     return nir.NIRGraph(nodes, list(pairwise(nodes)), metadata)
 
 
@@ -72,7 +77,7 @@ def from_nir(
     if missing := [key for key in given if key not in timing]:
         raise SpikingError(
             f"{title} does not say how it is stepped. Give {', '.join(missing)}. "
-            f"snnTorch and SpikingJelly write their graphs for dt={USUAL_DT}."
+            f"snnTorch and SpikingJelly write their graphs for dt={USUAL_DT}, and sinabs for dt=1."
         )
     _check_dt(timing["dt"])
     (_, entry), *chain = _chain(graph, "")
@@ -82,16 +87,16 @@ def from_nir(
     for name, node in chain:
         _add_node(converter, name, node, timing["dt"])
     step_us, steps = (np.asarray(timing[key]).item() for key in ("step_us", "steps"))
-    return converter.network(step_us, steps, _encoder(graph.metadata, title))
+    return converter.network(step_us, steps, *(_carried(key, graph, title) for key in _CARRIED))
 
 
-def _encoder(metadata: dict[str, Any], title: str) -> CountEncoder | None:
-    if "encoder" not in metadata:
+def _carried(key: str, graph: Any, title: str) -> Any:
+    if key not in graph.metadata:
         return None
     try:
-        return msgspec.json.decode(metadata["encoder"], type=CountEncoder)
+        return msgspec.json.decode(graph.metadata[key], type=_CARRIED[key])
     except (msgspec.DecodeError, TypeError) as error:
-        raise SpikingError(f"{title} has an encoder that cannot be read: {error}.") from error
+        raise SpikingError(f"The {key} in {title}'s metadata cannot be read: {error}.") from error
 
 
 def _check_dt(dt: float) -> None:
@@ -243,6 +248,18 @@ def _convolution(name: str, node: Any) -> Convolution:
     return Convolution(weight, bias, *geometry, int(node.groups))
 
 
+def _check_is_driven(converter: Converter, name: str, gain: float, dt: float) -> None:
+    """Refuse neurons that `dt` silences. `gain` is in thresholds for a weight of 1."""
+    synapses = [part for part in converter.parts.values() if isinstance(part, Convolution | Dense)]
+    strongest = np.abs(synapses[-1].weight).max() if synapses else 1
+    if 0 < gain * strongest < _NEGLIGIBLE_DRIVE:
+        raise refusal(
+            name,
+            f"with dt={dt:g} almost no input reaches it. Its constants count time in steps, as "
+            "those of sinabs do, so give dt=1",
+        )
+
+
 def _add_neurons(converter: Converter, name: str, given: dict[str, Any], dt: float) -> None:
     def constant(key: str) -> np.ndarray:
         return converter.by_channel(name, given.get(key, 0.0))
@@ -259,6 +276,10 @@ def _add_neurons(converter: Converter, name: str, given: dict[str, Any], dt: flo
     if "v_threshold" in given:
         converter.check_resets_to_rest(name, constant("v_reset"), rest)
         threshold = constant("v_threshold") - rest
+        taus = [constant(key).min() for key in ("tau", "tau_mem", "tau_syn") if key in given]
+        could_be_in_steps = min(taus) >= 1 if taus else constant("r").max() <= 1
+        if dt < 1 and could_be_in_steps:
+            _check_is_driven(converter, name, np.max(gain) / threshold.min(), dt)
     elif rest.any():
         raise refusal(name, "a readout must have a v_leak of zero")
     converter.add_neurons(name, decay, current_decay, threshold, gain=gain)

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from spiking.errors import import_optional
 from spiking.interop.converting import (
     Converter,
+    encoder_and_classes,
     for_gains,
     leak_of,
     refusal,
     tensor_over_pixels,
-    with_encoder,
+    with_encoder_and_classes,
 )
 from spiking.nn.network import Dense, Network, Population, as_array, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
@@ -48,7 +49,7 @@ def from_norse(
             _add_neurons(converter, name, layer)
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps, getattr(module, "count_encoder", None))
+    return converter.network(step_us, steps, *encoder_and_classes(module))
 
 
 def to_norse(network: Network) -> nn.Module:
@@ -62,7 +63,7 @@ def to_norse(network: Network) -> nn.Module:
     for part, shape in zip(network.layers.values(), network.shapes().values(), strict=True):
         is_neurons = isinstance(part, Population)
         layers += _cells(norse, part, shape, dt) if is_neurons else [build_layer(part, nn)]
-    return with_encoder(norse.SequentialState(*layers), network)
+    return with_encoder_and_classes(norse.SequentialState(*layers), network)
 
 
 def _add_neurons(converter: Converter, name: str, layer: Any) -> None:

@@ -15,9 +15,10 @@ from spiking.interop.converting import (
     VANISHING,
     Converter,
     checked,
+    encoder_and_classes,
     refusal,
     tensor_over_pixels,
-    with_encoder,
+    with_encoder_and_classes,
 )
 from spiking.nn.network import Network, Population, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
@@ -59,7 +60,7 @@ def from_snntorch(
             _add_neurons(converter, name, layer, is_last=number == len(layers))
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps, getattr(module, "count_encoder", None))
+    return converter.network(step_us, steps, *encoder_and_classes(module))
 
 
 def to_snntorch(network: Network) -> nn.Sequential:
@@ -74,7 +75,7 @@ def to_snntorch(network: Network) -> nn.Sequential:
         else (name, build_layer(part, nn))
         for name, part in network.layers.items()
     )
-    return with_encoder(nn.Sequential(layers), network)
+    return with_encoder_and_classes(nn.Sequential(layers), network)
 
 
 def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> None:

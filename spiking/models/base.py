@@ -16,6 +16,7 @@ from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.io import as_clip
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.parameters import Count, check_parameters
+from spiking.models.seen import training_digests
 from spiking.streaming import SlidingWindow, Stream, StreamState
 from spiking.streaming.state import step_for
 from spiking.transforms import find_hot_pixels
@@ -117,6 +118,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     is_spiking: ClassVar[bool] = False
     # False for a model that needs a recording's images, and so cannot run on events alone.
     takes_events: ClassVar[bool] = True
+    training_digests_ = b""  # until `fit` sets it, the training clips are unknown
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -161,6 +163,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if not self.clip_stats_.median_us and self.takes_events:
             training.profile.check_has_events()
         self.history_: History = self.learn(training, held_out) or []
+        self.training_digests_ = training_digests(clips)
         return self
 
     def predict(self, clips: Iterable[Clip]) -> np.ndarray:
@@ -304,6 +307,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             clip_stats=self.clip_stats_,
             history=self.history_,
             state=self.get_state(),
+            training_digests=self.training_digests_,
         )
 
     @classmethod
@@ -315,7 +319,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model.preprocessing_ = saved.preprocessing.updated(**filters | _filter_settings(overrides))
         model.classes_, model.clip_stats_ = np.array(saved.classes), saved.clip_stats
         model.set_state(saved.state)
-        model.history_ = saved.history
+        model.history_, model.training_digests_ = saved.history, saved.training_digests
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -344,7 +348,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return np.array(self.evidence(prepared), float) if prepared else empty
 
 
-_SET_BY_FIT = "classes_", "preprocessing_", "clip_stats_", "history_"
+_SET_BY_FIT = "classes_", "preprocessing_", "clip_stats_", "history_", "training_digests_"
 
 
 def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:

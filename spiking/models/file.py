@@ -2,6 +2,7 @@
 
 import json
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -36,6 +37,7 @@ class SavedModel(NamedTuple):
     clip_stats: ClipStats
     history: list[dict[str, float]]
     state: State
+    training_digests: bytes = b""
 
     def document(self) -> dict[str, Any]:
         """All but the arrays, as JSON values. Code, such as a user's torch module, is left out."""
@@ -57,14 +59,16 @@ class SavedModel(NamedTuple):
         fields: dict[str, Any] = document | {
             "preprocessing": msgspec.convert(document["preprocessing"], Preprocessing),
             "clip_stats": ClipStats(*document["clip_stats"]),
+            "training_digests": msgspec.convert(document.get("training_digests", ""), bytes),
         }
         state = State(arrays, fields.pop("metadata"))
         return cls(**fields, state=state)
 
 
 def write_model(path: PathLike, saved: SavedModel) -> None:
-    document = saved.document() | {"format_version": FORMAT_VERSION}
+    document = saved.document()
     arrays = {name: np.asarray(array, order="C") for name, array in saved.state.arrays.items()}
+    document |= {"format_version": FORMAT_VERSION, "checksum": _checksum(document, arrays)}
     content = save(arrays, {_METADATA_KEY: json.dumps(document)})
     with replacing(path) as draft:
         draft.write_bytes(content)
@@ -77,7 +81,7 @@ def read_model(path: PathLike) -> SavedModel:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if (version := document.pop("format_version")) == 1:
             return SavedModel.of(*from_version_1(document, arrays))
-        if version == FORMAT_VERSION:
+        if version == FORMAT_VERSION and document.pop("checksum") == _checksum(document, arrays):
             return SavedModel.of(document, arrays)
     except FileNotFoundError as error:
         raise SpikingError(f"{path} does not exist. Check the model's path.") from error
@@ -86,10 +90,20 @@ def read_model(path: PathLike) -> SavedModel:
             f"{path} is not a whole model file. Give a .safetensors file that `spiking train`, "
             "`spiking compare` or `model.save` wrote."
         ) from error
+    if version == FORMAT_VERSION:
+        raise SpikingError(f"{path} is damaged: it fails its checksum. Copy it again, or retrain.")
     raise SpikingError(
         f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
         "Upgrade spiking-vision."
     )
+
+
+def _checksum(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
+    checksum = crc32(json.dumps(document).encode())
+    for name, array in sorted(arrays.items()):
+        checksum = crc32(f"{name} {array.dtype.name} {array.shape}".encode(), checksum)
+        checksum = crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data, checksum)
+    return checksum
 
 
 def _json_or_null(value: Any) -> Any:

@@ -105,7 +105,7 @@ class TorchClassifier(Classifier):
         layers = nn.Network.from_module(
             self.network_, encoder.shape, encoder.step_us, encoder.steps
         )
-        return replace(layers, encoder=encoder)
+        return replace(layers, encoder=encoder, classes=tuple(self.classes_.tolist()))
 
     # What a subclass implements or overrides.
 
@@ -155,8 +155,8 @@ class TorchClassifier(Classifier):
     # The methods of `Classifier`.
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise SpikingError("torch finds no CUDA GPU. Set device to 'cpu' or 'auto'.")
+        if self.device == "cuda" and not nn.cuda_is_usable():
+            raise SpikingError("torch finds no CUDA GPU to run on. Set device to 'cpu' or 'auto'.")
         self.encoder_: Any = self.make_encoder(training.profile)
         samples, targets = [], []
         for windows, target in zip(self._cached(training.clips), training.targets, strict=True):
@@ -245,7 +245,9 @@ class TorchClassifier(Classifier):
 
     @property
     def torch_device(self) -> torch.device:
-        return torch.device("cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu")
+        if self.device == "cpu" or not nn.cuda_is_usable():
+            return torch.device("cpu")
+        return torch.device("cuda", torch.cuda.current_device())  # other threads default to GPU 0
 
     def as_batch(self, samples: np.ndarray) -> Tensor:
         """Samples as a float tensor on the network's device."""

@@ -95,6 +95,8 @@ class Network:
         The neurons return to rest after this many steps.
     encoder : CountEncoder, optional
         How events become the input. A trained model's network has one, and exports keep it.
+    classes : tuple, optional
+        The label of each equal, consecutive group of outputs. Exports keep these too.
 
     Examples
     --------
@@ -107,6 +109,7 @@ class Network:
     step_us: int
     steps: int
     encoder: CountEncoder | None = None
+    classes: tuple[Any, ...] | None = None
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -165,8 +168,8 @@ class NetworkBuilder:
         elif not isinstance(layer, INACTIVE_IN_EVALUATION):
             self.add(name, describe_layer(name, layer))
 
-    def network(self, step_us: int, steps: int, encoder: CountEncoder | None = None) -> Network:
-        return Network(self.parts, self.input_shape, step_us, steps, encoder)
+    def network(self, step_us: int, steps: int, *encoder_and_classes: Any) -> Network:
+        return Network(self.parts, self.input_shape, step_us, steps, *encoder_and_classes)
 
 
 def _output_shape(name: str, part: Part, shape: tuple[int, ...]) -> tuple[int, ...]:

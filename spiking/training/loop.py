@@ -55,15 +55,13 @@ class Trainer:
         )
         self._peak_rates = torch.tensor([recipe.learning_rate, recipe.muon_rate])
         self.totals = torch.zeros(2, device=self.device)
-        graphs = recipe.graphs and self.device.type == "cuda"
-        self.step: Callable[..., None] = GraphedStep(self._step) if graphs else self._step
 
     def scale_learning_rates(self, lr_scale: float) -> None:
         for optimizer, rate in zip(self.optimizers, self._peak_rates * lr_scale, strict=False):
             for group in optimizer.param_groups:
                 group["lr"].fill_(rate.item())
 
-    def _step(self, batch: Tensor, targets: Tensor) -> None:
+    def step(self, batch: Tensor, targets: Tensor) -> None:
         batch, targets = self.augmentation(batch, targets)
         for optimizer in self.optimizers:
             optimizer.zero_grad()
@@ -102,6 +100,10 @@ def train(
         objective = distributed_objective(network, objective, part * ranks.size)
         recipe = replace(recipe, graphs=False)
     trainer = Trainer(network, objective, recipe)
+    # Not an attribute of the trainer: in a reference cycle, the graph could be freed during a later
+    # capture, which CUDA forbids.
+    is_graphed = recipe.graphs and trainer.device.type == "cuda"
+    step = GraphedStep(trainer.step) if is_graphed else trainer.step
     fetch = _fetcher(samples, trainer.device)
     labels = torch.as_tensor(targets, device=trainer.device)
     identity = torch.eye(classes, device=trainer.device)
@@ -119,7 +121,7 @@ def train(
         for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
             trainer.scale_learning_rates(_schedule(progress))
-            trainer.step(fetch(chosen), identity[labels[chosen]])
+            step(fetch(chosen), identity[labels[chosen]])
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
         if not math.isfinite(loss):

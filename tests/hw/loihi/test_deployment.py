@@ -84,9 +84,28 @@ def test_the_test_data_does_not_shape_the_network(model, test, training):
         deploy(model, training.subset([0, 40]), train=training)
 
 
-def test_data_that_may_have_been_trained_on_is_not_passed_off_as_a_test(model, test, training):
-    assert "accuracies are too high" in warnings(deploy(model, training).summary)[0]
-    assert warnings(deploy(model, test, train=training).summary) == []
+def test_training_clips_are_not_passed_off_as_a_test(model, test, tmp_path):
+    model.save(tmp_path / "m")
+    summary = deploy(spiking.load(tmp_path / "m"), sides(range(3)), train=test).summary
+    assert (summary["data"]["training_clips"], summary["data"]["held_out"]) == (6, False)
+    assert "none is held out" in warnings(summary)[0]
+    summary = deploy(model, test).summary
+    assert summary["data"]["held_out"]
+    assert warnings(summary) == []
+
+
+def test_clips_that_were_trained_or_tuned_on_are_left_out_with_their_subjects(model):
+    mixed = sides([0, 100, 101, 102])
+    mixed.subjects = np.array([*"aabc"] * 2)
+    data = deploy(model, mixed, train=sides([102]), epochs=0).summary["data"]
+    assert [data[key] for key in ("clips", "training_clips", "left_out")] == [2, 4, 6]
+    assert data["held_out"]
+
+
+def test_an_imported_networks_test_data_is_not_known_to_be_held_out(test, training):
+    summary = deploy(interop.as_model(side_counter(), CLASSES), test, train=training).summary
+    assert not summary["data"]["held_out"]
+    assert "does not record" in warnings(summary)[0]
 
 
 def test_work_is_a_mean_per_clip(test):

@@ -83,6 +83,8 @@ def test_train_leaves_the_test_part_alone(spiking, tmp_path):
     printed = spiking("train own --model tiny --out m.safetensors").out
     assert "on 20 clips" in printed
     assert "test part: 0.0%" in printed
+    write_bin(tmp_path / "own" / "test" / "right" / "copy.bin", column(9, seed=4, start_us=70))
+    assert "same events as" in spiking("train own --model tiny --out m.safetensors", status=1).err
 
 
 def test_info_on_a_recording_and_a_data_set(spiking, tmp_path):

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.base import clone
 
 import spiking
-from spiking import Events, SpikingError, nn
+from spiking import Events, SpikingError, interop, nn
 from spiking.interop import as_model, to_nir, to_norse, to_snntorch
 from spiking.nn.network import Dense, Flatten, Network, Population
 from tests.spiking.interop.networks import lively
@@ -34,6 +36,30 @@ def test_numbered_classes_are_in_numeric_order_by_default():
     clips, labels = [column(x) for x in range(11)], [str(x) for x in range(11)]
     model = spiking.model("network", source=column_detector(range(11)), epochs=0)
     assert model.fit(clips, labels).predict(clips).tolist() == labels
+
+
+@pytest.mark.parametrize("library", [None, "snntorch", "norse", "nir"])
+def test_fewer_classes_keep_their_own_outputs(library, tmp_path):
+    network = as_model(column_detector([1, 2, 4, 5, 7, 8, 10, 11]), [*"abcd"]).network()
+    if library == "nir":
+        interop.write_nir(tmp_path / "n.nir", network)
+        network = interop.from_nir(tmp_path / "n.nir")
+    elif library:
+        exported = getattr(interop, f"to_{library}")(network)
+        network = getattr(interop, f"from_{library}")(exported, SHAPE, 2500, 4)
+    clips = [column(x) for x in (4, 11, 1, 7)]
+    fitted = spiking.model("network", source=network, epochs=0).fit(clips[:2], ["b", "d"])
+    for model in (fitted, as_model(network, ["d", "b"])):
+        assert model.predict(clips).tolist() == ["b", "d", "", ""]
+        assert model.network().classes == ("b", "d")
+
+
+def test_given_classes_may_outnumber_the_labels_and_new_labels_rename_them():
+    clips, source = [column(4), column(9)], column_detector([9, 1, 4])
+    model = spiking.model("network", source=source, classes=(*"xyz",), epochs=0)
+    assert model.fit(clips, ["z", "x"]).predict(clips).tolist() == ["z", "x"]
+    renamed = spiking.model("network", source=model.network(), epochs=0).fit(clips, [1, 0])
+    assert renamed.predict(clips).tolist() == [1, 0]
 
 
 def test_counts_reach_it_whole_and_in_place_unless_there_is_a_ceiling():
@@ -68,7 +94,8 @@ def test_it_trains_further_and_is_saved_whole(tmp_path):
     before = source.layers["0"].weight.copy()
     clips = [column(x, seed=seed) for x in (1, 9) for seed in range(8)]
     labels = ["left"] * 8 + ["right"] * 8
-    model = clone(spiking.model("network", source=source, epochs=40, learning_rate=0.03))
+    settings = {"classes": ("left", "right"), "epochs": 40, "learning_rate": 0.03}
+    model = clone(spiking.model("network", source=source, **settings))
     assert model.fit(clips, labels).score(clips, labels) == 1
     assert np.array_equal(model.source.layers["0"].weight, before)
 
@@ -87,6 +114,9 @@ def test_it_trains_further_and_is_saved_whole(tmp_path):
         ({"source": column_detector([1, 2, 3])}, r"\(3,\), but 2 classes"),
         ({"source": column_detector([1, 2], shape=(2, 4, 4))}, "no pooling.*12x5"),
         ({"source": column_detector([1, 2]), "classes": ("a", "c")}, "classes are"),
+        ({"source": column_detector([1, 2, 3, 4])}, "Give all of its classes"),
+        ({"source": replace(column_detector([1, 2, 3, 4]), classes=(*"wxyz",))}, "outputs are for"),
+        ({"source": replace(column_detector([1, 2]), classes=("b", "c"))}, "To rename"),
         ({"source": "network.nir"}, "takes a Network"),
     ],
 )

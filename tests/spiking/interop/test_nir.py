@@ -190,3 +190,21 @@ def test_a_missing_package_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "nir", None)
     with pytest.raises(SpikingError, match=r"pip install '\.\[nir\]'"):
         to_nir(our_network(nn.LIF()))
+
+
+@pytest.mark.parametrize("leaks", [False, True])
+def test_a_graph_that_counts_time_in_steps_is_refused_with_the_dt_that_works(leaks):
+    one = np.ones(1)
+    neurons = nir.LIF(20 * one, 20 * one, 0 * one, one) if leaks else nir.IF(one, one)
+    graph = nir.NIRGraph.from_list(nir.Linear(np.full((1, 1), 0.6)), neurons)
+    for dt in (1e-4, 1e-3):
+        with pytest.raises(SpikingError, match="give dt=1"):
+            from_nir(graph, dt=dt, step_us=1000, steps=4)
+    network = from_nir(graph, dt=1, step_us=1000, steps=4)
+    assert network.to_module()(torch.ones(1, 4, 1))[0].flatten().tolist() == [0, 1, 0, 1]
+
+
+def test_weights_that_make_up_for_a_small_dt_are_accepted():
+    graph = nir.NIRGraph.from_list(nir.Linear(np.full((1, 1), 600)), nir.IF(np.ones(1), np.ones(1)))
+    network = from_nir(graph, dt=1e-3, step_us=1000, steps=4)
+    assert network.to_module()(torch.ones(1, 4, 1))[0].flatten().tolist() == [0, 1, 0, 1]

@@ -14,7 +14,8 @@ from spiking.transforms.preprocessing import Preprocessing
 
 WEIGHTS = np.arange(6, dtype=np.int16).reshape(2, 3).T
 INPUT = Preprocessing(Sensor(12, 5), Filters(hot_pixels=[(1, 2)], binning=2)), ClipStats(1, 2, 3, 4)
-STORED = SavedModel("a:B", {"epochs": 2}, ["é", "猫"], *INPUT, [], State({"weights": WEIGHTS}, {}))
+STATE = State({"weights": WEIGHTS}, {})
+STORED = SavedModel("a:B", {"epochs": 2}, ["é", "猫"], *INPUT, [], STATE, bytes(range(16)))
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def path(tmp_path):
 
 def test_all_comes_back_even_a_transposed_array(path):
     restored = read_model(path)
-    assert restored[:-1] == STORED[:-1]
+    assert restored._replace(state=None) == STORED._replace(state=None)
     np.testing.assert_array_equal(restored.state.arrays["weights"], WEIGHTS, strict=True)
 
 
@@ -50,6 +51,23 @@ def test_a_cut_off_file_is_refused(path, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(SpikingError, match="not a whole model file"):
         read_model(path)
+
+
+def test_no_changed_byte_changes_the_model(path):
+    content = path.read_bytes()
+    for at in range(len(content)):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+        with pytest.raises(SpikingError):
+            read_model(path)
+    path.write_bytes(content[:-4] + bytes(4))
+    with pytest.raises(SpikingError, match="is damaged"):
+        read_model(path)
+
+
+@pytest.mark.parametrize("array", [np.ones(3, ">f4"), np.zeros((0, 2)), np.array(True)])
+def test_an_unusual_array_passes_its_checksum(path, array):
+    write_model(path, STORED._replace(state=State({"a": array}, {"b": {1: float("nan")}})))
+    np.testing.assert_array_equal(read_model(path).state.arrays["a"], array)
 
 
 @pytest.mark.parametrize("metadata", [None, {"spiking": "{"}, {"spiking": "[]"}, {"spiking": "{}"}])

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import spiking
 from spiking import nn
 from spiking.nn import backends, devices
 
@@ -27,6 +28,14 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_not_usable(monkeypatch):
     monkeypatch.setattr(torch, "ones", raising(error))
     with pytest.warns(UserWarning, match="no kernel image"):
         assert not nn.cuda_is_usable()
+        assert spiking.model("cnn").torch_device == torch.device("cpu")
+
+
+def test_a_models_device_names_the_current_gpu_for_other_threads(monkeypatch):
+    monkeypatch.setattr(devices, "_runs_torch_kernels", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    assert spiking.model("cnn").torch_device == torch.device("cuda:3")
+    assert spiking.model("cnn", device="cpu").torch_device == torch.device("cpu")
 
 
 @pytest.mark.parametrize(
