@@ -224,7 +224,7 @@ def open_source(
         if not address or not 0 < int(address[2]) < 2**16:
             raise SpikingError(f"{text} is not an address. Write it like tcp://127.0.0.1:7777.")
         return Device(text, ["tcp", *address.groups()], patience_s)
-    if not Path(text).is_file():
+    if not Path(text).exists():
         raise SpikingError(
             f"There is no file {text}. A source is davis, davis:SERIAL, tcp://HOST:PORT or a file."
         )

@@ -65,7 +65,8 @@ def merge_cut_sources(recordings: Sequence[Recording], labels: Sequence[str]) ->
     if not (pairs := [pair for pair in pairs if pair[0] != pair[1]]):
         return
     sources, numbers = np.unique(pairs, return_inverse=True)
-    components = connected(*numbers.reshape(-1, 2).T, len(sources))
+    ones, others = numbers.reshape(-1, 2).T
+    components = connected(ones, others, len(sources))
     firsts = sources[np.unique(components, return_index=True)[1]]
     first_of = dict(zip(sources.tolist(), firsts[components].tolist(), strict=True))
     counts = Counter(first_of.get(file.source) for file in files)

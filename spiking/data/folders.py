@@ -10,7 +10,7 @@ from spiking.data.listing import UNLISTED, Entry, FileList, Skipped
 from spiking.data.scanning import list_files, recordings_among
 from spiking.data.split_lists import find_split_lists, listed_entries
 from spiking.errors import SpikingError
-from spiking.io.formats import SUFFIXES
+from spiking.io.formats import SUFFIXES, is_bag_folder
 from spiking.utils.formatting import counted, say
 from spiking.utils.progress import console
 
@@ -84,6 +84,8 @@ def _class_folder_entries(folder: str, found: FileList) -> list[Entry]:
 
 def recordings_under(folder: str) -> list[str]:
     """The paths of a folder's recordings, at any depth. Other files are counted on stderr."""
+    if is_bag_folder(folder):
+        return [folder]
     skipped: Skipped = {}
     found = recordings_among(folder, list_files(folder, {}), skipped)
     if not found:

@@ -19,7 +19,8 @@ BOOLEANS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 _ID = "(?:id|uid|identifier|name|no|nr|num|number|code|index|idx|key|label|initials)"
 _PERSON = (
     "(?:subject|subj|sub|participant|person|user|driver|speaker|talker|signer|actor|performer"
-    "|volunteer|patient|individual|writer|player|proband|wearer|child)s?"
+    "|volunteer|patient|individual|writer|player|proband|wearer|child|student|athlete|pilot"
+    "|walker|respondent)s?"
 )
 _FILES = "(?:path|file|video|frames)?"
 # Patterns of a heading's letters and digits, from the most definite to the least.
@@ -178,7 +179,7 @@ def _time_columns(headings: Sequence[str]) -> dict[str, int]:
             found[kind.rstrip("?")].append(column)
     if not found["end"] and any("onset" in headings[c].lower() for c in found["start"]):
         found["end"] = found.pop("offset", [])
-    chosen = {}
+    chosen: dict[str, int] = {}
     for meaning in TIMES:
         # A duration alone describes the file, and beside both ends it is redundant.
         if found[meaning] and (meaning != "duration" or len(chosen) == 1):

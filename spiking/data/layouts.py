@@ -123,7 +123,8 @@ def _trial_entries(
 def _timed(spans: list[tuple[str, int, int]], path: str, table: str) -> list[tuple[str, int, int]]:
     """Convert ranges of event indices to ranges of time, in one pass over the file."""
     indices = {index for _, start, end in spans for index in (start, end)}
-    times, count = {}, 0
+    times: dict[int, int] = {}
+    count = 0
     for chunk in EventFile(path, ReadOptions()).chunks():
         times |= {i: int(chunk.t[i - count]) for i in indices if 0 <= i - count < len(chunk)}
         count += len(chunk)

@@ -22,6 +22,7 @@ from spiking.data.tonic_sets import named_tonic_dataset, tonic_dataset
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
 from spiking.io import ReadOptions, RecordingWarning
+from spiking.io.formats import is_bag_folder
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
@@ -126,8 +127,7 @@ def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:
                 data.skipped[os.path.join(text, *names)] = "not in the manifest"
         return data
     if path.is_dir():
-        data = _heidelberg_folder(text, path.name, options)
-        return data or listed_dataset(
+        return _heidelberg_folder(text, path.name, options) or listed_dataset(
             partial(folder_entries, strict=strict), text, path.name, options
         )
     name = path.parent.name if path.stem.lower() == "manifest" else path.stem
@@ -171,7 +171,9 @@ def is_dataset(source: PathLike) -> bool:
     text = os.path.expanduser(source)
     if os.path.isfile(text):
         return os.access(text, os.R_OK) and any(check(text) for check in _IS_DATASET_FILE)
-    return os.path.isdir(text) or text in BUILT_IN or text.startswith(_PREFIXES) or is_pattern(text)
+    if os.path.isdir(text):
+        return not is_bag_folder(text)
+    return text in BUILT_IN or text.startswith(_PREFIXES) or is_pattern(text)
 
 
 def _cut(data: Dataset, clip_us: int | None, stride_us: int | None) -> Dataset:

@@ -9,7 +9,13 @@ from functools import cache
 from spiking.data.listing import HIDDEN, FileList, Skipped, suffix_of
 from spiking.errors import SpikingError
 from spiking.io import ReadOptions
-from spiking.io.formats import SUFFIXES, TEXT_SUFFIXES, is_something_else, open_decoder
+from spiking.io.formats import (
+    SUFFIXES,
+    TEXT_SUFFIXES,
+    is_bag_folder,
+    is_something_else,
+    open_decoder,
+)
 from spiking.utils.files import files_under
 
 # A text file with such a name is opened to see what it holds. A name alone decides nothing.
@@ -22,14 +28,20 @@ _NOT_EVENTS = "not an event recording in a known format"
 
 def list_files(folder: str, skipped: Skipped, depth: int | None = None) -> FileList:
     hidden: list[tuple[str, ...]] = []
-    files = list(files_under(folder or ".", depth, hidden))
+    files = list(files_under(folder or ".", depth, hidden, is_bag_folder))
     skipped |= {os.path.join(folder, *names): HIDDEN for names in hidden}
     return files
 
 
+def format_suffix(name: str, path: str) -> str:
+    """The name's suffix, or ".bag" for a ROS 2 bag's folder."""
+    suffix = suffix_of(name)
+    return ".bag" if suffix not in SUFFIXES and is_bag_folder(path) else suffix
+
+
 def recordings_among(folder: str, files: FileList, skipped: Skipped) -> FileList:
     """The recordings. A file is opened only if its suffix, name or place is unusual for the set."""
-    suffixes = [suffix_of(names[-1]) for names, _ in files]
+    suffixes = [format_suffix(names[-1], path) for names, path in files]
     companions = _companions(files)
     usual = [
         (len(names), suffix in TEXT_SUFFIXES)

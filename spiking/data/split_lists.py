@@ -11,9 +11,9 @@ from spiking.data.datasets import refuse_lookalikes, split_of
 from spiking.data.layouts import DAILY_DVS, with_known_subjects
 from spiking.data.listing import COMMENT, Entry, FileList, Skipped, suffix_of
 from spiking.data.manifest import is_manifest, manifest_entries, named_errors, normalised
+from spiking.data.scanning import format_suffix, list_files
 from spiking.errors import SpikingError
 from spiking.io.formats import SUFFIXES
-from spiking.utils.files import files_under
 
 _LIST_SUFFIXES = {".txt", ".csv", ".tsv", ".lst", ".list"}
 _NAME_FILLER = re.compile(r"labels?|list|files?|names?|annotations?|anno|index", re.I)
@@ -64,8 +64,8 @@ def find_split_lists(folder: str, files: FileList) -> dict[str, tuple[str, ...]]
 def split_list_entries(path: str, skipped: Skipped, strict: bool = True) -> list[Entry]:
     """The entries of one list that is given by itself."""
     folder, name = os.path.split(path)
-    files = (file for file in files_under(folder or ".") if suffix_of(file[0][-1]) in SUFFIXES)
-    return listed_entries(folder, {_split_named(name) or "": (name,)}, list(files), skipped, strict)
+    files = [f for f in list_files(folder, {}) if format_suffix(f[0][-1], f[1]) in SUFFIXES]
+    return listed_entries(folder, {_split_named(name) or "": (name,)}, files, skipped, strict)
 
 
 def listed_entries(

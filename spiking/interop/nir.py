@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import pairwise
 from typing import Any
 
@@ -54,9 +55,10 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
 
 def write_nir(path: PathLike, network: Network, dt: float = USUAL_DT) -> None:
     """Write `to_nir(network, dt)` as a NIR file."""
-    graph = to_nir(network, dt)
+    # In memory first, since the HDF5 library crashes after a write to a full disk.
+    import_optional("nir", "nir").write(content := BytesIO(), to_nir(network, dt))
     with replacing(path) as draft:
-        import_optional("nir", "nir").write(draft, graph)
+        draft.write_bytes(content.getbuffer())
 
 
 def from_nir(

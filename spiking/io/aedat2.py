@@ -21,6 +21,7 @@ from spiking.io.decoder import (
     empty_columns,
     first_rows,
 )
+from spiking.io.orientation import is_cifar10_dvs
 from spiking.io.records import RecordDecoder
 
 DVS128 = Sensor(128, 128)
@@ -36,6 +37,7 @@ CHIPS = {
 }
 # What v2e writes for 640x480: polarity in bit 0, x from bit 1 and y from bit 11.
 _DVS640 = Sensor(640, 480)
+TRANSPOSED = "# Transposed, as CIFAR10-DVS is"
 _NOT_DVS128_BITS = 0x7FFF0000
 _SAMPLE_RECORDS = 512
 _HEADER_LINE = re.compile(rb"#[^\x00-\x08\n]*\n")
@@ -81,6 +83,8 @@ class Aedat2(RecordDecoder):
                     "The header names no chip, and the addresses are not a DVS128's. Give the "
                     "sensor's size, such as --size 346x260."
                 )
+        # Only our own files state their size, and those also say if they are transposed.
+        self.is_transposed = TRANSPOSED in header if stated else is_cifar10_dvs(path)
         if self.addresses == "DAVIS" and is_narrow:
             raise SpikingError(
                 f"Its addresses are not those of a {self.sensor} DAVIS. Leave the size out for a "
@@ -94,7 +98,8 @@ class Aedat2(RecordDecoder):
             return first_rows(columns, _decode_davis(words, *self.sensor[:2], *columns))
         if self.addresses == "DVS128":
             kept = _decode_dvs128(words, *columns)
-            return None if kept < 0 else first_rows(columns, kept)
+            t, x, y, p = first_rows(columns, kept)
+            return None if kept < 0 else (t, y, x, p) if self.is_transposed else (t, x, y, p)
         t, address = data.view(">u4")[1::2].astype(np.int64), data.view(">i4")[::2]
         x, y = _DVS640.width - 1 - (address >> 1 & 1023), _DVS640.height - 1 - (address >> 11)
         return t, x, y, (address & 1).astype(np.int8)

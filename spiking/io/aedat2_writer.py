@@ -4,9 +4,11 @@ import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
+from spiking.io.aedat2 import TRANSPOSED
 from spiking.io.chunking import column_batches
 from spiking.io.decoder import Columns
-from spiking.utils.files import PathLike, replacing
+from spiking.io.orientation import is_cifar10_dvs
+from spiking.utils.files import PathLike
 
 _DVS128 = (128, 128)
 _MAX_SIZE = (1024, 512)
@@ -23,7 +25,8 @@ def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
     """Write `clip` chunk by chunk, and return its number of events.
 
     A 128x128 sensor gets a DVS128's addresses, and any other a DAVIS's. The format's clock has 32
-    bits, so a clip that starts beyond them, or before zero, is moved to start at zero.
+    bits, so a clip that starts beyond them, or before zero, is moved to start at zero. A file that
+    is named like one of CIFAR10-DVS is transposed like one, so that other readers show it upright.
     """
     sensor = clip.sensor
     if sensor.width > _MAX_SIZE[0] or sensor.height > _MAX_SIZE[1]:
@@ -31,30 +34,34 @@ def write_aedat2(path: PathLike, clip: Clip, *, simulated: bool = False) -> int:
             f"AEDAT 2.0 holds sensors up to {Sensor(*_MAX_SIZE)}, not {sensor}. "
             "Use a smaller size or another format."
         )
+    transposed = sensor[:2] == _DVS128 and is_cifar10_dvs(path)
     count, start_us, end_us, latest_us, shift_us = 0, None, 0, 0, 0
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(_header(sensor, 0, 0, simulated))
+    with open(path, "wb") as file:
+        file.write(_header(sensor, 0, 0, simulated, transposed))
         for chunk in clip.chunks():
             if start_us is None:
                 start_us = latest_us = chunk.start_us
                 shift_us = 0 if 0 <= start_us < _PERIOD_US else start_us
-            for columns in column_batches(chunk, _ROWS_AT_ONCE):
-                _check_pauses(t := columns[0], latest_us)
+            for t, x, y, p in column_batches(chunk, _ROWS_AT_ONCE):
+                _check_pauses(t, latest_us)
+                columns = (t, y, x, p) if transposed else (t, x, y, p)
                 file.write(_records(columns, sensor, shift_us).data)
                 count, latest_us = count + len(t), t[-1]
             end_us = chunk.end_us
         file.seek(0)
-        file.write(_header(sensor, (start_us or 0) - shift_us, end_us - shift_us, simulated))
+        span = (start_us or 0) - shift_us, end_us - shift_us
+        file.write(_header(sensor, *span, simulated, transposed))
     return count
 
 
-def _header(sensor: Sensor, start_us: int, end_us: int, simulated: bool) -> bytes:
+def _header(sensor: Sensor, start_us: int, end_us: int, simulated: bool, transposed: bool) -> bytes:
     """The header has a fixed length, so that the span can be filled in at the end."""
     lines = [
         "#!AER-DAT2.0",
         "# Each event is a big-endian uint32 address and a uint32 time in microseconds",
         *(["# Simulated by spiking-vision"] if simulated else []),
         *([f"# AEChip: {_CHIPS[sensor[:2]]}"] if sensor[:2] in _CHIPS else []),
+        *([TRANSPOSED] if transposed else []),
         f"# Sensor size: {sensor}",
         f"# Span: {start_us:015} {end_us:015}",
         "#End Of ASCII Header",

@@ -17,6 +17,7 @@ from spiking.io.decoder import SORT_ADVICE, Block, Columns, DamagedFile, Decoder
 from spiking.io.tables import EventTable
 
 _SAMPLE_ROWS = 1000
+_SEEK_ROWS = 129
 _SCAN_ROWS = 2**18
 _MAX_BLOCK_ROWS = 2**25
 
@@ -76,7 +77,10 @@ class ArrayDecoder(Decoder):
                 self._prepare(table)
 
                 def time_at(row: int) -> int:
-                    return self.columns(table, slice(row, row + 1))[0][0]
+                    """A median, so that stale times cannot mislead the search."""
+                    rows = slice(row, min(row + _SEEK_ROWS, table.length))
+                    times = np.sort(self.columns(table, rows)[0])
+                    return times[len(times) // 2]
 
                 return (bisect_left(range(table.length), time_us, key=time_at),)
         except self.library_errors:

@@ -61,7 +61,7 @@ def repair_times(
 
     The times after them are only looked at. Outliers become NO_TIME, a late event takes the time
     of the one before it, and after a reset time continues from where it stood. `is_strict` allows
-    none of that.
+    only outliers.
     """
     for i in range(count):
         stored = t[i]
@@ -71,15 +71,15 @@ def repair_times(
             state[LAST] = stored
         previous = state[LAST] - state[SHIFT]
         step = _step(previous, stored, period_us)
-        if is_strict and step < 0:
-            return i
-        if not is_strict and not state[TO_DROP] and abs(step) > MAX_JITTER_US:
+        if not state[TO_DROP] and abs(step) > MAX_JITTER_US:
             state[TO_DROP] = _outlier_run(t[i : i + LOOKAHEAD_EVENTS], previous, period_us)
         if state[TO_DROP]:
             state[TO_DROP] -= 1
             state[OUTLIERS] += 1
             t[i] = NO_TIME
             continue
+        if is_strict and step < 0:
+            return i
         if step < -MAX_JITTER_US:
             if not may_reset or not _is_steady(t[i : i + _SHORT_RUN], period_us):
                 return i

@@ -14,10 +14,11 @@ from spiking.io.arrays import ArrayDecoder
 from spiking.io.coding import Coding, infer_coding
 from spiking.io.columns import Layout
 from spiking.io.decoder import Columns, Position, ReadOptions
+from spiking.io.orientation import is_asl_dvs, is_cifar10_dvs
 from spiking.io.tables import EventTable, find_table
 
 _DAT2MAT = Layout((0, 3, 4, 5), "us")
-_DVS128 = Sensor(128, 128)
+_DVS128, _DAVIS240 = Sensor(128, 128), Sensor(240, 180)
 
 
 class Mat(ArrayDecoder):
@@ -33,14 +34,16 @@ class Mat(ArrayDecoder):
         with self.reading_header():
             if self.is_hdf5:
                 with self._arrays() as arrays:
-                    shapes = [array.shape[::-1] for array in arrays.values()]
+                    shapes = {name: array.shape[::-1] for name, array in arrays.items()}
             else:
-                variables = whosmat(path, appendmat=False)
-                shapes = [
-                    () if kind in ("struct", "cell") else shape for _, shape, kind in variables
-                ]
-        if len(shapes) == 1 and shapes[0][1:] == (6,) and options.columns is None:
+                shapes = {
+                    name: () if kind in ("struct", "cell") else shape
+                    for name, shape, kind in whosmat(path, appendmat=False)
+                }
+        if [shape[1:] for shape in shapes.values()] == [(6,)] and options.columns is None:
             self.layout, self.sensor = _DAT2MAT, _DVS128
+        elif is_asl_dvs(path, shapes):
+            self.sensor = _DAVIS240
 
     @contextmanager
     def open_table(self, skips_rows: bool) -> Iterator[EventTable]:
@@ -66,12 +69,14 @@ class Mat(ArrayDecoder):
     def find_coding(self, table: EventTable, sample: list[np.ndarray]) -> Coding:
         # Orchard's AER functions keep events in a struct named TD, and count pixels from 1.
         coding = infer_coding(self.scan(table), self.options.size, table.leaf == "td")
-        return coding._replace(origin=0) if self.layout == _DAT2MAT else coding
+        return coding._replace(origin=0) if self.sensor else coding
 
     def columns(self, table: EventTable, rows: slice) -> Columns:
         t, x, y, p = super().columns(table, rows)
-        # dat2mat.m counts rows from the bottom.
-        return t, x, _DVS128.height - 1 - y if self.layout == _DAT2MAT else y, p
+        if self.sensor:  # Only dat2mat.m's and ASL-DVS's have one. Both count rows from the bottom.
+            y = self.sensor.height - 1 - y
+        is_transposed = self.layout == _DAT2MAT and is_cifar10_dvs(self.path)
+        return (t, y, x, p) if is_transposed else (t, x, y, p)
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:

@@ -33,7 +33,7 @@ class Validator:
         source, is_strict = _Lookahead(blocks), self.decoder.strict_order
         for block in source:
             t, x, y, p, resume, skipped = block
-            may_continue = resume is not None and not is_strict
+            may_continue = resume is not None
             in_order, right, bottom = clock.inspect_block(t, x, y, self.clock, may_continue)
             valid = len(t)
             if valid and not in_order:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spiking.errors import SpikingError
-from spiking.io.aedat2_writer import write_aedat2
+from spiking.io import write
 from spiking.simulate.rig import Rig
 from spiking.simulate.scenes import Scene, SimulatedClip, find_scenes
 from spiking.utils.files import PathLike, write_text
@@ -58,7 +58,7 @@ def film_folder(
     missing = [scene for scene in scenes if not paths[scene.name].exists()]
 
     def film(scene: Scene) -> int:
-        return write_aedat2(paths[scene.name], SimulatedClip(scene, rig, seed), simulated=True)
+        return write(paths[scene.name], SimulatedClip(scene, rig, seed), simulated=True)
 
     events = sum(track(parallel_map(film, missing), "Simulating", len(missing)))
     return SimulationSummary(len(missing), events, len(scenes) - len(missing))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -47,11 +47,15 @@ def is_hidden(name: str) -> bool:
 
 
 def files_under(
-    folder: str, depth: int | None = None, hidden: list[tuple[str, ...]] | None = None
+    folder: str,
+    depth: int | None = None,
+    hidden: list[tuple[str, ...]] | None = None,
+    is_one_file: Callable[[str], bool] = lambda folder: False,
 ) -> Iterator[tuple[tuple[str, ...], str]]:
     """Yield each file's relative path components and real path, sorted. Follows symlinks.
 
-    Hidden files and folders are left out, and appended to `hidden`.
+    Hidden files and folders are left out, and appended to `hidden`. A folder that `is_one_file`
+    is yielded instead of its contents.
     """
 
     def walk(real: str, names: tuple[str, ...], ancestors: frozenset[str]) -> Iterator:
@@ -66,7 +70,7 @@ def files_under(
                     hidden.append((*names, item.name))
                 continue
             path = os.path.realpath(item.path) if item.is_symlink() else item.path
-            if not item.is_dir():
+            if not item.is_dir() or is_one_file(path):
                 yield (*names, item.name), path
             elif path not in ancestors and (depth is None or len(names) + 1 < depth):
                 yield from walk(path, (*names, item.name), ancestors | {path})

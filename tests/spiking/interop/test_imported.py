@@ -62,6 +62,25 @@ def test_given_classes_may_outnumber_the_labels_and_new_labels_rename_them():
     assert renamed.predict(clips).tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_equal_spike_counts_tie_exactly_and_the_first_class_wins(wrapped):
+    """Each OFF pixel fires one voter of "a", and each ON pixel one of "b"."""
+    layers = {"flat": Flatten(), "dense": Dense(2 * np.eye(100, dtype=np.float32)), "out": LIF}
+    network, random, clips = Network(layers, (2, 1, 50), 1000, 12), np.random.default_rng(0), []
+    for _ in range(30):
+        cells = np.concatenate([random.choice(600, 40, replace=False) for _ in "ab"])
+        order = cells.argsort()
+        steps, x = np.divmod(cells[order], 50)
+        clips.append(Events(1000 * steps, x, 0 * x, order >= 40, 50, 1, start_us=0, end_us=12_000))
+    model = as_model(network, ["a", "b"])
+    if wrapped:
+        settings = {"steps": 12, "side": 50, "epochs": 1, "learning_rate": 1e-9}
+        model = spiking.model("torch", module=network.to_module(), **settings)
+        model.fit(clips, ["a", "b"] * 15)
+    assert (model.predict_proba(clips) == 0.5).all()
+    assert (model.predict(clips) == "a").all()
+
+
 def test_counts_reach_it_whole_and_in_place_unless_there_is_a_ceiling():
     burst = Events([2500] * 300, [2] * 300, [0] * 300, [1] * 300, WIDTH, HEIGHT, start_us=0)
     network = column_detector([1, 9])

@@ -13,6 +13,7 @@ from spikingjelly.activation_based import functional, neuron, nir_exchange
 from spiking import SpikingError, nn
 from spiking.interop import from_nir, to_nir, write_nir
 from spiking.nn import Network
+from spiking.nn.network import Dense
 from tests.spiking.interop.networks import (
     BY_CHANNEL,
     READOUTS,
@@ -208,3 +209,20 @@ def test_weights_that_make_up_for_a_small_dt_are_accepted():
     graph = nir.NIRGraph.from_list(nir.Linear(np.full((1, 1), 600)), nir.IF(np.ones(1), np.ones(1)))
     network = from_nir(graph, dt=1e-3, step_us=1000, steps=4)
     assert network.to_module()(torch.ones(1, 4, 1))[0].flatten().tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a limit on file size")
+def test_a_full_disk_is_an_error_and_keeps_the_old_file(tmp_path):
+    import resource
+
+    weight = np.random.default_rng(0).random((100, 100), np.float32)
+    network, path = Network({"dense": Dense(weight)}, (100,), 1000, 4), tmp_path / "a.nir"
+    path.write_text("good")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(SpikingError, match=r"a\.nir: File too large"):
+            write_nir(path, network)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_text() == "good"

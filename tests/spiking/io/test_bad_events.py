@@ -1,5 +1,6 @@
 """The odd bad event is dropped, counted and warned of once. Many are refused."""
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -42,6 +43,25 @@ def test_stale_and_wild_times_are_dropped(tmp_path_factory, first, run, error_us
     events = read_once(path, size, f"Dropped {run} events? with an outlying timestamp")
     np.testing.assert_array_equal(events.t, expected)
     np.testing.assert_array_equal(events.x, np.delete(RING.x, rows))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".h5", ".npz"])
+@pytest.mark.parametrize("size", [100, 10**6])
+def test_a_table_that_a_camera_filled_loses_only_its_stale_times(tmp_path, suffix, size):
+    times, path, stale = RING.t + START_US, tmp_path / f"a{suffix}", [1499, 1500, 1501]
+    expected = np.delete(times, stale)
+    times[stale] -= 1_000_000
+    columns = {"t": times, "x": RING.x, "y": RING.y, "p": RING.p}
+    if suffix == ".csv":
+        np.savetxt(path, np.column_stack(list(columns.values())), "%d", ",", header="t,x,y,p")
+    elif suffix == ".npz":
+        np.savez(path, **columns)
+    else:
+        with h5py.File(path, "w") as file:
+            file.update(columns)
+    np.testing.assert_array_equal(read_once(path, size, "Dropped 3 events").t, expected)
+    later = read_once(path, size, "Dropped 3 events", expected[700])
+    np.testing.assert_array_equal(later.t, expected[expected >= expected[700]])
 
 
 def test_a_stale_time_just_after_a_pause_costs_no_good_event(tmp_path):

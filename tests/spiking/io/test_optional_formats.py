@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from benchmarks.event_files import moving_ring
-from spiking import Events, Recording, SpikingError, read
+from spiking import Events, Recording, SpikingError, dataset, read
+from spiking.data import is_dataset
 from spiking.io import DamagedFile, EventFile, ReadOptions, RecordingWarning
 from spiking.io.formats import is_bag_folder, is_something_else
 from tests.spiking.io.encoders import ROS_ENCODINGS, ros_messages, save_bag
@@ -30,6 +31,20 @@ def test_a_bag_whole_in_chunks_and_by_time(tmp_path, encoding, storage):
         file = EventFile(str(one), ReadOptions())
         assert file.read() == Events.join(file.chunks(size=70)) == RING
         assert file.read(10_000, 20_000) == RING.between(10_000, 20_000)
+
+
+def test_a_ros2_bags_folder_is_one_recording_of_a_data_set(tmp_path):
+    topics = {"/events": ros_messages(RING, "dvs_msgs", False, 60)}
+    bags = [tmp_path / label / "take" for label in ("clap", "wave")]
+    for bag in bags:
+        bag.parent.mkdir()
+        save_bag(bag, topics)
+    (tmp_path / "mine.txt").write_text("clap/take 0\nwave/take 1\n")
+    for source in tmp_path, f"{tmp_path}/{{label}}/*", tmp_path / "mine.txt":
+        data = dataset(source)
+        assert [(r.path, r.events()) for r in data.recordings] == [(str(b), RING) for b in bags]
+        assert data.labels.tolist() == ["clap", "wave"]
+    assert not is_dataset(bags[0])
 
 
 def test_unix_times_keep_their_microseconds(tmp_path):

@@ -100,7 +100,7 @@ def test_as_the_first_layer_of_snn(mode, tmp_path):
     loaded = load(tmp_path / "snn.safetensors")
     np.testing.assert_array_equal(loaded.predict_proba(clips), trained.predict_proba(clips))
     if mode == "stepped":
-        encoder = loaded.network_.layers.encoder
+        encoder = loaded.network_.encoder
         assert encoder.neurons.log_factor != 0
         assert encoder.merge.weight.flatten().tolist() == [1, 1]
     else:

@@ -2,9 +2,12 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 import torch
 
+from spiking import SpikingError
 from spiking.training import Recipe, loop
+from spiking.training.checkpoint import resume, write_checkpoint
 
 
 def test_a_finished_training_is_freed_without_the_garbage_collector(monkeypatch):
@@ -30,3 +33,13 @@ def test_a_finished_training_is_freed_without_the_garbage_collector(monkeypatch)
         assert trainers[-1]() is None
     finally:
         gc.enable()
+
+
+def test_a_checkpoint_with_zeroed_weights_is_refused(tmp_path):
+    network, path = torch.nn.Linear(100, 100), tmp_path / "a.checkpoint"
+    write_checkpoint(path, [network], [{"epoch": 1}])
+    assert resume(path, [network]) == [{"epoch": 1}]
+    content = path.read_bytes()
+    path.write_bytes(content[:10_000] + bytes(100) + content[10_100:])
+    with pytest.raises(SpikingError, match="is damaged"):
+        resume(path, [network])
