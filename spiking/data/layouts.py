@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from itertools import filterfalse
 from pathlib import Path
 
 from spiking.data.datasets import split_of
@@ -86,7 +87,9 @@ def _trial_entries(
     splits: dict[str, list[str | None]] = {}
     for split in ("train", "test"):
         if (listing := f"trials_to_{split}.txt") in names_of:
-            for trial in Path(used(listing)).read_text("utf-8-sig", "replace").split():
+            if not (listed := Path(used(listing)).read_text("utf-8-sig", "replace").split()):
+                raise SpikingError(f"{used(listing)} is empty. Unpack the download again.")
+            for trial in listed:
                 splits.setdefault(trial, []).append(split)
     if absent := sorted(splits.keys() - names_of.keys()):
         raise SpikingError(
@@ -96,9 +99,7 @@ def _trial_entries(
     is_gesture = any(name.endswith("_labels.csv") for name in names_of)
     classes = {str(number): name for number, name in enumerate(GESTURE_CLASSES, 1) if is_gesture}
     if _SL_ANIMALS_NAMES in names_of:
-        with named_errors(path := used(_SL_ANIMALS_NAMES)):
-            rows = csv.reader(Path(path).read_text("utf-8-sig", "replace").splitlines()[1:])
-            classes = {row[0].strip(): row[1].strip() for row in rows if len(row) > 1}
+        classes = _class_names(used(_SL_ANIMALS_NAMES))
     entries = []
     for names, path in trials:
         stem, name = names[-1].removesuffix(".aedat"), os.path.join(folder, *names)
@@ -118,6 +119,20 @@ def _trial_entries(
                 known = classes.get(label, label), subject, side, start_us, end_us
                 entries.append(Entry(name, path, *known, tags={"light": light}))
     return entries
+
+
+def _class_names(path: str) -> dict[str, str]:
+    """The name beside each class number. Rows without both, such as the header, are skipped."""
+    with named_errors(path):
+        text = Path(path).read_text("utf-8-sig")
+        rows = csv.reader(text.splitlines(), delimiter=max(",;\t|", key=text.count))
+        filled = ([cell.strip() for cell in row if cell.strip()] for row in rows)
+        return {
+            number: name
+            for cells in filled
+            if (number := next(filter(str.isdecimal, cells), None))
+            and (name := next(filterfalse(str.isdecimal, cells), None))
+        }
 
 
 def _timed(spans: list[tuple[str, int, int]], path: str, table: str) -> list[tuple[str, int, int]]:

@@ -86,9 +86,13 @@ class Text(Decoder):
                 ):
                     return number, separator, cells
                 for title in above:
+                    numbers = np.isfinite(list(map(parse_number, split_cells(title, separator))))
+                    is_row = numbers.sum() + 1 >= max(len(split_cells(line, separator)), 4)
                     if size := re.fullmatch(r"(\d{1,5})[ \t,;]+(\d{1,5})", title):
                         self.sensor = checked_sensor(int(size[1]), int(size[2]))
-                    elif re.match(r"([\d.]+|#\S+|\S*(?=[,;|]))[ \t,;|]+[\d.]+[ \t,;|]", title):
+                    elif is_row or re.match(
+                        r"([\d.]+|#\S+|\S*(?=[,;|]))[ \t,;|]+[\d.]+[ \t,;|]", title
+                    ):
                         raise SpikingError(f"Line {lines.index(title) + 1} is not a whole event.")
                 return number, separator, None
         raise NotEvents(

@@ -127,7 +127,10 @@ def test_unclear_lists_are_refused(tmp_path, lists, message):
         dataset(tmp_path)
 
 
-def test_sl_animals_labels_count_events_not_time(tmp_path):
+@pytest.mark.parametrize(
+    "names", ["class,name\n1,cat\n2,dog\n", "Signs\nname;id\ncat;1\n\ndog;2\n"]
+)
+def test_sl_animals_labels_count_events_not_time(tmp_path, names):
     t = np.array([100, 250, 300, 900, 1000])
     (tags := tmp_path / "tags_updated_19_08_2020").mkdir()
     for trial in "user00_indoor", "user29_imse":
@@ -135,7 +138,7 @@ def test_sl_animals_labels_count_events_not_time(tmp_path):
         put(tmp_path, f"allusers_aedat/{trial}.aedat", encode=lambda _, content=content: content)
         (tags / f"{trial}.csv").write_text("class,startTime_ev,endTime_ev\n1,1,3\n2,3,5\n")
     assert dataset(tmp_path).classes == ["1", "2"]
-    (tmp_path / "SL-Animals-DVS_gestures_definitions.csv").write_text("class,name\n1,cat\n2,dog\n")
+    (tmp_path / "SL-Animals-DVS_gestures_definitions.csv").write_text(names)
     data = dataset(tmp_path)
     assert [(clip.events().t.tolist(), label) for clip, label in data.subset([0, 1])] == [
         ([250, 300], "cat"),
@@ -188,3 +191,11 @@ def test_bad_heidelberg_files_are_refused(shd):
     write_heidelberg(shd / "ssc_train.h5", [0], [0])
     with pytest.raises(SpikingError, match="not one file for each split"):
         dataset(shd)
+
+
+def test_an_empty_list_of_gesture_trials_is_refused(tmp_path):
+    put(tmp_path, "user01_led.aedat", encode=event_files.aedat3, side=128)
+    (tmp_path / "user01_led_labels.csv").write_text("class,startTime_usec,endTime_usec\n1,0,9\n")
+    (tmp_path / "trials_to_train.txt").touch()
+    with pytest.raises(SpikingError, match=r"trials_to_train\.txt is empty"):
+        dataset(tmp_path)

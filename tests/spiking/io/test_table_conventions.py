@@ -143,3 +143,9 @@ def test_a_blank_heading_is_a_row_number_only_if_it_counts_up(tmp_path):
 def test_column_vectors_from_tonic_and_matlab():
     assert as_clip(as_array(RING)[:, None]) == RING
     assert as_clip({name: column[None] for name, column in columns(RING).items()}) == RING
+
+
+def test_a_spoilt_first_row_is_not_taken_for_a_title(tmp_path):
+    (path := tmp_path / "a.csv").write_text("about 7,9,1,100\n8,9,0,200\n3,4,1,300\n")
+    with pytest.raises(SpikingError, match="Line 1 is not a whole event"):
+        read(path)
