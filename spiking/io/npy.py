@@ -37,8 +37,11 @@ class _LazyArray:
         stream = open_stream()
         origin, is_version_1 = stream.tell(), npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
-        with _HEADER_LOCK:
-            self.shape, self.fortran_order, self.dtype = read_header(stream)
+        try:
+            with _HEADER_LOCK:
+                self.shape, self.fortran_order, self.dtype = read_header(stream)
+        except MemoryError as error:  # NumPy allocates whatever length the header claims.
+            raise ValueError("its header is too long") from error
         if self.dtype.hasobject:
             raise SpikingError("It holds pickled objects, which are not safe. Save plain arrays.")
         if min(self.shape, default=0) < 0:

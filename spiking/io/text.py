@@ -34,6 +34,7 @@ _SAMPLE_ROWS = 200
 _BYTES_PER_ROW = 20
 _MAX_BLOCK_BYTES = 2**19
 _SEPARATORS = (";", "\t", "|", ",", " ")
+_ROW_START = re.compile(r"([\d.]+|#\S+|\S*(?=[,;|]))[ \t,;|]+[\d.]+[ \t,;|]")
 _TIME_EXPONENTS = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 
 
@@ -90,9 +91,7 @@ class Text(Decoder):
                     is_row = numbers.sum() + 1 >= max(len(split_cells(line, separator)), 4)
                     if size := re.fullmatch(r"(\d{1,5})[ \t,;]+(\d{1,5})", title):
                         self.sensor = checked_sensor(int(size[1]), int(size[2]))
-                    elif is_row or re.match(
-                        r"([\d.]+|#\S+|\S*(?=[,;|]))[ \t,;|]+[\d.]+[ \t,;|]", title
-                    ):
+                    elif is_row or _ROW_START.match(title):
                         raise SpikingError(f"Line {lines.index(title) + 1} is not a whole event.")
                 return number, separator, None
         raise NotEvents(

@@ -127,9 +127,7 @@ def test_unclear_lists_are_refused(tmp_path, lists, message):
         dataset(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "names", ["class,name\n1,cat\n2,dog\n", "Signs\nname;id\ncat;1\n\ndog;2\n"]
-)
+@pytest.mark.parametrize("names", ["class,name\n1,cat\n2,dog\n", "SL\nname;id\ncat;1\n\ndog;2\n"])
 def test_sl_animals_labels_count_events_not_time(tmp_path, names):
     t = np.array([100, 250, 300, 900, 1000])
     (tags := tmp_path / "tags_updated_19_08_2020").mkdir()
