@@ -9,13 +9,16 @@ from spiking.analysis.motion import ClipStats
 from spiking.errors import SpikingError
 from spiking.events import Sensor
 from spiking.models.file import FORMAT_VERSION, SavedModel, State, read_model, write_model
+from spiking.planning import Plan
 from spiking.transforms import Filters
 from spiking.transforms.preprocessing import Preprocessing
 
 WEIGHTS = np.arange(6, dtype=np.int16).reshape(2, 3).T
 INPUT = Preprocessing(Sensor(12, 5), Filters(hot_pixels=[(1, 2)], binning=2)), ClipStats(1, 2, 3, 4)
 STATE = State({"weights": WEIGHTS}, {})
-STORED = SavedModel("a:B", {"epochs": 2}, ["é", "猫"], *INPUT, [], STATE, bytes(range(16)))
+STORED = SavedModel(
+    "a:B", {"epochs": 2}, ["é", "猫"], *INPUT, [], STATE, Plan(), None, bytes(range(16))
+)
 
 
 @pytest.fixture
