@@ -108,7 +108,8 @@ def trained():
     module = lively(nn.Sequential(*first, nn.Delay([0, 2]), nn.Linear(32, 4), nn.LIF()))
     source = Network.from_module(module, (2, HEIGHT, WIDTH), 2500, 4)
     clips, labels = [column(x, seed=seed) for seed in range(4) for x in (1, 9)], ["a", "b"] * 4
-    return spiking.model("network", source=source, epochs=2).fit(clips, labels), clips, labels
+    untrained = spiking.model("network", source=source, classes=tuple(np.unique(labels)), epochs=2)
+    return untrained.fit(clips, labels), clips, labels
 
 
 def test_a_model_file_keeps_the_delays(trained, tmp_path):

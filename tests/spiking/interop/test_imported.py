@@ -62,6 +62,7 @@ def test_given_classes_may_outnumber_the_labels_and_new_labels_rename_them():
     assert renamed.predict(clips).tolist() == [1, 0]
 
 
+@pytest.mark.filterwarnings("ignore:The training of")
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_equal_spike_counts_tie_exactly_and_the_first_class_wins(wrapped):
     """Each OFF pixel fires one voter of "a", and each ON pixel one of "b"."""
@@ -75,6 +76,7 @@ def test_equal_spike_counts_tie_exactly_and_the_first_class_wins(wrapped):
     model = as_model(network, ["a", "b"])
     if wrapped:
         settings = {"steps": 12, "side": 50, "epochs": 1, "learning_rate": 1e-9}
+        settings |= {"step_us": 1000, "region": "sensor", "trim": False, "hot_pixels": False}
         model = spiking.model("torch", module=network.to_module(), **settings)
         model.fit(clips, ["a", "b"] * 15)
     assert (model.predict_proba(clips) == 0.5).all()
