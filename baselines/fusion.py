@@ -55,6 +55,7 @@ class LateFusion(Classifier):
         fused.preprocessing_ = Preprocessing(members[0].input_sensor_)
         fused.clip_stats_, fused.history_ = ClipStats(), []
         fused.plan_, fused.failure_ = Plan(), None
+        fused.training_digests_ = b"".join(member.training_digests_ for member in members)
         return fused
 
     def notes(self) -> list[str]:

@@ -19,7 +19,8 @@ BOOLEANS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 _ID = "(?:id|uid|identifier|name|no|nr|num|number|code|index|idx|key|label|initials)"
 _PERSON = (
     "(?:subject|subj|sub|participant|person|user|driver|speaker|talker|signer|actor|performer"
-    "|volunteer|patient|individual|writer|player|proband|wearer|child)s?"
+    "|volunteer|patient|individual|writer|player|proband|wearer|child|student|athlete|pilot"
+    "|walker|respondent)s?"
 )
 _FILES = "(?:path|file|video|frames)?"
 # Patterns of a heading's letters and digits, from the most definite to the least.

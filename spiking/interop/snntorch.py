@@ -15,9 +15,10 @@ from spiking.interop.converting import (
     VANISHING,
     Converter,
     checked,
+    encoder_and_classes,
     refusal,
     tensor_over_pixels,
-    with_encoder,
+    with_encoder_and_classes,
 )
 from spiking.nn.network import Delay, Network, Population, build_layer, leaves
 from spiking.nn.surrogates import Surrogate
@@ -64,7 +65,7 @@ def from_snntorch(
             converter.add(name, Delay(layer.steps))
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps, getattr(module, "count_encoder", None))
+    return converter.network(step_us, steps, *encoder_and_classes(module))
 
 
 def to_snntorch(network: Network) -> nn.Sequential:
@@ -81,7 +82,7 @@ def to_snntorch(network: Network) -> nn.Sequential:
             layers[name] = _hidden_delay()(part.steps)
         else:
             layers[name] = build_layer(part, nn)
-    return with_encoder(nn.Sequential(layers), network)
+    return with_encoder_and_classes(nn.Sequential(layers), network)
 
 
 def _hidden_delay() -> "type[HiddenDelay]":

@@ -21,6 +21,7 @@ from spiking.io import as_clip
 from spiking.models.diagnosis import FailedTrainingWarning, symptom
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.parameters import Count, Region, check_parameters
+from spiking.models.seen import training_digests
 from spiking.planning import Plan
 from spiking.planning.preprocessing import plan_preprocessing
 from spiking.streaming import SlidingWindow, Stream, StreamState
@@ -141,6 +142,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     prefers_centre: ClassVar[bool] = False
     # The parameters that `plan_` chooses where they are None.
     planned: ClassVar[tuple[str, ...]] = ("hot_pixels", "trim", "region")
+    training_digests_ = b""  # until `fit` sets it, the training clips are unknown
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -177,6 +179,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             found = self._symptom(training)
         self.failure_: str | None = found and f"{found}. {self.likely_cause(training)}"
         self.history_: History = history or []
+        self.training_digests_ = training_digests(training.clips)
         if self.failure_:
             message = f"The training of {type(self).__name__} failed. {self.failure_}"
             warnings.warn(message, FailedTrainingWarning, stacklevel=2)
@@ -359,6 +362,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             state=self.get_state(),
             plan=self.plan_,
             failure=self.failure_,
+            training_digests=self.training_digests_,
         )
 
     @classmethod
@@ -371,7 +375,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model.classes_, model.clip_stats_ = np.array(saved.classes), saved.clip_stats
         model.plan_, model.failure_ = saved.plan, saved.failure
         model.set_state(saved.state)
-        model.history_ = saved.history
+        model.history_, model.training_digests_ = saved.history, saved.training_digests
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -429,7 +433,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return np.array(self.evidence(prepared), float) if prepared else empty
 
 
-_SET_BY_FIT = "classes_", "preprocessing_", "clip_stats_", "history_", "plan_", "failure_"
+_SET_BY_FIT = {"classes_", "preprocessing_", "clip_stats_", "plan_"}
+_SET_BY_FIT |= {"history_", "failure_", "training_digests_"}
 _HARMLESS = "seed", "device", "checkpoint"
 
 
