@@ -51,7 +51,7 @@ def train(
             trained = untrained.fit(training.recordings, training.labels, training.groups, watched)
         if ranks.is_first:
             typer.echo(trained.plan_)
-        if trained.failure_:
+        if trained.failure_ and not trained.cut_short_:
             raise SpikingError(f"The training failed, so nothing was saved. {trained.failure_}")
         kind = "simulated clip" if opened.simulated else "clip"
         say = typer.echo if ranks.is_first else lambda _: None
@@ -65,6 +65,8 @@ def train(
         if len(test):
             accuracy = percent(ranks.accuracy(len(test), hits))
             say(f"Accuracy on the {counted(len(test), kind)} of the test part: {accuracy}")
+        if trained.failure_:
+            say(f"It was stopped before it had learned. {trained.failure_}")
         for note in trained.notes():
             say(note)
 

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from spiking.errors import SpikingError
-from spiking.evaluate.records import Raster, Run
+from spiking.evaluate.records import NOT_JUDGED, Raster, Run
 from spiking.evaluate.scores import NO_ANSWER
 from spiking.evaluate.sources import check_loaded
 from spiking.events import Clip, Events
@@ -70,7 +70,7 @@ class Job:
         validation = None if self.validation is None else self.validation[:2]
         with warnings.catch_warnings(action="ignore", category=FailedTrainingWarning):
             _, fit_seconds = _timed(model.fit, *self.training, validation)
-        if model.failure_:
+        if model.failure_ and not model.cut_short_:
             raise SpikingError(f"Its training failed. {model.failure_}")
         labels, predict_seconds = _timed(model.predict, self.test.clips)
         indices = {name: index for index, name in enumerate(self.classes)}
@@ -78,6 +78,8 @@ class Job:
         run = Run(self.key, self.fold, predicted, fit_seconds, predict_seconds)
         run.history = [{name: float(row[name]) for name in row} for row in model.history_]
         run.notes, run.plan = list(model.notes()), dict(model.plan_)
+        if model.failure_:
+            run.notes.append(f"{NOT_JUDGED} {model.failure_}")
         run.machine = f"{platform.system()} {platform.machine()}, {core_count()} CPU cores"
         if self.score_parts and hasattr(model, "score_parts"):
             run.part_accuracy = float(model.score_parts(self.test.clips, self.test.labels))

@@ -80,6 +80,11 @@ class Results:
             tested.append(Pair(first, second, difference, p, min(1, p * comb(len(ranked), 2))))
         return tested
 
+    def verdict(self) -> str:
+        """Return a sentence on the two most accurate of the models that have learned."""
+        learned = {name for name, model in self.models.items() if model.has_learned}
+        return summary.verdict([one for one in self.pairs() if {one.first, one.second} <= learned])
+
     def trained(self, name: str, fold: int = 0, **supplied: Any) -> "Classifier":
         """Load a trained model from the results folder.
 
@@ -112,7 +117,7 @@ class Results:
         if self.models:
             accuracy = summary.accuracy_table(self.models, self.protocol)
             costs = summary.cost_table(self.models)
-            parts += [accuracy, costs, accuracy.caption, summary.verdict(self.pairs())]
+            parts += [accuracy, costs, accuracy.caption, self.verdict()]
         return [*parts, *self.caveats(), *summary.model_notes(self.models)]
 
     def caveats(self) -> list[str]:

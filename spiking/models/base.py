@@ -143,6 +143,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     # The parameters that `plan_` chooses where they are None.
     planned: ClassVar[tuple[str, ...]] = ("hot_pixels", "trim", "region")
     training_digests_ = b""  # until `fit` sets it, the training clips are unknown
+    cut_short_ = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -178,6 +179,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             history = self.learn(training, held_out)
             found = self._symptom(training)
         self.failure_: str | None = found and f"{found}. {self.likely_cause(training)}"
+        self.cut_short_ = self.is_cut_short(training)
         self.history_: History = history or []
         self.training_digests_ = training_digests(training.clips)
         if self.failure_:
@@ -273,6 +275,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def recover(self, training: LabelledClips) -> bool:
         """After a failed training, change `plan_` and return True to have `learn` try again."""
+        return False
+
+    def is_cut_short(self, training: LabelledClips) -> bool:
+        """Whether the user asked for so little training that not learning is no error."""
         return False
 
     def likely_cause(self, training: LabelledClips) -> str:
@@ -434,7 +440,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 _SET_BY_FIT = {"classes_", "preprocessing_", "clip_stats_", "plan_"}
-_SET_BY_FIT |= {"history_", "failure_", "training_digests_"}
+_SET_BY_FIT |= {"history_", "failure_", "cut_short_", "training_digests_"}
 _HARMLESS = "seed", "device", "checkpoint"
 
 

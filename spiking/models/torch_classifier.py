@@ -221,6 +221,10 @@ class TorchClassifier(Classifier):
             self.plan_["learning_rate"] = Choice(lower, reason)
         return True
 
+    def is_cut_short(self, training: LabelledClips) -> bool:
+        is_usual_rate = self.learning_rate == type(self).learning_rate
+        return is_usual_rate and self._updates(training) < _FEW_UPDATES
+
     def likely_cause(self, training: LabelledClips) -> str:
         if (updates := self._updates(training)) < _FEW_UPDATES:
             given = f"epochs={self.setting('epochs')} gives only {counted(updates, 'update')}"

@@ -124,7 +124,7 @@ def _add_models(page: Page, results: Results) -> None:
     tables = summary.accuracy_table(models, results.protocol), summary.cost_table(models)
     pairs = Folded("Paired tests", [_pair_table(results)]) if len(models) > 2 else None
     notes = summary.model_notes(models)
-    page.section("Results", summary.verdict(results.pairs()), *tables, *notes, pairs)
+    page.section("Results", results.verdict(), *tables, *notes, pairs)
     best = sorted(models, key=lambda name: -models[name].accuracy)[:_MAX_MODELS_IN_FIGURES]
     shown = {name: models[name] for name in models if name in best}
     limit = f"The figures show the {len(shown)} most accurate models." * (len(shown) < len(models))
