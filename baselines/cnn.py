@@ -24,7 +24,7 @@ class StackSteps(nn.Module):
 
 
 class OverTime(nn.Module):
-    """`frames` takes `taps` steps as channels, every `stride` steps. `series` convolves the results."""
+    """`frames` takes `taps` steps as channels, every `stride` steps. `series` runs along those."""
 
     def __init__(self, taps: int, stride: int, frames: nn.Module, series: nn.Module) -> None:
         super().__init__()

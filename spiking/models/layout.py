@@ -52,7 +52,7 @@ class ConvolutionShape(NamedTuple):
 
 
 class DenseShape(NamedTuple):
-    """A hidden dense layer, which sees its input at `taps` delays that are `spacing` steps apart."""
+    """A hidden dense layer, which sees its input at `taps` delays, `spacing` steps apart."""
 
     outputs: int
     taps: int
@@ -69,7 +69,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, setting: Callable[[str, Any], Any]) -> "Layout":
-        """The spacing of the delays grows from layer to layer, until they reach back `memory` steps."""
+        """The delays spread from layer to layer, until they reach back `memory` steps in all."""
         channels, widths, memory = (
             setting("channels", ()),
             setting("dense", ()),

@@ -53,7 +53,8 @@ def from_version_1(document: Document, arrays: Arrays) -> tuple[Document, Arrays
     elif {"step_us", "downsample", "ceiling"} <= metadata.keys() and "steps" in parameters:
         metadata, arrays = _count_model(name, parameters, metadata, arrays)
     migrated = {"model_class": name, "parameters": parameters, "metadata": metadata}
-    kept = {key: document[key] for key in ("classes", "history")} | {"plan": {}, "failure": None}
+    kept: Document = {key: document[key] for key in ("classes", "history")}
+    kept |= {"plan": {}, "failure": None}
     return migrated | kept | {"preprocessing": preprocessing, "clip_stats": clip_stats}, arrays
 
 

@@ -32,6 +32,7 @@ from spiking.nn.surrogates import USUAL_SHARPNESS
 
 _CHANNELS = 32, 64, 64
 _USUAL_RATE, _DEEP_RATE = 0.02, 0.006
+_USUAL_DECAY, _SHORT_DECAY = 0.5, 0.2
 
 
 class SNN(TorchClassifier):
@@ -57,7 +58,7 @@ class SNN(TorchClassifier):
         The widths of the hidden dense layers, which hold the delays.
     voters : int
         The number of output neurons per class.
-    decay : float
+    decay : float, optional
         The fraction of its voltage that a neuron keeps from step to step. With a memory,
         each layer learns its own, starting from this.
     surrogate, surrogate_width
@@ -80,7 +81,7 @@ class SNN(TorchClassifier):
     strides: Counts | None = None
     dense: Counts | None = None
     voters: Count = 8
-    decay: Fraction = 0.5
+    decay: Fraction | None = None
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive = 1.0
     lif_encoder: Literal["stepped", "per-event"] | None = None
@@ -90,7 +91,7 @@ class SNN(TorchClassifier):
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
 
-    planned = (*TorchClassifier.planned, "learning_rate")
+    planned = (*TorchClassifier.planned, "learning_rate", "decay")
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
@@ -100,6 +101,11 @@ class SNN(TorchClassifier):
         encoder = plan_input_and_layers(plan, profile, _CHANNELS, is_per_event)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
+        if plan.value("memory") and not plan.value("channels"):
+            plan.choose(
+                "decay", _SHORT_DECAY, "The delays hold the past, and each layer learns its own."
+            )
+        plan.choose("decay", _USUAL_DECAY, "The usual decay.")
         plan.choose("learning_rate", _USUAL_RATE, "The usual rate.")
         return encoder
 
@@ -113,7 +119,9 @@ class SNN(TorchClassifier):
             shape = 1, *shape[1:]
         sharpness = USUAL_SHARPNESS[self.surrogate] / self.surrogate_width
         layout, surrogate = Layout.of(self.setting), nn.Surrogate(self.surrogate, sharpness)
-        neurons = partial(nn.LIF, self.decay, surrogate=surrogate, learn_decay=layout.remembers)
+        neurons = partial(
+            nn.LIF, self.setting("decay"), surrogate=surrogate, learn_decay=layout.remembers
+        )
         if self.lif_encoder == "stepped" and layout.channels:  # Loihi delays only dense synapses
             layout = layout._replace(input_taps=1)
         if layout.remembers:

@@ -252,7 +252,8 @@ class TorchClassifier(Classifier):
         )
 
     def record_spikes(self, clip: Clip) -> Spikes:
-        windows, found = self.encode(clip), defaultdict(list)
+        windows = self.encode(clip)
+        found: dict[str, list[Any]] = defaultdict(list)
 
         def record(name: str, spikes: Tensor) -> None:
             window, step, neuron = spikes.flatten(2).nonzero().cpu().numpy().T

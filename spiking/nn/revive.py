@@ -40,7 +40,7 @@ def first_silent_layer(network: nn.Module, x: Tensor) -> str | None:
 
 @torch.no_grad()
 def revive(network: nn.Module, x: Tensor) -> None:
-    """Scale up the weights before each layer that seldom fires on `x`, from the first to the last."""
+    """Scale up the weights before each layer that seldom fires on `x`, the first one first."""
     for name in firing_rates(network, x):
         for _ in range(_MAX_GROWTHS):
             rate, feeder = firing_rates(network, x)[name]

@@ -15,7 +15,7 @@ from spiking.training import Augmentation
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
 TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter"
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
-_FOR_FLAT = Augmentation(shift=0.03, stretch=0.15, jitter=0.08)
+_FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08)
 _MIN_SHIFTED_POSITIONS = 32
 _STRENGTHS = 1, 0.5, 0.25, 0
 _COPIES, _COPY_SIDE = 6, 24

@@ -18,7 +18,7 @@ _CEILING_PERCENTILE, _QUARTILE_RATIO = 99, 4
 
 
 def plan_counts(plan: Plan, profile: DataProfile, lif: bool = False) -> CountEncoder:
-    """An encoder with the plan's `steps`, `step_us` and `side`, which are chosen if it lacks them."""
+    """An encoder with the plan's `steps`, `step_us` and `side`, chosen now if it lacks them."""
     span_us = window_us(profile.clip_sample.durations_us)
     steps = plan.choose("steps", USUAL_STEPS, "A few are enough where order adds little.")
     step_us = plan.choose("step_us", math.ceil(span_us / steps), "The steps span a clip.")

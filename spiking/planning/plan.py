@@ -28,7 +28,7 @@ class Plan(dict[str, Choice]):
     """
 
     def keep(self, **settings: Any) -> None:
-        """Note the user's settings, which `choose` then leaves alone. None stands for no setting."""
+        """Note the user's settings, which `choose` then leaves alone. None is no setting."""
         for name, value in json.loads(json.dumps(settings, default=to_json)).items():
             if value is not None:
                 self[name] = Choice(value, GIVEN)

@@ -162,9 +162,11 @@ def _choose_region(plan: Plan, whole: _Option, prefers_centre: bool) -> _Option:
         option = whole.then(follow=Follow(int(size[0]), int(size[1]), _CLIPS_PER_CENTRE * clip_us))
         if given or not option.is_worse_than(best):
             best, region = option, "centre"
-            reason = f"A clip's activity fits in {option.sample.sensor} pixels, and its place tells little."
+            reason = (
+                f"The activity fits in {option.sample.sensor} pixels, and its place adds little."
+            )
         else:
-            reason = f"{reason if best is not whole else ''} The activity's place tells the class.".strip()
+            reason = f"{reason} " * (best is not whole) + "The activity's place tells the class."
 
     slices = [_box(part) for clip in clips[::4] for part in _slices(clip) if len(part)]
     size = _with_margin(np.percentile([b - a for a, b in slices or boxes], 90, axis=0), view)

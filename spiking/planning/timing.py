@@ -15,7 +15,7 @@ MAX_STEPS = 128
 _FINE_SIDE, _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 96, 32, 16, 144
 # A window is at most this many median clips long, so that one outlier cannot coarsen every step.
 _LONGEST_WINDOW = 1.5
-_STEPS_PER_CLIP = 16, 48, 128, 384, 1152
+_STEPS_PER_CLIP, _FLAT_STEPS_PER_CLIP = (16, 48, 128, 384, 1152), (64, 128, 384, 1152)
 _RHYTHM_STEPS, _STEPS_PER_CYCLE, _TELLING_SKILL = 8192, 3, 0.4
 _MIN_EVENTS_PER_STEP = 0.25
 _PROBED_STEPS, _PROBED_SIDE = 48, 24
@@ -92,8 +92,9 @@ def _steps_that_tell(
     plan: Plan, sample: ClipSample, cues: list[np.ndarray], still: Score
 ) -> tuple[int, Score]:
     """The fewest steps a clip that finer steps do not beat, and the probe's score with them."""
-    span_us, scores = window_us(sample.durations_us), {}
-    candidates = list(_STEPS_PER_CLIP[sample.is_flat :])
+    span_us = window_us(sample.durations_us)
+    scores: dict[int, Score] = {}
+    candidates = list(_FLAT_STEPS_PER_CLIP if sample.is_flat else _STEPS_PER_CLIP)
     if still.accuracy < _SOLVED and (least := _steps_for_rhythms(sample)) > candidates[0]:
         candidates = [least, *(count for count in candidates if count >= 2 * least)]
     if "step_us" in plan or "steps" in plan:

@@ -176,7 +176,7 @@ class SFNN(FeatureClassifier):
         for epoch in track(range(epochs := self._setting("epochs")), "Training sfnn"):
             order = random.permutation(len(targets))
             if shift or zoom:
-                # Changed slices never stop causing errors, so the rate has to fall for it to settle.
+                # Changed slices never stop causing errors, so the rate has to fall.
                 rate = self._setting("learning_rate") * (1 - epoch / epochs)
                 prepared = moved(patterns, self.extractor_.s1.cells, shift, zoom, random)
             peaks = self.tempotrons_.train(prepared, should_fire, rate, order)

@@ -12,7 +12,7 @@ def moved(
     zoom: float,
     random: np.random.Generator,
 ) -> Patterns:
-    """Each pattern shifted and zoomed at random on its `(row, column)` cells, as by `Augmentation`."""
+    """Each pattern shifted and zoomed at random, on maps of `(row, column)` cells."""
     lengths, sides = np.diff(patterns.offsets), np.array(cells)[:, None]
     scale, down, across = np.repeat(random.uniform(-1, 1, (3, len(lengths))), lengths, axis=1)
     maps, places = np.divmod(patterns.addresses, cells[0] * cells[1])
