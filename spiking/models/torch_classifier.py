@@ -226,8 +226,8 @@ class TorchClassifier(Classifier):
         return is_usual_rate and self._updates(training) < _FEW_UPDATES
 
     def likely_cause(self, training: LabelledClips) -> str:
-        if (updates := self._updates(training)) < _FEW_UPDATES:
-            given = f"epochs={self.setting('epochs')} gives only {counted(updates, 'update')}"
+        if self.is_cut_short(training):
+            given = f"epochs={self.setting('epochs')} gives only {counted(self._updates(training), 'update')}"
             cause = f"The likely cause is that {given}. Raise epochs, or lower batch_size."
         else:
             cause = super().likely_cause(training)
