@@ -85,6 +85,9 @@ class LateFusion(Classifier):
             labels = self.classes_[training.targets]
             self.members_.append(member.fit(training.clips, labels, training.groups, held_out))
 
+    def is_cut_short(self, training: LabelledClips) -> bool:
+        return all(member.cut_short_ for member in self.members_)
+
     def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
         return np.mean([member.predict_proba(clips) for member in self.members_], axis=0)
 

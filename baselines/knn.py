@@ -38,6 +38,7 @@ class KNN(FeatureClassifier):
     """
 
     extractor_type = StatisticsExtractor
+    is_trained = False
 
     statistic: Literal[
         "all", "NoE", "NoONE", "NoOFFE", "RoPN", "MNoXA", "MNoYA", "SDoXA", "SDoYA"

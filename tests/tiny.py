@@ -11,7 +11,10 @@ WIDTH, HEIGHT = 12, 5
 
 
 class Tiny(Classifier):
-    """Names the class that has had most events in a clip's columns. An empty clip has no answer."""
+    """Names the class that has had most events in a clip's columns. An empty clip has no answer.
+
+    With `trouble="shy"` it answers only while it trains, and with "silent" never.
+    """
 
     is_spiking = True
 
@@ -44,7 +47,10 @@ class Tiny(Classifier):
         return np.array([np.bincount(x, minlength=self.sensor_.width) for x in columns])
 
     def evidence(self, clips):
-        return self._columns(clips) @ self.weights_.T * (self.trouble != "silent")
+        is_silent = self.trouble == "silent" or (
+            self.trouble == "shy" and hasattr(self, "history_")
+        )
+        return self._columns(clips) @ self.weights_.T * (not is_silent)
 
     def count_costs(self, clips):
         if self.trouble == "uncounted":

@@ -138,6 +138,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     is_spiking: ClassVar[bool] = False
     # False for a model that needs a recording's images, and so cannot run on events alone.
     takes_events: ClassVar[bool] = True
+    # False for a model that only stores its clips, so that a chance score is no failure.
+    is_trained: ClassVar[bool] = True
     # True for a model that cannot recognise a shape in a place where it has not seen it.
     prefers_centre: ClassVar[bool] = False
     # The parameters that `plan_` chooses where they are None.
@@ -272,6 +274,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def make_plan(self, profile: DataProfile) -> None:
         """Add the model's own choices to `plan_`, before `learn`."""
+
+    def training_evidence(self, clips: Sequence[Clip]) -> np.ndarray:
+        """`evidence` for some of the training clips, whose encodings may be in the cache."""
+        return self.evidence(clips)
 
     def recover(self, training: LabelledClips) -> bool:
         """After a failed training, change `plan_` and return True to have `learn` try again."""
@@ -426,9 +432,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _symptom(self, training: LabelledClips) -> str | None:
         def evidence(rows: np.ndarray) -> np.ndarray:
-            return np.asarray(self.evidence([training.clips[row] for row in rows]))
+            return np.asarray(self.training_evidence([training.clips[row] for row in rows]))
 
-        return symptom(evidence, training.targets)
+        return symptom(evidence, training.targets) if self.is_trained else None
 
     def _classify_filtered(self, events: Events) -> np.ndarray:
         return self.evidence([self.preprocessing_.after_filters()(events)])[0]

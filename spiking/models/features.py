@@ -153,6 +153,9 @@ class FeatureClassifier(Classifier):
     def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
         return np.concatenate(list(map(self.classify_features, self.feature_batches(clips))))
 
+    def training_evidence(self, clips: Sequence[Clip]) -> np.ndarray:
+        return self.classify_features(self._cached(clips))
+
     def notes(self) -> list[str]:
         side = getattr(self.extractor_, "downsample", 1)
         return [f"It pools {side}x{side} pixels into one."] if side > 1 else []

@@ -239,6 +239,9 @@ class TorchClassifier(Classifier):
         is_long = len(clips) > self.batch_size
         return self.evidence_from(track(encoded, "Encoding", len(clips)) if is_long else encoded)
 
+    def training_evidence(self, clips: Sequence[Clip]) -> np.ndarray:
+        return self.evidence_from(self._cached(clips))
+
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
         with counting(self.network_) as counts:
             self.evidence(clips)

@@ -8,6 +8,7 @@ from spiking.events import Clip, common_sensor
 
 _NEIGHBOUR_RATIO, _CLUSTER_RATIO, _MARGIN_EVENTS = 5, 20, 20
 _MIN_HZ, _MIN_CLUSTER_HZ = 5, 50
+_CLUSTER_CLIPS = 0.9
 
 
 def find_hot_pixels(clips: Sequence[Clip], *, clusters: bool = False) -> list[tuple[int, int]]:
@@ -20,8 +21,8 @@ def find_hot_pixels(clips: Sequence[Clip], *, clusters: bool = False) -> list[tu
     ----------
     clips : sequence of Recording or Events
     clusters : bool
-        Also find small clusters, rows and columns: pixels over 50 Hz that have 20 times the median
-        count of the 5x5 pixels around them. A thin line that never moves is then found too.
+        Also find small clusters, rows and columns: pixels over 50 Hz that fire in nearly every
+        clip, and have 20 times the median count of the 5x5 pixels around them.
 
     Returns
     -------
@@ -29,9 +30,12 @@ def find_hot_pixels(clips: Sequence[Clip], *, clusters: bool = False) -> list[tu
     """
     width, height, _ = common_sensor(clips)
     counts, seconds = np.zeros(height * width, np.int64), 0.0
-    for clip in clips:
+    clips_with, latest = np.zeros((2, height * width), np.int32)
+    for number, clip in enumerate(clips, 1):
         for chunk in clip.chunks():
-            np.add.at(counts, chunk.y * width + chunk.x, 1)
+            np.add.at(counts, pixels := chunk.y * width + chunk.x, 1)
+            clips_with[pixels[latest[pixels] != number]] += 1
+            latest[pixels] = number
             seconds += chunk.duration_us / 1e6
     image = counts.reshape(height, width)
     y, x = np.nonzero(image > max(_MIN_HZ * seconds, _MARGIN_EVENTS))
@@ -40,7 +44,8 @@ def find_hot_pixels(clips: Sequence[Clip], *, clusters: bool = False) -> list[tu
     is_hot = own > _NEIGHBOUR_RATIO * np.sort(neighbours)[:, -2] + _MARGIN_EVENTS
     if clusters:
         usual = np.median(_around(image, y, x, 2, "reflect"), axis=1)
-        is_hot |= own > np.maximum(_CLUSTER_RATIO * (usual + 1), _MIN_CLUSTER_HZ * seconds)
+        is_busy = own > np.maximum(_CLUSTER_RATIO * (usual + 1), _MIN_CLUSTER_HZ * seconds)
+        is_hot |= is_busy & (clips_with[y * width + x] >= _CLUSTER_CLIPS * len(clips))
     return list(zip(x[is_hot].tolist(), y[is_hot].tolist(), strict=True))
 
 

@@ -10,7 +10,7 @@ from spiking.events import Events, Sensor
 _CELLS_PER_SIDE = 48
 # A cell is active if it has this many deviations more events than noise gives, and a few besides.
 _DEVIATIONS, _MARGIN_EVENTS = 4, 1
-_MIN_EVENTS = 8
+_MIN_EVENTS, _MIN_FRACTION = 8, 0.02
 _CENTRING_ROUNDS = 3
 
 
@@ -29,7 +29,8 @@ def above_noise(events: Events) -> np.ndarray:
 def active_pixels(events: Events) -> np.ndarray:
     """The `(2, event)` x and y of the events above the noise, or of all if hardly any are."""
     mask, pixels = above_noise(events), np.stack([events.x, events.y])
-    return pixels[:, mask] if np.count_nonzero(mask) >= _MIN_EVENTS else pixels
+    is_enough = np.count_nonzero(mask) >= max(_MIN_EVENTS, _MIN_FRACTION * len(events))
+    return pixels[:, mask] if is_enough else pixels
 
 
 @dataclass(frozen=True)

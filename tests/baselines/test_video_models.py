@@ -20,6 +20,7 @@ from baselines.video.size import Size
 from spiking.data import Recording
 from spiking.data.gestures import gestures
 from spiking.errors import SpikingError
+from spiking.planning import Plan
 from tests.tiny import column, write_bin
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -152,16 +153,23 @@ def test_refusal_names_settings_that_fit(monkeypatch):
     ],
 )
 def test_frames_follow_the_clips(settings, frames):
-    model = LRCN(width=1 / 16, epochs=1, **settings).fit(*swipes()[0])
+    model = LRCN(width=1 / 16, epochs=1, trim=False, **settings).fit(*swipes()[0])
     assert model.size_ == (frames, 32, 1 / 16)
     empty = spiking.Events([], [], [], [], 346, 260)
     assert model.predict_proba([empty]).sum() == pytest.approx(1)
 
 
 def test_the_papers_size_has_no_note():
-    model = C3D()
+    model = C3D(width=1.0)
+    model.plan_ = Plan()
     model.encoder_ = FrameEncoder("events", "frq", 50_000, None, 40, 80)
     assert model.notes() == []
+
+
+def test_on_a_cpu_the_default_width_is_small_and_the_notes_say_so():
+    model = C3D(epochs=1, device="cpu", frames=4).fit(*swipes()[0])
+    assert model.plan_["width"].value == 0.125
+    assert model.notes()[0].startswith("Not the paper's size: width 0.125")
 
 
 def test_a_missing_modality_is_named():

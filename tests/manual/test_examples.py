@@ -123,7 +123,7 @@ def _briefly(fit):
     def brief_fit(model, *data, **more):
         own = model.get_params(deep=False)
         model.set_params(**{name: value for name, value in BRIEFLY.items() if name in own})
-        if max(own.get("channels", [0])) > 128:
+        if max(own.get("channels") or [0]) > 128:
             model.set_params(channels=(8,) * len(own["channels"]))
         return fit(model, *data, **more)
 

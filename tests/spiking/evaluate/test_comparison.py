@@ -35,7 +35,7 @@ def fits(monkeypatch):
 def test_figures_worked_by_hand(class_folders):
     for number in range(2):  # these two of `right` look like `left`
         write_bin(class_folders / "right" / f"odd{number}.bin", column(1, seed=20 + number))
-    results = compare(class_folders, {"tiny": Tiny(), "mute": Tiny(trouble="silent")}, folds=2)
+    results = compare(class_folders, {"tiny": Tiny(), "mute": Tiny(trouble="shy")}, folds=2)
     tiny, mute = results.models.values()
     assert tiny.accuracy == pytest.approx(20 / 22)
     assert tiny.balanced_accuracy == pytest.approx((1 + 10 / 12) / 2)

@@ -24,6 +24,9 @@ class MeanColumns(Classifier):
     def learn(self, training, validation):
         self.means_, self.extra_ = np.eye(2), self.extra
 
+    def evidence(self, clips):
+        return np.ones((len(clips), 2))
+
 
 def test_fitted_attributes_are_saved_unless_they_are_not_data():
     saved = MeanColumns(extra={"a": 1}).fit(*training_set()).to_saved()

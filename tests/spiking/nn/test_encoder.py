@@ -95,7 +95,7 @@ def test_a_threshold_of_zero_is_refused(kind):
 @pytest.mark.parametrize("mode", ["stepped", "per-event"])
 def test_as_the_first_layer_of_snn(mode, tmp_path):
     clips, labels = [noise(seed) for seed in range(4)], [0, 1, 0, 1]
-    trained = model("snn", lif_encoder=mode, epochs=5).fit(clips, labels)
+    trained = model("snn", lif_encoder=mode, epochs=5, memory=0).fit(clips, labels)
     trained.save(tmp_path / "snn.safetensors")
     loaded = load(tmp_path / "snn.safetensors")
     np.testing.assert_array_equal(loaded.predict_proba(clips), trained.predict_proba(clips))

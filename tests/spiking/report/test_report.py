@@ -43,7 +43,7 @@ def words(source):
 def folder(tmp_path_factory):
     clips = [column(x, seed=seed) for seed in range(4) for x in (1, 5, 9)]
     data = Dataset(clips, ODD * 4, subjects=["ann"] * 6 + ["bo"] * 6, name=ODD[0], simulated=True)
-    models = {ODD[1]: Tiny(widths=(2,)), "mute": Tiny(trouble="silent")}
+    models = {ODD[1]: Tiny(widths=(2,)), "mute": Tiny(trouble="shy")}
     return compare(data, models, folds=2, out=tmp_path_factory.mktemp("out")).folder
 
 

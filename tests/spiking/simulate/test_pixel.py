@@ -81,7 +81,7 @@ def test_light_undoes_gamma_and_weighs_colours():
     [
         (np.ones((2, 2, 2), np.uint8), [0, 1], "light converts"),
         (np.full((2, 2, 2), np.nan), [0, 1], "finite"),
-        (np.ones((2, 2, 2)), [5, 5], "must rise"),
+        (np.ones((2, 2, 2)), [5, 5], "must increase"),
         (np.ones((2, 2, 2)), [0.0, 0.5], "whole microseconds"),
         (np.ones((2, 2, 2)), [0, 1, 2], "needs one of the frames"),
     ],
