@@ -11,6 +11,7 @@ from spiking.analysis.probe import Probe
 
 _FRAME_SIDE, _COARSE_SIDE, _COARSE_CELLS = 12, 10, 25
 _COURSE_BINS, _BANDS = 12, 24
+_TEXTURE_POOLINGS = 1, 2, 4
 _TRACE_STEPS = 1, 4
 _RHYTHM_RATIO = 15
 _MOTION_STEPS, _MOTION_PIXELS = 8, 2
@@ -19,8 +20,10 @@ _MOTION_STEPS, _MOTION_PIXELS = 8, 2
 def shape_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
     """The probe's predictions from what a still picture shows: outline, place, size and rate."""
     roots = np.sqrt(images)
-    cues = blurred(roots), blurred(roots, _COARSE_SIDE), probe.discriminating(moments(images))
-    return [probe.predictions(cue) for cue in cues]
+    anywhere = (probe.discriminating(cue) for cue in (moments(images), _texture(images)))
+    return [
+        probe.predictions(cue) for cue in (blurred(roots), blurred(roots, _COARSE_SIDE), *anywhere)
+    ]
 
 
 def frame_cue(probe: Probe, counts: np.ndarray) -> np.ndarray:
@@ -35,13 +38,16 @@ def timing_cues(probe: Probe, counts: np.ndarray) -> list[np.ndarray]:
     cells = np.sqrt(blurred(counts, side, overlap=0.4)).reshape(clips, -1, steps, 2)
     series = cells.swapaxes(2, 3).reshape(clips, -1, steps)
     changes = series - series.mean(2, keepdims=True)
-    cues = [series @ _smoothing(steps, _COURSE_BINS).T, _rhythm(changes), *_order(changes)]
+    course = series @ _smoothing(steps, _COURSE_BINS).T
+    cues = [course, course.sum(1), _rhythm(changes), *_order(changes)]
     return [probe.predictions(cue) for cue in (*cues, probe.discriminating(_motion(counts)))]
 
 
 def strongest_rhythms(counts: np.ndarray) -> np.ndarray:
     """Each clip's cycles of its strongest rhythm, or 0 where none stands out from the noise."""
-    power = (np.abs(np.fft.rfft(counts.sum((1, 2)), axis=1)) ** 2).sum(2)
+    from scipy.fft import rfft
+
+    power = (np.abs(rfft(counts, axis=3)) ** 2).sum((1, 2, 4))
     power[:, 0] = 0
     # Random event times give a flat spectrum, at the number of events.
     return power.argmax(1) * (power.max(1) > _RHYTHM_RATIO * counts.sum((1, 2, 3, 4)))
@@ -65,7 +71,14 @@ def moments(images: np.ndarray) -> np.ndarray:
     xx, yy, xy = xx - mean_x**2 + 0.1, yy - mean_y**2 + 0.1, xy - mean_x * mean_y
     rates = np.log(totals.sum(1)), np.log(totals[:, 0] / totals[:, 1])
     slant = (xx - yy) / (xx + yy), 2 * xy / (xx + yy)
-    return np.stack([*rates, mean_x, mean_y, np.log(xx + yy), *slant], 1)
+    return np.stack([*rates, mean_x, mean_y, np.log(xx + yy), *slant, np.hypot(*slant)], 1)
+
+
+def _texture(images: np.ndarray) -> np.ndarray:
+    """How densely the events lie, at a few scales."""
+    mass = _unit(images.sum(3), 1)
+    sides = (max(mass.shape[1:]) // pooling or 1 for pooling in _TEXTURE_POOLINGS)
+    return np.stack([np.log((blurred(mass, side) ** 2).sum((1, 2)) + 1e-9) for side in sides], 1)
 
 
 def _smoothing(size: int, cells: int, overlap: float = 0.7) -> np.ndarray:

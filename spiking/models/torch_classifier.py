@@ -32,7 +32,7 @@ from spiking.nn.operations import counting, watching_spikes
 from spiking.nn.revive import first_silent_layer, revive
 from spiking.nn.steppers import stepper_for
 from spiking.planning import Choice, plan_counts
-from spiking.planning.augmentation import TRIED, plan_augmentation
+from spiking.planning.augmentation import PLANNED_CHANGES, plan_augmentation
 from spiking.planning.epochs import plan_epochs
 from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
@@ -63,7 +63,7 @@ class TorchClassifier(Classifier):
     learning_rate, weight_decay : float
         AdamW's peak rate, and its decay of weights.
     label_smoothing : float
-    shift, zoom, rotation, warp, gain, blanking, stretch, jitter : float, optional
+    shift, zoom, rotation, turn, warp, gain, blanking, stretch, jitter : float, optional
         See `spiking.training.Augmentation`. By default each is as strong as keeps the label.
     flip, mixing
         Two more such changes, which are off unless set.
@@ -88,6 +88,7 @@ class TorchClassifier(Classifier):
     shift: Fraction | None = None
     zoom: Fraction | None = None
     rotation: Degrees | None = None
+    turn: Degrees | None = None
     warp: Fraction | None = None
     gain: Fraction | None = None
     blanking: Fraction | None = None
@@ -99,7 +100,7 @@ class TorchClassifier(Classifier):
     checkpoint: str | None = None
     seed: Seed = 0
 
-    planned = (*Classifier.planned, *_SHAPES, "epochs", *TRIED, "blanking")
+    planned = (*Classifier.planned, *_SHAPES, "epochs", *PLANNED_CHANGES)
     # The strongest augmentation that the plan may choose.
     usual_augmentation: ClassVar[Augmentation] = Augmentation(shift=0.08, zoom=0.15, rotation=15)
     # The dataclass that `make_encoder` returns.
@@ -213,7 +214,7 @@ class TorchClassifier(Classifier):
         if silent:
             self.plan_["rescale"] = Choice(True, f"The layer {silent} was silent in a first try.")
         reason = "A first try failed."
-        for name in (*TRIED, "blanking"):
+        for name in PLANNED_CHANGES:
             if self.plan_.value(name) and not self.plan_.is_given(name):
                 self.plan_[name] = Choice(0.0, reason)
         if not silent and self.learning_rate == type(self).learning_rate:

@@ -13,12 +13,16 @@ from spiking.planning.timing import USUAL_SIDE, pooling_to, window_us
 from spiking.training import Augmentation
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
-TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter"
+_TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter"
+PLANNED_CHANGES = *_TRIED, "blanking", "turn"
+# Strong changes, for data that varies this much itself. They are kept only where they help.
+_STRONG = {"turn": 180.0, "shift": 0.2}
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
 _FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08)
 _MIN_SHIFTED_POSITIONS = 32
 _STRENGTHS = 1, 0.5, 0.25, 0
-_COPIES, _COPY_SIDE = 6, 24
+_COPIES, _STRONG_COPIES, _COPY_SIDE = 6, 12, 24
+_MATCHED, _STRONG_GAIN = 0.9, 0.1
 _TIMED_SIDE, _MAX_SIDE = 16, 144
 # The probe learns less than a network, so a harmless change also costs it some accuracy.
 _ALLOWED_LOSS, _ALLOWED_PER_ERROR = 0.06, 1.0
@@ -31,16 +35,28 @@ def plan_augmentation(plan: Plan, sample: ClipSample, usual: Augmentation) -> No
     if sample.is_flat:
         shift = usual.shift * (max(sample.sensor[:2]) >= _MIN_SHIFTED_POSITIONS)
         usual = replace(usual, shift=shift, zoom=0, rotation=0, warp=0)
-    wanted = [name for name in TRIED if getattr(usual, name) and name not in plan]
+    wanted = [name for name in _TRIED if getattr(usual, name) and name not in plan]
     if wanted and len(sample.durations_us):
         with torch.random.fork_rng([]):
-            _try_each(plan, wanted, usual, _Trial(plan, sample))
+            trial = _Trial(plan, sample)
+            if usual.rotation and not plan.value("memory"):
+                _try_strong(plan, trial)
+            _try_each(plan, [name for name in wanted if name not in plan], usual, trial)
     for name in wanted:
         plan.choose(name, getattr(usual, name), "There are no events to try it on.")
     if usual.blanking and plan.value("gain") == usual.gain:
         plan.choose("blanking", usual.blanking, "The number of events does not tell the class.")
     elif usual.blanking:
         plan.choose("blanking", 0.0, "Like gain, it would change the number of events.")
+
+
+def _try_strong(plan: Plan, trial: "_Trial") -> None:
+    before = trial.matching(Augmentation(), 0)
+    for name, value in _STRONG.items():
+        if name not in plan and before.accuracy < _MATCHED:
+            after = trial.matching(replace(Augmentation(), **{name: value}), _STRONG_COPIES)
+            if after.beats(before) and after.accuracy > before.accuracy + _STRONG_GAIN:
+                plan.choose(name, value, f"With it a trial rises from {before} to {after}.")
 
 
 def _try_each(plan: Plan, names: list[str], usual: Augmentation, trial: "_Trial") -> None:
@@ -93,13 +109,25 @@ class _Trial:
         images = _changed(self._images, still)[:, :, :, 0]
         cues = shape_cues(self._probe, images)
         # With several changed copies to match, the nearest clip does not depend on the change.
-        copies = [_changed(self._images, still)[:, :, :, 0] for _ in range(_COPIES)]
-        query, *gallery = (blurred(np.sqrt(one), _COPY_SIDE) for one in (images, *copies))
-        cues.append(self._probe.nearest(query, np.stack(gallery)))
+        cues.append(self._nearest(images, self._copies(still, _COPIES)))
         if self._counts is not None:
             torch.default_generator.manual_seed(0)
             cues += timing_cues(self._probe, _changed(self._counts, change))
         return self._probe.score(cues)
+
+    def matching(self, change: Augmentation, copies: int) -> Score:
+        """The score of unchanged clips, by the nearest of the others or of their changed copies."""
+        torch.default_generator.manual_seed(0)
+        images = self._images[:, :, :, 0]
+        nearest = self._nearest(images, [images, *self._copies(change, copies)])
+        return Score(1.0 * (nearest.argmax(1) == self._probe.targets))
+
+    def _copies(self, change: Augmentation, count: int) -> list[np.ndarray]:
+        return [_changed(self._images, change)[:, :, :, 0] for _ in range(count)]
+
+    def _nearest(self, images: np.ndarray, copies: list[np.ndarray]) -> np.ndarray:
+        query, *gallery = (blurred(np.sqrt(one), _COPY_SIDE) for one in (images, *copies))
+        return self._probe.nearest(query, np.stack(gallery))
 
 
 def _changed(counts: np.ndarray, change: Augmentation) -> np.ndarray:

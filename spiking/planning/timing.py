@@ -12,16 +12,14 @@ from spiking.planning.plan import Plan
 
 USUAL_STEPS, USUAL_SIDE = 8, 48
 MAX_STEPS = 128
-_FINE_SIDE, _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 96, 32, 16, 144
+_FINE_SIDE, _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 96, 36, 16, 144
 # A window is at most this many median clips long, so that one outlier cannot coarsen every step.
 _LONGEST_WINDOW = 1.5
-_STEPS_PER_CLIP, _FLAT_STEPS_PER_CLIP = (16, 48, 128, 384, 1152), (64, 128, 384, 1152)
-_RHYTHM_STEPS, _STEPS_PER_CYCLE, _TELLING_SKILL = 8192, 3, 0.4
+_COARSE_STEPS, _MOVING_STEPS, _FLAT_STEPS, _FINER_STEPS = 16, 48, 64, (128, 384, 1152)
+_RHYTHM_STEPS, _STEPS_PER_CYCLE = 4096, 3.2
 _MIN_EVENTS_PER_STEP = 0.25
 _PROBED_STEPS, _PROBED_SIDE = 48, 24
 _SOLVED = 0.99
-# Steps are fine enough if their errors are within this factor, and this margin, of the fewest.
-_ERRORS_RATIO, _ERRORS_MARGIN = 1.1, 0.015
 # A slower network has to halve the probe's errors, or to gain this much.
 _WORTHWHILE_GAIN = 0.08
 # Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
@@ -92,45 +90,44 @@ def _steps_that_tell(
     plan: Plan, sample: ClipSample, cues: list[np.ndarray], still: Score
 ) -> tuple[int, Score]:
     """The fewest steps a clip that finer steps do not beat, and the probe's score with them."""
-    span_us = window_us(sample.durations_us)
-    scores: dict[int, Score] = {}
-    candidates = list(_FLAT_STEPS_PER_CLIP if sample.is_flat else _STEPS_PER_CLIP)
-    if still.accuracy < _SOLVED and (least := _steps_for_rhythms(sample)) > candidates[0]:
-        candidates = [least, *(count for count in candidates if count >= 2 * least)]
-    if "step_us" in plan or "steps" in plan:
-        candidates = [math.ceil(span_us / plan.value("step_us", span_us / plan.value("steps", 1)))]
-    events = np.median([len(clip) for clip in sample.clips])
-    side = plan.value("side") if sample.is_flat else _PROBED_SIDE
-    best, cues = still, list(cues)
-    for count in candidates:
-        is_too_fine = scores and (events / count < _MIN_EVENTS_PER_STEP or count > span_us)
-        if best.accuracy >= _SOLVED or is_too_fine or count < 2:
-            break
+    span_us, probe = window_us(sample.durations_us), sample.probe
+    pooling = pooling_to(sample.sensor, plan.value("side") if sample.is_flat else _PROBED_SIDE)
+
+    def cues_at(count: int) -> list[np.ndarray]:
         steps = min(count, MAX_STEPS if sample.is_flat else _PROBED_STEPS)
-        counts = sample.counts(span_us / count, steps, pooling_to(sample.sensor, side))
-        cues += timing_cues(sample.probe, counts)
-        best = scores[count] = sample.probe.score(cues)
-    allowed = _ERRORS_RATIO * (1 - best.accuracy) + _ERRORS_MARGIN
-    enough = (count for count, score in scores.items() if 1 - score.accuracy <= allowed)
-    count = next(enough, candidates[0])
-    return count, scores.get(count, still)
+        return timing_cues(probe, sample.counts(span_us / count, steps, pooling))
+
+    if "step_us" in plan or "steps" in plan:
+        count = math.ceil(span_us / plan.value("step_us", span_us / plan.value("steps", 1)))
+        is_tried = count > 1 and still.accuracy < _SOLVED
+        return count, probe.score(cues + cues_at(count)) if is_tried else still
+    chosen = _FLAT_STEPS if sample.is_flat else _MOVING_STEPS
+    if still.accuracy >= _SOLVED:
+        return chosen, still
+    whole_clip = cues + cues_at(_COARSE_STEPS) + cues_at(chosen)
+    best = probe.score(whole_clip)
+
+    def score_at(count: int) -> Score:
+        """Over `MAX_STEPS`, a network sees only a part of the clip at a time."""
+        return probe.score((whole_clip if count <= MAX_STEPS else []) + cues_at(count))
+
+    finest = min(np.median([len(clip) for clip in sample.clips]) / _MIN_EVENTS_PER_STEP, span_us)
+    for count in _FINER_STEPS:
+        if best.accuracy < _SOLVED and count <= finest and (score := score_at(count)).beats(best):
+            chosen, best = count, score
+    # The probe can tell even aliased rhythms by their amplitude, but a network seldom learns to.
+    if chosen < (count := _steps_for_rhythms(sample)) <= finest:
+        is_harmful = best.beats(score := score_at(count))
+        return (chosen, best) if is_harmful else (count, score)
+    return chosen, best
 
 
 def _steps_for_rhythms(sample: ClipSample) -> int:
-    """Enough steps to resolve the clips' strongest rhythms, if those tell the classes apart.
-
-    The probe can tell even aliased rhythms by their amplitude, but a network seldom learns to.
-    """
-    span_us, probe = window_us(sample.durations_us), sample.probe
+    """Enough steps a clip to resolve the strongest rhythm of nearly every clip."""
+    span_us = window_us(sample.durations_us)
     steps = min(_RHYTHM_STEPS, int(span_us) + 4)
-    cycles = strongest_rhythms(sample.counts(span_us / steps, steps, max(sample.sensor[:2])))
-    score, chance = (
-        probe.score([probe.predictions(np.log1p(cycles))]),
-        1 / (probe.targets.max() + 1),
-    )
-    if score.accuracy - chance < _TELLING_SKILL * (1 - chance):
-        return 0
-    return 16 * math.ceil(_STEPS_PER_CYCLE * np.percentile(cycles, 95) / 16)
+    cycles = strongest_rhythms(sample.counts(span_us / steps, steps, pooling_to(sample.sensor, 2)))
+    return 16 * math.ceil(_STEPS_PER_CYCLE * np.percentile(cycles, 90) / 16)
 
 
 def _choose_still_side(
@@ -152,5 +149,5 @@ def _choose_moving_side(plan: Plan, sample: ClipSample, steps: int) -> None:
     cues = shape_cues(sample.probe, counts.sum(3)) + timing_cues(sample.probe, counts)
     if (coarse := sample.probe.score(cues)).accuracy >= _SOLVED:
         plan.choose("side", _COARSE_SIDE, f"A trial scores {coarse} on no more pixels than this.")
-    side = USUAL_SIDE if steps <= _STEPS_PER_CLIP[0] else _MOVING_SIDE
+    side = USUAL_SIDE if steps <= _COARSE_STEPS else _MOVING_SIDE
     plan.choose("side", side, f"It balances detail against the cost of {steps} steps.")

@@ -24,6 +24,8 @@ class Augmentation:
         Translation, change of scale and smooth elastic distortion, as fractions of the view.
     rotation : float
         Degrees. Each axis turns by its own angle, so this also shears.
+    turn : float
+        Degrees of a further rotation that does not shear.
     flip : bool
         Mirror left and right.
     gain : float
@@ -48,10 +50,11 @@ class Augmentation:
     mixing: float = 0.0
     stretch: float = 0.0
     jitter: float = 0.0
+    turn: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The changed batch, and its `(batch, class)` target probabilities."""
-        if self.shift or self.zoom or self.rotation or self.warp or self.flip:
+        if self.shift or self.zoom or self.rotation or self.warp or self.flip or self.turn:
             batch = self._transformed(batch)
         if self.stretch or self.jitter:
             batch = self._retimed(batch)
@@ -115,6 +118,9 @@ class Augmentation:
             down, across = down + bends[0], across + bends[1]
         # The two axes turn by different angles, which shears as well as rotates.
         turn_x, turn_y = (math.radians(self.rotation) * (angle + s) / 1.5 for s in (slant, -slant))
+        if self.turn:
+            rigid = math.radians(self.turn) * (2 * torch.rand(count, 1, 1, device=device) - 1)
+            turn_x, turn_y = turn_x + rigid, turn_y + rigid
         rows = y * turn_y.cos() + x * turn_x.sin() + (down + 0.5) * height
         return rows, x * turn_x.cos() - y * turn_y.sin() + (across + 0.5) * width
 
