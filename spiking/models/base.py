@@ -17,7 +17,7 @@ from spiking.analysis.sample import ClipSample
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
-from spiking.io import as_clip
+from spiking.models.arguments import clip_list, paired, with_labels
 from spiking.models.diagnosis import FailedTrainingWarning, symptom
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.parameters import Count, Region, check_parameters
@@ -353,7 +353,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def preprocess(self, clips: Iterable[Clip]) -> list[Clip]:
         """The clips as the fitted model sees them: on its sensor and through its filters."""
         check_is_fitted(self)
-        return [self.preprocessing_(clip) for clip in _clip_list(clips)]
+        return [self.preprocessing_(clip) for clip in clip_list(clips)]
 
     def labels_from(self, evidence: np.ndarray) -> np.ndarray:
         """The label for each row of `(clip, class)` evidence. The first of tied classes wins."""
@@ -399,8 +399,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _prepare(self, given: Iterable[Clip], labels: ArrayLike, groups: Any) -> LabelledClips:
         """All of `fit` that comes before `learn`."""
         check_parameters(self)
-        clips, labels = _with_labels(given, labels)
-        groups = None if groups is None else _paired(clips, groups)[1]
+        clips, labels = with_labels(given, labels)
+        groups = None if groups is None else paired(clips, groups)[1]
         classes, targets = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise SpikingError(f"Training needs two classes or more, not {classes.tolist()}.")
@@ -424,7 +424,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _validation_set(
         self, clips: Iterable[Clip], labels: ArrayLike, training: LabelledClips
     ) -> LabelledClips:
-        clips, labels = _with_labels(clips, labels)
+        clips, labels = with_labels(clips, labels)
         if unseen := np.setdiff1d(labels, self.classes_).tolist():
             raise SpikingError(f"The validation classes {unseen} have no training clips.")
         prepared = list(map(self.preprocessing_, clips))
@@ -459,29 +459,3 @@ def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:
         and not (name == "hot_pixels" and np.ndim(value) == 0)
         and not np.array_equal(value, FILTER_DEFAULTS[name])
     }
-
-
-def _clip_list(clips: Iterable[Clip]) -> list[Clip]:
-    if not isinstance(clips, Iterable):
-        raise SpikingError("A model takes a list of Recordings or Events. For one, pass [clip].")
-    return [as_clip(clip) for clip in clips]
-
-
-def _paired(clips: Iterable[Clip], values: ArrayLike) -> tuple[list[Clip], np.ndarray]:
-    listed, column = _clip_list(clips), np.asarray(values)
-    if column.shape != (len(listed),):
-        raise SpikingError(
-            f"{len(listed)} clips need as many labels and groups, not shape {column.shape}."
-        )
-    return listed, np.array(column.tolist()) if column.dtype.kind in "OT" else column
-
-
-def _with_labels(clips: Iterable[Clip], labels: ArrayLike) -> tuple[list[Clip], np.ndarray]:
-    listed, column = _paired(clips, labels)
-    given = np.asarray(labels, object)  # among text, a NaN would become the class "nan"
-    if column.dtype.kind not in "biufU" or (given != given).any() or (given == "").any():
-        raise SpikingError(
-            "Every label must be text or a number. Leave out the clips whose label is empty, None "
-            "or NaN, and decode any bytes."
-        )
-    return listed, column

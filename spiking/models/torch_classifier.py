@@ -31,9 +31,10 @@ from spiking.nn.normalise import peak_drives
 from spiking.nn.operations import counting, watching_spikes
 from spiking.nn.revive import first_silent_layer, revive
 from spiking.nn.steppers import stepper_for
-from spiking.planning import Choice, plan_counts
+from spiking.planning import plan_counts
 from spiking.planning.augmentation import PLANNED_CHANGES, plan_augmentation
-from spiking.planning.epochs import plan_epochs
+from spiking.planning.epochs import lengthen, plan_epochs
+from spiking.planning.recovery import plan_second_try
 from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
@@ -46,7 +47,6 @@ from spiking.utils.progress import track
 _SHAPES = "steps", "step_us", "memory", "side", "ceiling", "channels", "strides", "dense"
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
-_RECOVERY_RATE = 0.25
 
 
 class TorchClassifier(Classifier):
@@ -177,6 +177,14 @@ class TorchClassifier(Classifier):
         plan_augmentation(self.plan_, profile.clip_sample, self.usual_augmentation)
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        history = self._train(training, validation)
+        so_far = training.profile, self.default_samples, history[-1]["accuracy"]
+        # Networks on other inputs, such as video, are too slow to train twice.
+        if isinstance(self.encoder_, CountEncoder) and lengthen(self.plan_, *so_far):
+            return self._train(training, validation)
+        return history
+
+    def _train(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         samples, targets = [], []
         for windows, target in zip(self._cached(training.clips), training.targets, strict=True):
             # A clip's last, short window is mostly padding, and would only teach noise.
@@ -211,15 +219,10 @@ class TorchClassifier(Classifier):
         silent = self._silent_layer(training)
         if not silent and self._updates(training) < _FEW_UPDATES:
             return False
-        if silent:
-            self.plan_["rescale"] = Choice(True, f"The layer {silent} was silent in a first try.")
-        reason = "A first try failed."
-        for name in PLANNED_CHANGES:
-            if self.plan_.value(name) and not self.plan_.is_given(name):
-                self.plan_[name] = Choice(0.0, reason)
-        if not silent and self.learning_rate == type(self).learning_rate:
-            lower = _RECOVERY_RATE * self.make_recipe().learning_rate
-            self.plan_["learning_rate"] = Choice(lower, reason)
+        is_usual_rate = self.learning_rate == type(self).learning_rate
+        plan_second_try(
+            self.plan_, silent, self.make_recipe().learning_rate if is_usual_rate else None
+        )
         return True
 
     def is_cut_short(self, training: LabelledClips) -> bool:
@@ -228,7 +231,8 @@ class TorchClassifier(Classifier):
 
     def likely_cause(self, training: LabelledClips) -> str:
         if self.is_cut_short(training):
-            given = f"epochs={self.setting('epochs')} gives only {counted(self._updates(training), 'update')}"
+            updates = counted(self._updates(training), "update")
+            given = f"epochs={self.setting('epochs')} gives only {updates}"
             cause = f"The likely cause is that {given}. Raise epochs, or lower batch_size."
         else:
             cause = super().likely_cause(training)

@@ -3,21 +3,38 @@
 import numpy as np
 
 from spiking.analysis.profile import DataProfile
-from spiking.planning.plan import Plan
+from spiking.planning.plan import Choice, Plan
 
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
+_LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
 _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.0, 0.5, 64
 
 
 def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:
     """Enough epochs for the network to see about `usual_samples` windows."""
+    windows, budget = _windows_and_budget(plan, profile, usual_samples)
+    epochs = min(max(round(budget / windows), _MIN_EPOCHS), _MAX_EPOCHS)
+    plan.choose("epochs", epochs, f"The network then sees about {epochs * windows:,.0f} samples.")
+
+
+def lengthen(plan: Plan, profile: DataProfile, usual_samples: int, accuracy: float) -> bool:
+    """Give a small set more epochs if it was still being learned at this training `accuracy`."""
+    windows, budget = _windows_and_budget(plan, profile, usual_samples)
+    epochs = min(round(budget / windows), _LONGER * _MAX_EPOCHS)
+    if accuracy >= _LEARNED or plan.is_given("epochs") or epochs < 2 * plan.value("epochs"):
+        return False
+    reason = f"After {plan.value('epochs')}, it got only {accuracy:.0%} of its training clips."
+    plan["epochs"] = Choice(epochs, reason)
+    return True
+
+
+def _windows_and_budget(plan: Plan, profile: DataProfile, usual: int) -> tuple[float, float]:
     sample, windows = profile.clip_sample, float(len(profile.originals))
-    if "step_us" in plan:
+    if "step_us" in plan and "steps" in plan:
         lengths = sample.durations_us / (plan.value("step_us") * plan.value("steps"))
         windows *= np.maximum(np.rint(lengths), 1).mean()
-    if plan.value("memory"):
-        ratio = _FLAT_RATIO if sample.is_flat else _MOVING_RATIO
-        usual_samples = int(usual_samples * ratio * min(_USUAL_STEPS / plan.value("steps"), 1))
-    epochs = min(max(round(usual_samples / windows), _MIN_EPOCHS), _MAX_EPOCHS)
-    plan.choose("epochs", epochs, f"The network then sees about {epochs * windows:,.0f} samples.")
+    if not plan.value("memory"):
+        return windows, usual
+    ratio = _FLAT_RATIO if sample.is_flat else _MOVING_RATIO
+    return windows, usual * ratio * min(_USUAL_STEPS / plan.value("steps"), 1)
