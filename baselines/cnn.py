@@ -7,11 +7,22 @@ from torch import Tensor, nn
 
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
-from spiking.models.layout import AUGMENTATION, DEEP, DROPOUT, Layout, plan_input_and_layers
-from spiking.models.parameters import Ceiling, Count, Counts, Fraction, Memory, Positive, Steps
+from spiking.models.layout import AUGMENTATION, DEEP, Layout, plan_input_and_layers
+from spiking.models.parameters import (
+    Ceiling,
+    Count,
+    Counts,
+    Fraction,
+    Memory,
+    NonNegative,
+    Positive,
+    Steps,
+)
 from spiking.models.torch_classifier import TorchClassifier
 
 _CHANNELS = 32, 96, 128
+# Of whole channels, as in `snn`, but twice as many: graded units memorise more than spikes do.
+_DROPOUT = 0.2
 # Over time, convolutions of pictures stride by up to 4 steps, while that leaves 8 frames.
 _MAX_TIME_STRIDE, _MIN_FRAMES = 4, 8
 
@@ -55,8 +66,10 @@ class CNN(TorchClassifier):
     strides: Counts | None = None
     dense: Counts | None = None
     learning_rate: Positive = 0.01
+    weight_decay: NonNegative | None = None  # type: ignore[assignment]
     muon_rate: Fraction = 0.0
 
+    planned = (*TorchClassifier.planned, "weight_decay")
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
 
@@ -82,7 +95,7 @@ class CNN(TorchClassifier):
             dilation = max(round(spacing / stride), 1)
             series.append(nn.ConstantPad1d(((kernel - 1) * dilation, 0), 0))
             series.append(nn.Conv1d(features, outputs, kernel, dilation=dilation, bias=False))
-            series.extend([nn.BatchNorm1d(outputs), nn.ReLU(inplace=True), nn.Dropout(DROPOUT)])
+            series.extend([nn.BatchNorm1d(outputs), nn.ReLU(inplace=True), nn.Dropout1d(_DROPOUT)])
             features = outputs
         series.extend(
             [nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(features, len(self.classes_))]

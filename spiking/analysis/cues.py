@@ -17,13 +17,16 @@ _RHYTHM_RATIO = 15
 _MOTION_STEPS, _MOTION_PIXELS = 8, 2
 
 
-def shape_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
-    """The probe's predictions from what a still picture shows: outline, place, size and rate."""
+def outline_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from the pictures themselves, sharp and blurred."""
     roots = np.sqrt(images)
-    anywhere = (probe.discriminating(cue) for cue in (moments(images), _texture(images)))
-    return [
-        probe.predictions(cue) for cue in (blurred(roots), blurred(roots, _COARSE_SIDE), *anywhere)
-    ]
+    return [probe.predictions(blurred(roots, side)) for side in (None, _COARSE_SIDE)]
+
+
+def shape_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from all that a still picture shows: also place, size and rate."""
+    summaries = (probe.discriminating(cue) for cue in (moments(images), _texture(images)))
+    return [*outline_cues(probe, images), *map(probe.predictions, summaries)]
 
 
 def frame_cue(probe: Probe, counts: np.ndarray) -> np.ndarray:

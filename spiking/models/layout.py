@@ -10,18 +10,19 @@ from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.planning import Plan, plan_counts
+from spiking.planning.plan import USUAL
 from spiking.planning.timing import plan_timing
 from spiking.training import Augmentation
 
 _FIRST_KERNEL, _LATER_KERNEL = 5, 3
-_MOVING_CHANNELS, _DENSE_WIDTHS = (16, 32, 64), (96, 96, 96)
+_MOVING_CHANNELS, _MOVING_WIDTHS, _FLAT_WIDTHS = (16, 32, 64), (96, 96, 96), (160, 128, 128)
+_USUAL_WEIGHT_DECAY, _FLAT_WEIGHT_DECAY = 0.05, 0.2
 # A first stride of 2 would leave too little of a picture with at most this many pixels a side.
 _TINY_SIDE = 20
-_TAPS, _CONVOLUTION_TAPS = 5, 3
-# Loihi delays a spike by at most 62 steps.
-_MAX_SPACING = 62 // (_TAPS - 1)
+_FLAT_TAPS, _MOVING_TAPS, _CONVOLUTION_TAPS = 7, 5, 3
+# A spacing that grew faster would leave gaps between the delays. Loihi's longest delay is 62.
+_MAX_GROWTH, _MAX_DELAY = 4, 62
 
-DROPOUT = 0.1
 AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=25, warp=0.05, gain=0.6, blanking=0.1)
 
 # For thousands of clips of natural scenes: finer input, more layers and milder augmentation.
@@ -83,10 +84,11 @@ class Layout(NamedTuple):
                 f"There are {len(channels)} channels but {len(strides)} strides. "
                 "Give one stride for all the convolutions, or one for each."
             )
-        factors = np.linspace(1, _TAPS - 1, 61)[:, None]
-        options = np.minimum(np.rint(factors ** np.arange(len(widths))), _MAX_SPACING).astype(int)
-        spacings = options[np.abs((_TAPS - 1) * options.sum(1) - memory).argmin()].tolist()
-        taps = min(_TAPS, 1 + math.ceil(memory / max(len(widths), 1)))
+        most = _MOVING_TAPS if channels else _FLAT_TAPS
+        growths = np.linspace(1, _MAX_GROWTH, 61)[:, None] ** np.arange(len(widths))
+        options = np.minimum(np.rint(growths), _MAX_DELAY // (most - 1)).astype(int)
+        spacings = options[np.abs((most - 1) * options.sum(1) - memory).argmin()].tolist()
+        taps = min(most, 1 + math.ceil(memory / max(len(widths), 1)))
         # The first layer's delays are on the input, where a convolution can see motion with them.
         dense = [DenseShape(widths[at], taps if at else 1, one) for at, one in enumerate(spacings)]
         return cls(min(taps, _CONVOLUTION_TAPS) if channels else taps, channels, strides, dense)
@@ -120,6 +122,10 @@ def plan_input_and_layers(
         if max(encoder.shape[1:]) <= _TINY_SIDE and not remembers:
             plan.choose("strides", [1] + [2] * (count - 1), "The picture is small already.")
         plan.choose("strides", [2] * count, "Each convolution halves the picture.")
-    if remembers or not count:
-        plan.choose("dense", list(_DENSE_WIDTHS), "These layers combine places and times.")
+    if not count:
+        plan.choose("dense", list(_FLAT_WIDTHS), "These layers combine places and times.")
+        plan.choose("weight_decay", _FLAT_WEIGHT_DECAY, "Dense layers overfit sooner.")
+    elif remembers:
+        plan.choose("dense", list(_MOVING_WIDTHS), "These layers combine places and times.")
+    plan.choose("weight_decay", _USUAL_WEIGHT_DECAY, USUAL)
     return encoder

@@ -14,7 +14,7 @@ from spiking import nn
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.encoders.lif import THRESHOLD
-from spiking.models.layout import AUGMENTATION, DEEP, DROPOUT, Layout, plan_input_and_layers
+from spiking.models.layout import AUGMENTATION, DEEP, Layout, plan_input_and_layers
 from spiking.models.parameters import (
     Ceiling,
     Count,
@@ -29,10 +29,12 @@ from spiking.models.readouts import as_sequence
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
 from spiking.nn.surrogates import USUAL_SHARPNESS
+from spiking.planning.plan import USUAL
 
 _CHANNELS = 32, 64, 64
-_USUAL_RATE, _DEEP_RATE = 0.02, 0.006
-_USUAL_DECAY, _SHORT_DECAY = 0.5, 0.2
+_USUAL = {"learning_rate": 0.02, "decay": 0.5, "voters": 8, "logit_scale": 15.0}
+_FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
+_DEEP_RATE, _SHORT_DECAY, _DROPOUT = 0.006, 0.2, 0.1
 
 
 class SNN(TorchClassifier):
@@ -56,7 +58,7 @@ class SNN(TorchClassifier):
         For each convolution. One stride stands for all.
     dense : tuple of int, optional
         The widths of the hidden dense layers, which hold the delays.
-    voters : int
+    voters : int, optional
         The number of output neurons per class.
     decay : float, optional
         The fraction of its voltage that a neuron keeps from step to step. With a memory,
@@ -80,18 +82,19 @@ class SNN(TorchClassifier):
     channels: Counts | None = None
     strides: Counts | None = None
     dense: Counts | None = None
-    voters: Count = 8
+    voters: Count | None = None
     decay: Fraction | None = None
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive = 1.0
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive | None = None  # type: ignore[assignment]
     muon_rate: Fraction = 0.0
-    logit_scale: Positive = 15.0
+    weight_decay: NonNegative | None = None  # type: ignore[assignment]
+    logit_scale: Positive | None = None
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
 
-    planned = (*TorchClassifier.planned, "learning_rate", "decay")
+    planned = (*TorchClassifier.planned, *_USUAL, "weight_decay")
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
@@ -101,12 +104,14 @@ class SNN(TorchClassifier):
         encoder = plan_input_and_layers(plan, profile, _CHANNELS, is_per_event)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
-        if plan.value("memory") and not plan.value("channels"):
+        elif plan.value("memory"):
             plan.choose(
-                "decay", _SHORT_DECAY, "The delays hold the past, and each layer learns its own."
+                "decay", _SHORT_DECAY, "The delays hold the past. Each layer learns its own."
             )
-        plan.choose("decay", _USUAL_DECAY, "The usual decay.")
-        plan.choose("learning_rate", _USUAL_RATE, "The usual rate.")
+            for name, value in _FINER_VOTE.items():
+                plan.choose(name, value, "Sparse input needs a finer vote.")
+        for name, value in _USUAL.items():
+            plan.choose(name, value, USUAL)
         return encoder
 
     def build_network(self) -> nn.Layer:
@@ -136,8 +141,10 @@ class SNN(TorchClassifier):
                 layers[f"delay{index}"] = nn.Delay(range(0, taps * spacing, spacing))
             layers[f"dense{index}"] = nn.Linear(taps * features, outputs, bias=False)
             layers[f"lif{index}"], features = neurons(), outputs
-            layers[f"dropout{index}"] = nn.Dropout(DROPOUT)
-        layers["dense"] = nn.Linear(features, len(self.classes_) * self.voters, bias=False)
+            layers[f"dropout{index}"] = nn.Dropout(_DROPOUT)
+        layers["dense"] = nn.Linear(
+            features, len(self.classes_) * self.setting("voters"), bias=False
+        )
         layers["output"] = neurons()
         return nn.Sequential(layers)
 

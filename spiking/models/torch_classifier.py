@@ -63,7 +63,7 @@ class TorchClassifier(Classifier):
     learning_rate, weight_decay : float
         AdamW's peak rate, and its decay of weights.
     label_smoothing : float
-    shift, zoom, rotation, turn, warp, gain, blanking, stretch, jitter : float, optional
+    shift, zoom, rotation, turn, warp, gain, blanking, stretch, jitter, dither, noise : optional
         See `spiking.training.Augmentation`. By default each is as strong as keeps the label.
     flip, mixing
         Two more such changes, which are off unless set.
@@ -94,6 +94,8 @@ class TorchClassifier(Classifier):
     blanking: Fraction | None = None
     stretch: Fraction | None = None
     jitter: Fraction | None = None
+    dither: Fraction | None = None
+    noise: Fraction | None = None
     flip: bool = False
     mixing: Fraction = 0.0
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -13,12 +13,12 @@ from spiking.planning.timing import USUAL_SIDE, pooling_to, window_us
 from spiking.training import Augmentation
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
-_TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter"
+_TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter", "dither", "noise"
 PLANNED_CHANGES = *_TRIED, "blanking", "turn"
 # Strong changes, for data that varies this much itself. They are kept only where they help.
 _STRONG = {"turn": 180.0, "shift": 0.2}
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
-_FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08)
+_FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08, dither=0.35, noise=0.05)
 _MIN_SHIFTED_POSITIONS = 32
 _STRENGTHS = 1, 0.5, 0.25, 0
 _COPIES, _STRONG_COPIES, _COPY_SIDE = 6, 12, 24
@@ -105,7 +105,7 @@ class _Trial:
 
     def score(self, change: Augmentation) -> Score:
         torch.default_generator.manual_seed(0)
-        still = replace(change, stretch=0, jitter=0)
+        still = replace(change, stretch=0, jitter=0, dither=0, noise=0)
         images = _changed(self._images, still)[:, :, :, 0]
         cues = shape_cues(self._probe, images)
         # With several changed copies to match, the nearest clip does not depend on the change.

@@ -8,7 +8,7 @@ from spiking.planning.plan import Choice, Plan
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
 _LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
-_FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.0, 0.5, 64
+_FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64
 
 
 def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:

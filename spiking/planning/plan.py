@@ -8,6 +8,7 @@ from spiking.utils.hashing import to_json
 
 Value = TypeVar("Value")
 
+USUAL = "The usual value."
 GIVEN = "Set by the user or the preset."
 
 
@@ -45,7 +46,12 @@ class Plan(dict[str, Choice]):
         return self[name].value if name in self else default
 
     def table(self) -> Table:
-        rows = [[name, _short(format_setting(value)), why] for name, (value, why) in self.items()]
+        """The choices, without those that nothing in the data moved from their usual values."""
+        rows = [
+            [name, _short(format_setting(value)), why]
+            for name, (value, why) in self.items()
+            if why != USUAL
+        ]
         return Table(["Setting", "Value", "Reason"], rows, text_columns=3)
 
     def __str__(self) -> str:

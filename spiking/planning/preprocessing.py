@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from spiking.analysis.cues import shape_cues, timing_cues
+from spiking.analysis.cues import outline_cues, shape_cues, timing_cues
 from spiking.analysis.probe import Score
 from spiking.analysis.sample import ClipSample
 from spiking.events import Events
@@ -64,14 +64,21 @@ class _Option:
 
     @cached_property
     def score(self) -> Score:
-        sample = self.sample
-        span_us, sensor = window_us(sample.durations_us), sample.sensor
-        images = sample.counts(span_us, 1, pooling_to(sensor, USUAL_SIDE))[:, :, :, 0]
-        cues = shape_cues(sample.probe, images)
+        sample, cues = self.sample, shape_cues(self.sample.probe, self._images)
         for steps, side in _STEPS_AND_SIDES:
-            counts = sample.counts(span_us / steps, steps, pooling_to(sensor, side))
+            step_us = window_us(sample.durations_us) / steps
+            counts = sample.counts(step_us, steps, pooling_to(sample.sensor, side))
             cues += timing_cues(sample.probe, counts)
         return sample.probe.score(cues)
+
+    @property
+    def outline_score(self) -> Score:
+        return self.sample.probe.score(outline_cues(self.sample.probe, self._images))
+
+    @cached_property
+    def _images(self) -> np.ndarray:
+        pooling = pooling_to(self.sample.sensor, USUAL_SIDE)
+        return self.sample.counts(window_us(self.sample.durations_us), 1, pooling)[:, :, :, 0]
 
     def _on_input_sensor(self, box: list[int]) -> list[int]:
         """An `x, y, width, height` of the sample, in the pixels of the unfiltered clips."""
@@ -173,7 +180,8 @@ def _choose_region(plan: Plan, whole: _Option, prefers_centre: bool) -> _Option:
     if is_tried("track", size, best.sample.sensor):
         every_us = max(clip_us // _SLICES_PER_CLIP, 1)
         option = whole.then(follow=Follow(int(size[0]), int(size[1]), every_us))
-        if given or option.score.beats(best.score):
+        is_clearer = option.outline_score.beats(best.outline_score)
+        if given or (is_clearer and not option.is_worse_than(best)):
             best, region = option, "track"
             reason = (
                 f"A shape of up to {option.sample.sensor} pixels moves about, and tells the class."

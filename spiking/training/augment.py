@@ -36,6 +36,10 @@ class Augmentation:
         Times are multiplied by up to e^±stretch, as by a slower or a faster performer.
     jitter : float
         A delay of the whole clip, as a fraction of the window.
+    dither : float
+        A further change of each pixel's timing, in steps.
+    noise : float
+        Stray events, as a fraction of the clip's counts above zero.
     mixing : float
         The CutMix probability.
     """
@@ -51,12 +55,17 @@ class Augmentation:
     stretch: float = 0.0
     jitter: float = 0.0
     turn: float = 0.0
+    dither: float = 0.0
+    noise: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The changed batch, and its `(batch, class)` target probabilities."""
         if self.shift or self.zoom or self.rotation or self.warp or self.flip or self.turn:
             batch = self._transformed(batch)
-        if self.stretch or self.jitter:
+        if self.noise:
+            active = (batch > 0).float().mean((1, 2, 3, 4), keepdim=True)
+            batch = batch + (torch.rand(batch.shape, device=batch.device) < self.noise * active)
+        if self.stretch or self.jitter or self.dither:
             batch = self._retimed(batch)
         if self.gain or self.blanking:
             batch = self._scaled(batch)
@@ -64,20 +73,18 @@ class Augmentation:
 
     def _retimed(self, batch: Tensor) -> Tensor:
         """Each step's counts move whole to another step, so that none is repeated or skipped."""
-        count, _, _, steps, channels = batch.shape
-        speed, delay = torch.rand(2, count, 1, device=batch.device)
-        own = torch.arange(steps, device=batch.device)
-        moved = (own + 0.5) * torch.exp(
-            self.stretch * (2 * speed - 1)
-        ) + self.jitter * steps * delay
-        targets = (moved.long().clamp(max=steps)[..., None] * channels).flatten(1)
-        targets = (
-            targets.repeat_interleave(channels, 1)
-            + torch.arange(steps * channels, device=batch.device) % channels
-        )
+        (count, _, _, steps, channels), device = batch.shape, batch.device
         rows = batch.reshape(count, -1, steps * channels).float()
+        speed, delay = torch.rand(2, count, 1, 1, 1, device=device)
+        times = torch.arange(steps, device=device)[:, None] + 0.5
+        times = times * torch.exp(self.stretch * (2 * speed - 1)) + self.jitter * steps * delay
+        if self.dither:
+            offsets = 2 * torch.rand(*rows.shape[:2], 1, channels, device=device) - 1
+            times = times + self.dither * offsets
+        # An added last step takes all that is delayed past the end.
+        columns = times.long().clamp(0, steps) * channels + torch.arange(channels, device=device)
         result = rows.new_zeros(*rows.shape[:2], (steps + 1) * channels)
-        result.scatter_add_(2, targets[:, None].expand_as(rows), rows)
+        result.scatter_add_(2, columns.flatten(2).expand_as(rows), rows)
         return result[..., : steps * channels].reshape(batch.shape)
 
     def _scaled(self, batch: Tensor) -> Tensor:

@@ -1,10 +1,14 @@
 """Each scene has one cue that tells its classes apart, and the plan has to keep that cue."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import spiking
 from spiking.events import Events
+from spiking.planning import Plan
+from spiking.planning.epochs import lengthen, plan_epochs
 
 LABELS = np.arange(36) % 3
 COUNT = 600
@@ -170,3 +174,14 @@ def test_a_line_of_taxels_learns_the_order_of_touches(name):
     model = spiking.model(name, epochs=30, dense=(32, 32, 32)).fit(clips_of(scene, (12, 1)), LABELS)
     assert model.plan_["channels"].value == []
     assert model.score(clips_of(scene, (12, 1), seed=1), LABELS) > 0.9
+
+
+def test_a_small_set_that_is_still_being_learned_gets_more_epochs():
+    profile = SimpleNamespace(originals=range(100), clip_sample=None)
+    plan, given = Plan(), Plan()
+    given.keep(epochs=100)
+    plan_epochs(plan, profile, 30_000)
+    assert not lengthen(plan, profile, 30_000, 0.95)
+    assert not lengthen(given, profile, 30_000, 0.6)
+    assert lengthen(plan, profile, 30_000, 0.6)
+    assert plan["epochs"].value == 300

@@ -61,3 +61,35 @@ def test_gain_scales_a_whole_clip_and_blanking_empties_whole_steps():
     assert (by_step == 0).float().mean() == pytest.approx(0.25, abs=0.03)
     assert ((by_step == 0) | (by_step == by_step.amax(1, keepdim=True))).all()
     assert by_step[by_step > 0].log().abs().max() == pytest.approx(0.5, abs=0.01)
+
+
+def steps_reached(augmentation):
+    batch = torch.zeros(500, 1, 1, 40, 2)
+    batch[..., 20, 1] = 3
+    changed = augmentation(batch, torch.empty(0))[0]
+    assert changed[..., 1].sum((1, 2, 3)).eq(3).all()
+    return changed[..., 1].flatten(1).argmax(1).unique().tolist()
+
+
+def test_changes_of_timing_move_counts_whole_and_within_their_bounds():
+    torch.manual_seed(0)
+    assert steps_reached(Augmentation(jitter=0.1)) == [20, 21, 22, 23, 24]
+    assert steps_reached(Augmentation(stretch=0.1)) == [18, 19, 20, 21, 22]  # 18.5 to 22.7
+    assert steps_reached(Augmentation(dither=0.9)) == [19, 20, 21]
+
+
+def test_noise_adds_a_share_of_the_events():
+    torch.manual_seed(0)
+    batch = (torch.rand(50, 1, 20, 50, 2) < 0.2).float()
+    added = Augmentation(noise=0.25)(batch, torch.empty(0))[0] - batch
+    assert added.min() == 0
+    assert added.sum() / batch.sum() == pytest.approx(0.25, abs=0.02)
+
+
+def test_a_turn_keeps_the_distance_from_the_centre():
+    torch.manual_seed(0)
+    batch = torch.zeros(300, 21, 21, 1, 1)
+    batch[:, 10, 18] = 1
+    offsets = Augmentation(turn=180)(batch, torch.empty(0))[0].nonzero()[:, 1:3] - 10
+    assert (offsets.float().norm(dim=1) - 8).abs().max() < 0.75
+    assert offsets.amin(0).tolist() == [-8, -8]

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -67,4 +69,4 @@ def test_the_result_does_not_depend_on_the_chunks(cuts):
     chunks = list(map(events.between, edges, edges[1:]))
     parts = list(TRIM(chunks, chunks))
     assert Events.join(parts) == trimmed(events)
-    assert all(a.end_us == b.start_us for a, b in zip(parts, parts[1:], strict=False))
+    assert all(a.end_us == b.start_us for a, b in pairwise(parts))

@@ -22,7 +22,7 @@ def test_a_shape_lands_in_the_middle_wherever_it_was(x, y):
 
 def test_far_more_noise_than_signal_does_not_move_the_region():
     noise = np.random.default_rng(0).integers(0, 400, (2, 20_000))
-    x, y = np.hstack([CROSS + [[50], [300]], noise])
+    x, y = np.hstack([CROSS + np.array([[50], [300]]), noise])
     kept = Follow(9, 9, 10**6)(Events(0 * x, x, y, 0 * x, 400, 400))
     assert np.count_nonzero((kept.x == 4) & (kept.y == 4)) >= 200
 
