@@ -56,10 +56,10 @@ def main(path):
     model = spiking.model("snn-vgg", epochs=10).fit(clips, labels)
     torch.backends.cudnn.benchmark = True
     ours = model.network_
-    peer = PeerNetwork(ours.layers, spikingjelly_neuron).cuda()
+    peer = PeerNetwork(ours, spikingjelly_neuron).cuda()
     compiled = torch.compile(peer, dynamic=False)
     by_layer = PeerNetwork(
-        ours.layers, lambda *neuron: torch.compile(spikingjelly_neuron(*neuron), dynamic=False)
+        ours, lambda *neuron: torch.compile(spikingjelly_neuron(*neuron), dynamic=False)
     ).cuda()
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
     print_header()
@@ -68,7 +68,7 @@ def main(path):
         x = torch.tensor(np.stack([model.inputs(clips[i])[0] for i in chosen])).float().cuda()
         targets = torch.eye(len(model.classes_))[labels[chosen]].cuda()
         by_pixel, by_time = (
-            x.permute(0, 3, 4, 1, 2).contiguous(),
+            x.permute(0, 3, 4, 1, 2).contiguous().permute(0, 3, 4, 1, 2),
             x.permute(1, 0, 3, 4, 2).contiguous(),
         )
         entries = {

@@ -58,7 +58,9 @@ def filmed() -> spiking.Dataset:
 def model_file() -> Path:
     data, path = filmed(), new_folder() / "snn.safetensors"
     training = [at_rate(one, RATES["usual"]) for one in data.recordings[LOOP_CLIPS:]]
-    spiking.model("snn", epochs=20).fit(training, data.labels[LOOP_CLIPS:]).save(path)
+    # The peer gets the same input only if the model counts the whole sensor and has no delays.
+    plain = {"hot_pixels": False, "region": "sensor", "memory": 0, "side": 48}
+    spiking.model("snn", epochs=20, **plain).fit(training, data.labels[LOOP_CLIPS:]).save(path)
     return path
 
 
@@ -101,7 +103,7 @@ def peer(model: Any, port: int) -> Iterator[Label]:
         for accumulator in both:
             accumulator.accept(pooled)
 
-    votes = np.zeros((model.steps, len(model.classes_)))
+    votes = np.zeros((model.encoder_.steps, len(model.classes_)))
     network(torch.zeros(1, 2, height, width))
     reader, edge_us, seen_us = dv.io.NetworkReader("127.0.0.1", port), step_us, 0
     while reader.isRunning():
@@ -117,7 +119,7 @@ def peer(model: Any, port: int) -> Iterator[Label]:
             accumulate(packet.sliceTime(0, edge_us))
             total, signed = (accumulator.getPotentialSurface() for accumulator in both)
             counts = np.minimum(np.stack([total - signed, total + signed]) / 2, ceiling)
-            step = (edge_us // step_us - 1) % model.steps
+            step = (edge_us // step_us - 1) % model.encoder_.steps
             with torch.inference_mode():
                 if step == 0:
                     for layer in neurons:

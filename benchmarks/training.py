@@ -69,9 +69,9 @@ def dense(shape, classes):
     return [nn.Linear(shape[0], 512, bias=False), nn.LIF(), nn.Linear(512, classes, bias=False)]
 
 
-DEFAULT = strided(*spiking.model("snn").channels)
+DEFAULT = strided(32, 64, 64)
 CASES = {
-    "snn": Case("nmnist", spiking.model("snn").steps, None, compiles=BOTH),
+    "snn": Case("nmnist", 8, None, compiles=BOTH),
     "pooled": Case("nmnist", 30, pooled, compiles=BOTH),
     "dense-100": Case("flat", 100, dense, compiles=("whole",)),
     "dense-300": Case("flat", 300, dense, compiles=()),
@@ -141,7 +141,7 @@ def prepare(folder, case):
         data = spiking.dataset(folder / "nmnist/Train")
         model = spiking.model("snn").fit(data.recordings, data.labels)
         counts = np.concatenate([model.inputs(data.recordings[i])[:1] for i in chosen])
-        ours, x = model.network_.layers, torch.tensor(counts).permute(0, 3, 4, 1, 2).float()
+        ours, x = model.network_, torch.tensor(counts).permute(0, 3, 4, 1, 2).float()
         x = x.contiguous()
     else:
         ours = trained(case, samples, labels, classes, x)

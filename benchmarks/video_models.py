@@ -52,7 +52,7 @@ def measure(name: str, width: float, clip: Events, batch_size: int, repeats: int
     windows = model.encode(clip)
     batch = model.as_batch(windows.samples.repeat(batch_size, 0))
     targets = torch.eye(CLASSES, device=batch.device)[torch.arange(batch_size) % CLASSES]
-    recipe = model.make_recipe(batch_size)
+    recipe = model.make_recipe()
     trainer = Trainer(model.network_.train(), model.objective(), recipe)
     step = best_seconds(lambda: trainer.step(batch, targets), repeats)
     if not trainer.totals.isfinite().all():

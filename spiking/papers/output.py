@@ -13,9 +13,6 @@ from spiking.report import Page
 from spiking.utils.files import PathLike, write_text
 from spiking.utils.formatting import Table, say
 
-# The papers' models see the whole sensor and the whole clip, with no pixel removed.
-AS_RECORDED = {"hot_pixels": False, "trim": False, "region": "sensor"}
-
 
 def paper_folder(out: PathLike, results_name: str) -> AbstractContextManager[Path]:
     """Lock `out`, unless it holds a report of another kind."""

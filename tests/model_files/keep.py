@@ -19,6 +19,7 @@ from spiking.models.file import FORMAT_VERSION
 HERE = Path(__file__).parent
 CLASSES = ("0", "1", "7")
 VIDEO = {"width": 1 / 64, "frames": 4, "side": 16, "epochs": 30}
+MEMORY = {"steps": 24, "memory": 20, "dense": (12, 12, 12), "epochs": 30}
 DEEP = {"channels": (4, 8, 8, 8, 8), "side": 32, "epochs": 60}
 
 
@@ -49,6 +50,10 @@ SUPPLIED = {"torch": {"module": frame_module()}}
 SETTINGS = {
     "snn": {"channels": (8, 8), "side": 16, "epochs": 30},
     "cnn": {"channels": (8, 8), "side": 16, "epochs": 30, "refractory_us": 1000},
+    "snn+memory": MEMORY | {"channels": (4,), "side": 8, "region": "centre"},
+    "snn+dense": MEMORY | {"crop": (0, 14, 32, 2)},
+    "cnn+memory": MEMORY | {"channels": (4,), "side": 8, "region": "track"},
+    "cnn+dense": MEMORY | {"crop": (0, 14, 32, 2)},
     "snn-deep": DEEP,
     "cnn-deep": DEEP,
     "snn-vgg": {"channels": (4, 8), "side": 16, "epochs": 30, "learning_rate": 0.01},
@@ -97,7 +102,9 @@ def keep():
     for name, settings in SETTINGS.items():
         path = HERE / f"version-{FORMAT_VERSION}" / f"{name}.safetensors"
         if not path.exists():
-            model = spiking.model(name, **settings).fit(recordings, training.labels)
+            model = spiking.model(name.partition("+")[0], **settings).fit(
+                recordings, training.labels
+            )
             model.save(path)
             clips = kept_clips()
             predicted = {

@@ -38,7 +38,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tau": 0.4,
         "learning_rate": 0.005,
         "initial_deviation": 0.01,
-        "epochs": 24,
+        "epochs": 8,
     },
     "paper": {
         "downsample": 1,
@@ -53,7 +53,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _SIDE = 48
-_SHIFT, _ZOOM = 0.08, 0.25
+_SHIFT, _ZOOM, _AUGMENTED_EPOCHS = 0.08, 0.25, 24
 _SEARCHES_PER_CLIP = 16
 _FORGOTTEN_PER_EVENT = 0.25
 _DETECTOR_FRACTION = 0.3
@@ -112,7 +112,7 @@ class SFNN(FeatureClassifier):
     zoom: Fraction | None = None
     seed: Seed = 0
 
-    planned = (*FeatureClassifier.planned, "shift", "zoom")
+    planned = (*FeatureClassifier.planned, "shift", "zoom", "epochs")
     score_parts = score_parts
 
     def patterns(self, clip: Clip) -> Patterns:
@@ -121,16 +121,18 @@ class SFNN(FeatureClassifier):
         return self._patterns([self.extractor_(prepared)])[0]
 
     def _setting(self, name: str, adapted: Any = None) -> Any:
-        given = getattr(self, name)
+        given = self.setting(name)
         return PRESETS[self.preset].get(name, adapted) if given is None else given
 
     def make_plan(self, profile: DataProfile) -> None:
         super().make_plan(profile)
-        if self.preset == "adaptive":
+        if self.preset == "adaptive" and None in (self.shift, self.zoom):
             from spiking.planning.augmentation import plan_augmentation  # it loads torch
             from spiking.training import Augmentation
 
             plan_augmentation(self.plan_, profile.clip_sample, Augmentation(_SHIFT, _ZOOM))
+        if self.setting("shift") or self.setting("zoom"):
+            self.plan_.choose("epochs", _AUGMENTED_EPOCHS, "Changed slices take longer to learn.")
 
     def make_extractor(self, profile: DataProfile) -> Slicer:
         width, height = profile.sensor[:2]

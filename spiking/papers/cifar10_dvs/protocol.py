@@ -19,7 +19,8 @@ from spiking.evaluate.statistics import EIGHT_STATISTICS
 from spiking.models import Classifier
 from spiking.papers.cifar10_dvs import published
 from spiking.papers.cifar10_dvs.findings import Findings
-from spiking.papers.output import AS_RECORDED, paper_folder, publish
+from spiking.papers.output import paper_folder, publish
+from spiking.papers.settings import without_planning
 from spiking.simulate.rig import LOOP_US
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
@@ -65,7 +66,7 @@ def reproduce(
     """
     chosen = named_models(models, seed)
     for untrained in chosen.values():
-        untrained.set_params(**AS_RECORDED)
+        without_planning(untrained)
     configure(chosen, settings or {})
     chosen, data = _with_knn_rows(chosen), dataset(data)
     if quick:

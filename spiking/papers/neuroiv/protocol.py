@@ -16,7 +16,8 @@ from spiking.papers.neuroiv.findings import Findings
 from spiking.papers.neuroiv.published import NETWORKS, TASKS
 from spiking.papers.neuroiv.study import StudyRunner
 from spiking.papers.neuroiv.tasks import quick_subset, split_tasks
-from spiking.papers.output import AS_RECORDED, paper_folder, publish
+from spiking.papers.output import paper_folder, publish
+from spiking.papers.settings import without_planning
 from spiking.utils.files import PathLike
 from spiking.utils.formatting import counted, say
 from spiking.utils.progress import console
@@ -96,7 +97,7 @@ def _models_for(
 ) -> dict[str, Classifier]:
     models = named_models(names, seed)
     for name in models.keys() & NETWORKS:
-        models[name].set_params(width=1.0, **AS_RECORDED)
+        without_planning(models[name].set_params(width=1.0))
         if task in TASKS:
             models[name].set_params(frames=TASKS[task].frames)
         if quick:
