@@ -15,7 +15,9 @@ from spiking.utils.parallel import parallel_map
 _CLIPS_PER_CLASS, _MIN_CLIPS, _MAX_CLIPS = 12, 200, 600
 # Clips are thinned to about this many events, and one is cut short at this many times that.
 _USUAL_EVENTS, _OUTLIER_RATIO = 12_000, 20
-_FIRST_LOOK = 8
+_FIRST_LOOK = 5
+# Of very large clips, fewer are read.
+_READ_EVENTS, _FEW_PER_CLASS = 10**8, 6
 _MIN_PICTURE_SIDE = 6
 
 
@@ -42,11 +44,13 @@ class ClipSample:
     def of(
         cls, clips: Sequence[Clip], targets: np.ndarray, groups: np.ndarray | None
     ) -> "ClipSample":
-        wanted = np.clip(_CLIPS_PER_CLASS * (targets.max() + 1), _MIN_CLIPS, _MAX_CLIPS)
-        rows = stratified(targets, int(wanted))
-        first = [clips[row] for row in rows[evenly_chosen(len(rows), min(len(rows), _FIRST_LOOK))]]
-        sizes = [sum(map(len, clip.chunks())) for clip in first]
-        thinning = max(round(np.median(sizes) / _USUAL_EVENTS), 1)
+        classes, first = targets.max() + 1, evenly_chosen(len(clips), min(len(clips), _FIRST_LOOK))
+        sizes = parallel_map(lambda row: sum(map(len, clips[row].chunks())), first)
+        usual_size = max(float(np.median(list(sizes))), 1)
+        thinning = max(round(usual_size / _USUAL_EVENTS), 1)
+        wanted = np.clip(_CLIPS_PER_CLASS * classes, _MIN_CLIPS, _MAX_CLIPS)
+        affordable = max(_READ_EVENTS / usual_size, len(clips) / 8, _FEW_PER_CLASS * classes)
+        rows = stratified(targets, int(min(wanted, affordable)))
         thinned = parallel_map(lambda row: _thinned(clips[row], thinning), rows)
         probe = Probe(targets[rows], None if groups is None else groups[rows])
         return cls(list(thinned), probe, clips[0].sensor, thinning)

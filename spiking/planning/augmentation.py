@@ -1,6 +1,7 @@
 """Choosing the random changes that leave a clip's label as it was."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from spiking.training import Augmentation
 _TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter", "dither", "noise"
 PLANNED_CHANGES = *_TRIED, "blanking", "turn"
 # Strong changes, for data that varies this much itself. They are kept only where they help.
-_STRONG = {"turn": 180.0, "shift": 0.2}
+_STRONG: dict[str, Any] = {"turn": 180.0, "shift": 0.2}
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
 _FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08, dither=0.35, noise=0.05)
 _MIN_SHIFTED_POSITIONS = 32
@@ -54,7 +55,7 @@ def _try_strong(plan: Plan, trial: "_Trial") -> None:
     before = trial.matching(Augmentation(), 0)
     for name, value in _STRONG.items():
         if name not in plan and before.accuracy < _MATCHED:
-            after = trial.matching(replace(Augmentation(), **{name: value}), _STRONG_COPIES)
+            after = trial.matching(Augmentation(**{name: value}), _STRONG_COPIES)
             if after.beats(before) and after.accuracy > before.accuracy + _STRONG_GAIN:
                 plan.choose(name, value, f"With it a trial rises from {before} to {after}.")
 

@@ -12,7 +12,7 @@ from spiking.planning.plan import Plan
 from spiking.planning.timing import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
 from spiking.utils.parallel import parallel_map
 
-_CEILING_CLIPS = 48
+_CEILING_CLIPS, _FEW_CLIPS = 48, 12
 # The busiest cells are often hot pixels or flicker. Where they are many, the quartile sets a limit.
 _CEILING_PERCENTILE, _QUARTILE_RATIO = 99, 4
 
@@ -25,7 +25,8 @@ def plan_counts(plan: Plan, profile: DataProfile, lif: bool = False) -> CountEnc
     side = plan.choose("side", USUAL_SIDE, "Finer pixels tell the classes apart no better.")
     pooling = pooling_to(profile.sensor, side)
     encoder = CountEncoder(profile.preprocessing, step_us, steps, pooling, lif=lif)
-    encoded = parallel_map(encoder.windows, profile.sample(_CEILING_CLIPS))
+    clips = profile.sample(max(_CEILING_CLIPS // profile.clip_sample.thinning, _FEW_CLIPS))
+    encoded = parallel_map(encoder.windows, clips)
     counts = np.concatenate([one.samples[one.samples > 0] for one in encoded])
     if not len(counts):
         raise SpikingError("The training clips hold no events. Check them with `spiking info`.")

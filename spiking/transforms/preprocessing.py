@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -11,6 +12,7 @@ from spiking.transforms.filters import Filtering, Filters
 from spiking.transforms.idle import IdleTrim
 from spiking.transforms.refresh import remove_refresh
 from spiking.transforms.region import Follow
+from spiking.utils.hashing import digest
 
 _HELD_EVENTS = 2**22
 NO_FILTERS = Filters()
@@ -50,6 +52,11 @@ class Preprocessing:
     def needs_whole_clip(self) -> bool:
         """Whether a stream has to be taken a window at a time, and not packet by packet."""
         return self.remove_refresh or self.follow is not None
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of these settings, which may list thousands of hot pixels."""
+        return digest(repr(self))
 
     def after_filters(self) -> "Preprocessing":
         """What remains to be done to events that have been through `filters`."""
@@ -93,7 +100,7 @@ class PreprocessedClip:
     def identity(self) -> str | None:
         """The cache's key for this clip, if it has one."""
         identity = getattr(self.original, "identity", None)
-        return identity and f"{identity} {self.preprocessing}"
+        return identity and f"{identity} {self.preprocessing.key}"
 
     def events(self) -> Events:
         stages = self.preprocessing
