@@ -78,8 +78,6 @@ class Scene:
         noise = self._noise(-before, 0.3 + after, 150 * is_test, (34, 34))
         return self._clip(*np.hstack([self._digit(), noise]), (34, 34))
 
-    # These were written after the planning rules had been fixed.
-
     def ovals(self):
         """ovals of four proportions, turned any way"""
         outline, stretch = self._circle(self._uniform(9, 13), 3000), 1.25**self.label
