@@ -43,9 +43,12 @@ class Probe:
         self.targets = np.unique(targets, return_inverse=True)[1]
         self._truth = np.eye(self.targets.max() + 1)[self.targets]
         self._truth -= self._truth.mean(0)
-        if groups is None or any(
-            len(set(groups[self.targets == one])) < 2 for one in set(self.targets)
-        ):
+        classes = range(self.targets.max() + 1)
+        # If so, nothing can tell a class's own cues from those of its recording.
+        self.has_lone_recordings = groups is not None and any(
+            len(set(groups[self.targets == one])) < 2 for one in classes
+        )
+        if groups is None or self.has_lone_recordings:
             groups = np.arange(len(targets))
         self._same_group = groups[:, None] == groups
 

@@ -14,7 +14,7 @@ from spiking.utils.parallel import parallel_map
 
 _CEILING_CLIPS, _FEW_CLIPS = 48, 12
 # The busiest cells are often hot pixels or flicker. Where they are many, the quartile sets a limit.
-_CEILING_PERCENTILE, _QUARTILE_RATIO = 99, 4
+_CEILING_PERCENTILE, _QUARTILE_RATIO = 99, 6
 
 
 def plan_counts(plan: Plan, profile: DataProfile, lif: bool = False) -> CountEncoder:

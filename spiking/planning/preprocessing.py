@@ -25,7 +25,7 @@ from spiking.utils.formatting import counted, duration
 # Training clips are trimmed if the action fills less than this fraction of a typical one.
 _UNTRIMMED_FRACTION = 0.75
 # A region is worth having if its longer side is at most this fraction of the view's.
-_SMALL_FRACTION, _LOCAL_FRACTION = 0.6, 0.75
+_SMALL_FRACTION = 0.6
 _REGION_MARGIN, _MIN_REGION = 1.3, 16
 _SLICES_PER_CLIP, _MEASURED_SLICES = 16, (3, 8, 12)
 # A centred region moves only in a clip that is several times as long as the training clips.
@@ -164,7 +164,9 @@ def _choose_region(plan: Plan, whole: _Option, prefers_centre: bool) -> _Option:
 
     extents = np.percentile(boxes[:, 1] - boxes[:, 0], (50, 95), axis=0)
     typical, size = _with_margin(extents, view)
-    is_local = prefers_centre and typical.max() <= _LOCAL_FRACTION * view.max()
+    # In a single recording, the place is as likely to be the camera's as the class's.
+    is_wanted = prefers_centre or whole.sample.probe.has_lone_recordings
+    is_local = is_wanted and view.max() > max(typical.max(), USUAL_SIDE)
     if is_tried("centre", size, view) or (is_local and not given):
         option = whole.then(follow=Follow(int(size[0]), int(size[1]), _CLIPS_PER_CENTRE * clip_us))
         if given or not option.is_worse_than(best):
