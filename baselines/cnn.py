@@ -21,7 +21,7 @@ from spiking.models.parameters import (
 from spiking.models.torch_classifier import TorchClassifier
 
 _CHANNELS = 32, 96, 128
-# Of whole channels, as in `snn`, but twice as many: graded units memorise more than spikes do.
+# Of whole channels, as in `snn`. Dropping single steps hardly regularises.
 _DROPOUT = 0.2
 # Over time, convolutions of pictures stride by up to 4 steps, while that leaves 8 frames.
 _MAX_TIME_STRIDE, _MIN_FRAMES = 4, 8

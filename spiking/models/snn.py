@@ -34,7 +34,8 @@ from spiking.planning.plan import USUAL
 _CHANNELS = 32, 64, 64
 _USUAL = {"learning_rate": 0.02, "decay": 0.5, "voters": 8, "logit_scale": 15.0}
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
-_DEEP_RATE, _SHORT_DECAY, _DROPOUT = 0.006, 0.2, 0.1
+_DEEP_RATE, _SHORT_DECAY = 0.006, 0.2
+_MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
 
 
 class SNN(TorchClassifier):
@@ -141,7 +142,9 @@ class SNN(TorchClassifier):
                 layers[f"delay{index}"] = nn.Delay(range(0, taps * spacing, spacing))
             layers[f"dense{index}"] = nn.Linear(taps * features, outputs, bias=False)
             layers[f"lif{index}"], features = neurons(), outputs
-            layers[f"dropout{index}"] = nn.Dropout(_DROPOUT)
+            layers[f"dropout{index}"] = nn.Dropout(
+                _MOVING_DROPOUT if convolutions else _FLAT_DROPOUT
+            )
         layers["dense"] = nn.Linear(
             features, len(self.classes_) * self.setting("voters"), bias=False
         )
