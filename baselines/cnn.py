@@ -19,6 +19,7 @@ from spiking.models.parameters import (
     Steps,
 )
 from spiking.models.torch_classifier import TorchClassifier
+from spiking.planning.timing import one_picture_is_enough
 
 _CHANNELS = 32, 96, 128
 # Of whole channels, as in `snn`. Dropping single steps hardly regularises.
@@ -28,10 +29,14 @@ _MAX_TIME_STRIDE, _MIN_FRAMES = 4, 8
 
 
 class StackSteps(nn.Module):
-    """From `(batch, height, width, time, channel)` to an image with a channel for each."""
+    """`(batch, height, width, time, channel)` as an image, with the steps stacked or summed."""
+
+    def __init__(self, sums: bool) -> None:
+        super().__init__()
+        self.sums = sums
 
     def forward(self, batch: Tensor) -> Tensor:
-        return batch.flatten(3).permute(0, 3, 1, 2)
+        return (batch.sum(3) if self.sums else batch.flatten(3)).permute(0, 3, 1, 2)
 
 
 class OverTime(nn.Module):
@@ -54,7 +59,7 @@ class CNN(TorchClassifier):
 
     With a memory it takes a few frames at a time, and convolves over time where `snn` has delays.
     The two are of about the same size. The parameters mean what they do for
-    `spiking.models.snn.SNN`.
+    `spiking.models.snn.SNN`, and `sum_steps` adds the frames up instead of stacking them.
     """
 
     steps: Steps | None = None
@@ -65,16 +70,24 @@ class CNN(TorchClassifier):
     channels: Counts | None = None
     strides: Counts | None = None
     dense: Counts | None = None
+    sum_steps: bool | None = None
     learning_rate: Positive = 0.01
     weight_decay: NonNegative | None = None  # type: ignore[assignment]
     muon_rate: Fraction = 0.0
 
-    planned = (*TorchClassifier.planned, "weight_decay")
+    planned = (*TorchClassifier.planned, "weight_decay", "sum_steps")
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
-        return plan_input_and_layers(self.plan_, profile, _CHANNELS)
+        plan = self.plan_
+        encoder = plan_input_and_layers(plan, profile, _CHANNELS)
+        is_free = not (plan.value("dense") or plan.is_given("steps"))
+        if is_free and one_picture_is_enough(plan, profile.clip_sample):
+            plan.choose(
+                "sum_steps", True, "One picture is enough, and a stack would be overfitted."
+            )
+        return encoder
 
     def build_network(self) -> nn.Module:
         layout, steps = Layout.of(self.setting), self.encoder_.steps
@@ -82,8 +95,11 @@ class CNN(TorchClassifier):
         stride, taps = (
             (stride, max(stride, layout.input_taps)) if layout.remembers else (steps,) * 2
         )
-        convolutions, features = layout.convolutions((2 * taps, *self.encoder_.shape[1:]))
-        frames = nn.Sequential(StackSteps())
+        sums = self.setting("sum_steps", False)
+        convolutions, features = layout.convolutions(
+            (2 if sums else 2 * taps, *self.encoder_.shape[1:])
+        )
+        frames = nn.Sequential(StackSteps(sums))
         for convolution in convolutions:
             frames.append(nn.Conv2d(*convolution, bias=False))
             frames.extend([nn.BatchNorm2d(convolution.outputs), nn.ReLU(inplace=True)])

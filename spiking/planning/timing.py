@@ -43,8 +43,7 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
     if sample.is_flat:
         cells = _FLAT_CELLS // min(sample.sensor[:2])
         plan.choose("side", cells, f"Dense layers take up to {_FLAT_CELLS} positions.")
-    images = sample.counts(span_us, 1, pooling_to(sample.sensor, plan.value("side", USUAL_SIDE)))
-    cues = shape_cues(probe, images[:, :, :, 0])
+    cues = _picture_cues(sample, plan.value("side", USUAL_SIDE))
     if (still := probe.score(cues)).accuracy < _SOLVED and not sample.is_flat:
         pooling = pooling_to(sample.sensor, _PROBED_SIDE)
         cues.append(frame_cue(probe, sample.counts(span_us / USUAL_STEPS, USUAL_STEPS, pooling)))
@@ -79,6 +78,16 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
         plan.choose("step_us", math.ceil(span_us * (1 + tail) / steps), spans)
     plan.choose("memory", min(int(_MEMORY_FRACTION * steps), _MAX_MEMORY), reason)
     _choose_moving_side(plan, sample, steps)
+
+
+def one_picture_is_enough(plan: Plan, sample: ClipSample) -> bool:
+    """Whether a trial tells the classes apart from all of a clip's events in a single picture."""
+    return sample.probe.score(_picture_cues(sample, plan.value("side"))).accuracy >= _SOLVED
+
+
+def _picture_cues(sample: ClipSample, side: int) -> list[np.ndarray]:
+    images = sample.counts(window_us(sample.durations_us), 1, pooling_to(sample.sensor, side))
+    return shape_cues(sample.probe, images[:, :, :, 0])
 
 
 def _is_worth_the_time(slower: Score, usual: Score) -> bool:
@@ -135,9 +144,7 @@ def _choose_still_side(
 ) -> None:
     if "side" in plan or still.accuracy >= _SOLVED or max(sample.sensor[:2]) <= USUAL_SIDE:
         return
-    span_us = window_us(sample.durations_us)
-    images = sample.counts(span_us, 1, pooling_to(sample.sensor, _FINE_SIDE))[:, :, :, 0]
-    fine = sample.probe.score(cues + shape_cues(sample.probe, images))
+    fine = sample.probe.score(cues + _picture_cues(sample, _FINE_SIDE))
     if _is_worth_the_time(fine, still):
         plan.choose("side", _FINE_SIDE, f"A trial scores {fine} here, and {still} at half of this.")
 

@@ -185,3 +185,9 @@ def test_a_small_set_that_is_still_being_learned_gets_more_epochs():
     assert not lengthen(given, profile, 30_000, 0.6)
     assert lengthen(plan, profile, 30_000, 0.6)
     assert plan["epochs"].value == 300
+
+
+def test_cnn_sums_the_steps_only_where_one_picture_tells_the_class():
+    assert plan_for(shapes, name="cnn")["sum_steps"] is True
+    assert "sum_steps" not in plan_for(shapes, name="cnn", steps=8)
+    assert "sum_steps" not in plan_for(flicker, name="cnn")
