@@ -53,6 +53,7 @@ def write_files(folder):
         "cifar10_images.npz": "cifar10.npz",
         "nmnist": "recordings",
         "long": "recordings",
+        "braille": "recordings",
         "dvs128_objects": "recordings",
         "test_recordings": "recordings/Test",
         "CIFAR10-DVS": "recordings/Train",
