@@ -126,7 +126,9 @@ class SFNN(FeatureClassifier):
 
     def make_plan(self, profile: DataProfile) -> None:
         super().make_plan(profile)
-        if self.preset == "adaptive" and None in (self.shift, self.zoom):
+        # In only a few epochs, augmentation costs more accuracy than it gains.
+        has_time = self.epochs is None or self.epochs >= _AUGMENTED_EPOCHS / 2
+        if self.preset == "adaptive" and has_time and None in (self.shift, self.zoom):
             from spiking.planning.augmentation import plan_augmentation  # it loads torch
             from spiking.training import Augmentation
 

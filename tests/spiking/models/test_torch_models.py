@@ -68,7 +68,7 @@ def test_the_class_is_the_one_whose_output_neurons_fire_most(snn):
     clips, _ = bars(6, seed=2)
     for clip, label in zip(clips, snn.predict(clips), strict=True):
         _, neurons = snn.spikes(clip)["output"]
-        assert snn.classes_[np.bincount(neurons // snn.voters).argmax()] == label
+        assert snn.classes_[np.bincount(neurons // snn.setting("voters")).argmax()] == label
 
 
 def test_a_silent_network_gives_no_label(snn):
