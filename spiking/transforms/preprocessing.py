@@ -128,7 +128,8 @@ class PreprocessedClip:
             held.append(chunk)
             if sum(map(len, held)) > _HELD_EVENTS:
                 return trim(chain(held, chunks), self._filtered(self.original.chunks()))
-        return trim(held, held)
+        is_short = held[-1].end_us - held[0].start_us <= trim.longest_us
+        return iter(held) if is_short else trim(held, held)
 
     def _filtered(self, chunks: Iterator[Events]) -> Iterator[Events]:
         filters, sized = self.preprocessing.filters, map(self._on_input_sensor, chunks)
