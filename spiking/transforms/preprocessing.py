@@ -43,7 +43,7 @@ class Preprocessing:
     trim: IdleTrim | None = None
     follow: Follow | None = None
 
-    @property
+    @cached_property
     def sensor(self) -> Sensor:
         """The size that the model sees."""
         return self.follow.sensor if self.follow else self.after_filters().input_sensor
