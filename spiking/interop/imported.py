@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from spiking.analysis.motion import ClipStats
 from spiking.analysis.profile import DataProfile
-from spiking.encoders.counts import MAX_COUNT, CountEncoder
+from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.events import Clip, Sensor
 from spiking.interop.converting import checked
 from spiking.models import LabelledClips, model
 from spiking.models.base import History
 from spiking.models.file import State
-from spiking.models.parameters import Fraction, NonNegative, Positive, Region
+from spiking.models.parameters import Ceiling, Fraction, NonNegative, Positive, Region
 from spiking.models.readouts import Readout
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Layer, Network, Surrogate
@@ -50,7 +50,7 @@ class ImportedNetwork(TorchClassifier):
 
     source: Network | None = None
     classes: tuple[Any, ...] | None = None
-    ceiling: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
+    ceiling: Ceiling | None = None
     epochs: Annotated[int, Meta(ge=0)] | None = None
     logit_scale: Positive = 10.0
     tet: Fraction = 0.0

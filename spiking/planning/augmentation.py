@@ -10,7 +10,7 @@ from spiking.analysis.cues import blurred, shape_cues, timing_cues
 from spiking.analysis.probe import Probe, Score
 from spiking.analysis.sample import ClipSample
 from spiking.planning.plan import Plan
-from spiking.planning.timing import USUAL_SIDE, pooling_to, window_us
+from spiking.planning.timing import USUAL_SIDE, pooling_to, single_pictures
 from spiking.training import Augmentation
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
@@ -97,11 +97,11 @@ class _Trial:
 
     def __init__(self, plan: Plan, sample: ClipSample) -> None:
         self._probe: Probe = sample.probe
-        pooling = pooling_to(sample.sensor, min(plan.value("side", USUAL_SIDE), _MAX_SIDE))
-        self._images = sample.counts(window_us(sample.durations_us), 1, pooling)
+        side = min(plan.value("side", USUAL_SIDE), _MAX_SIDE)
+        self._images = single_pictures(sample, side)
         self._counts = None
         if plan.value("memory"):
-            pooling = pooling if sample.is_flat else pooling_to(sample.sensor, _TIMED_SIDE)
+            pooling = pooling_to(sample.sensor, side if sample.is_flat else _TIMED_SIDE)
             self._counts = sample.counts(plan.value("step_us"), plan.value("steps"), pooling)
 
     def score(self, change: Augmentation) -> Score:

@@ -15,7 +15,7 @@ from spiking.analysis.probe import Score
 from spiking.analysis.sample import ClipSample
 from spiking.events import Events
 from spiking.planning.plan import Plan
-from spiking.planning.timing import USUAL_SIDE, pooling_to, window_us
+from spiking.planning.timing import USUAL_SIDE, pooling_to, single_pictures, window_us
 from spiking.planning.trimming import Actions, rounded
 from spiking.transforms import find_hot_pixels
 from spiking.transforms.preprocessing import Preprocessing
@@ -77,8 +77,7 @@ class _Option:
 
     @cached_property
     def _images(self) -> np.ndarray:
-        pooling = pooling_to(self.sample.sensor, USUAL_SIDE)
-        return self.sample.counts(window_us(self.sample.durations_us), 1, pooling)[:, :, :, 0]
+        return single_pictures(self.sample, USUAL_SIDE)[:, :, :, 0]
 
     def _on_input_sensor(self, box: list[int]) -> list[int]:
         """An `x, y, width, height` of the sample, in the pixels of the unfiltered clips."""

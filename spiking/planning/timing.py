@@ -35,6 +35,11 @@ def pooling_to(sensor: Sensor, side: int) -> int:
     return math.ceil(max(sensor[:2]) / side)
 
 
+def single_pictures(sample: ClipSample, side: int) -> np.ndarray:
+    """Each clip's window as counts in one step, with at most `side` pixels a side."""
+    return sample.counts(window_us(sample.durations_us), 1, pooling_to(sample.sensor, side))
+
+
 def plan_timing(plan: Plan, sample: ClipSample) -> None:
     """Choose `steps`, `step_us`, `memory` and `side` for a network that may have a memory."""
     if plan.value("memory") == 0 and {"steps", "side"} <= plan.keys():
@@ -86,8 +91,7 @@ def one_picture_is_enough(plan: Plan, sample: ClipSample) -> bool:
 
 
 def _picture_cues(sample: ClipSample, side: int) -> list[np.ndarray]:
-    images = sample.counts(window_us(sample.durations_us), 1, pooling_to(sample.sensor, side))
-    return shape_cues(sample.probe, images[:, :, :, 0])
+    return shape_cues(sample.probe, single_pictures(sample, side)[:, :, :, 0])
 
 
 def _is_worth_the_time(slower: Score, usual: Score) -> bool:
