@@ -10,6 +10,7 @@ import numpy as np
 from spiking.encoders import kernels
 from spiking.encoders.frames import NO_NEURONS
 from spiking.encoders.lif import LIFState, lif_spikes
+from spiking.encoders.windows import check_window_count
 from spiking.events import Clip, Events
 from spiking.io import as_clip
 from spiking.transforms.preprocessing import Preprocessing
@@ -93,6 +94,7 @@ class CountEncoder:
             while len(chunk):
                 if index != (following := (int(chunk.t[0]) - start_us) // window_us):
                     if index is not None:
+                        check_window_count((len(samples) + 2) * self.steps, end_us - start_us)
                         samples[index] = self._sample(counts)
                         counts.fill(0)
                     index = following
