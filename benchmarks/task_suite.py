@@ -3,7 +3,7 @@
 Each task is a method of `Scene`, which makes one clip of the class `label`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +131,103 @@ class Scene:
         column = self._uniform(0, 2.4, 24_000), 200 + 1j * self.random.integers(90, 130, 24_000)
         parts = digit, (*column, np.ones(24_000, bool)), self._noise(0, 2.4, 4000, (346, 260))
         return self._clip(*np.hstack(parts), (346, 260))
+
+    def pinch(self):
+        """two fingers that close, open or slide either way, beside a waving arm"""
+        u, side = self._uniform(0, 1, 6000), self.random.choice([-1, 1], 6000)
+        gap, slide = ((1 - u, 0), (u, 0), (0.5, u - 0.5), (0.5, 0.5 - u))[self.label]
+        across = (side * (4 + 14 * gap) + 28 * slide) * np.exp(1j * self.random.normal(0, 0.2))
+        fingers = self._place(40, 88, 25, 60) + across + self._blur(2, 6000)
+        arm = self._uniform(30, 98) + 8 * np.sin(TAU * (2 * u + self.random.random()))
+        arm = arm + 1j * self._uniform(85, 127, 6000) + self._blur(2, 6000)
+        points = np.where(self.random.random(6000) < 0.6, fingers, arm)
+        return self._clip(u * self._uniform(0.7, 1.5), points, None, (128, 128))
+
+    def beacon(self):
+        """a small light anywhere on a noisy 640x480 sensor that blinks one of four codes"""
+        lit = np.flatnonzero(
+            [int(bit) for bit in ("101011", "110101", "101101", "111001")[self.label]]
+        )
+        t = (self.random.choice(lit, 1200) + self._uniform(0, 0.8, 1200)) * 0.04
+        light = t + self._uniform(0, 0.5), self._place(20, 620, 20, 460) + self._blur(1.5, 1200)
+        parts = (*light, self.random.random(1200) < 0.5), self._noise(0, 0.8, 3000, (640, 480))
+        return self._clip(*np.hstack(parts), (640, 480))
+
+    def slip(self):
+        """a touch that slips one of four ways on 10x10 taxels, in 60 events"""
+        u, way = self._uniform(0, 1, 60), 1j**self.label * np.exp(1j * self.random.normal(0, 0.2))
+        points = self._place(3, 6, 3, 6) + self._uniform(3, 5) * (u - 0.5) * way
+        return self._clip(u * self._uniform(0.3, 0.9), points + self._blur(0.6, 60), None, (10, 10))
+
+    def syllables(self):
+        """three glides in one of four orders, at any pitch and pace, on 700 channels"""
+        glides = np.array(((1, -1, 0), (-1, 1, 0), (0, 1, -1), (1, 0, -1))[self.label])
+        which, u = self.random.integers(0, 3, 6000), self._uniform(0, 1, 6000)
+        formants = self.random.choice([150, 330, 480], 6000) + self._uniform(-70, 70)
+        channels = formants + 110 * glides[which] * (u - 0.5) + self._blur(18, 6000).real
+        voice = (which + 0.85 * u) * self._uniform(0.15, 0.3), channels, np.ones(6000, bool)
+        return self._clip(*np.hstack([voice, self._noise(0, 1, 1500, (700, 1))]), (700, 1))
+
+    def lamp(self):
+        """a digit anywhere, and a lamp elsewhere that flickers with five times its events"""
+        t, points, is_on = self._digit()
+        times = self._uniform(0, 0.3, 20_000)
+        lamp = times, 300 + 40j + self._blur(5, 20_000), (100 * times) % 1 < 0.5
+        digit = t, points + self._place(10, 230, 60, 215), is_on
+        return self._clip(*np.hstack([digit, lamp]), (346, 260))
+
+    def storm(self):
+        """digits under noise of up to ten times their events"""
+        noise = self._noise(0, 0.3, self._uniform(10_000, 130_000), (34, 34))
+        return self._clip(*np.hstack([self._digit(), noise]), (34, 34))
+
+    def lanes(self):
+        """one of two digits, on the left or the right of a 640x480 sensor"""
+        t, points, is_on = replace(self, label=3 + self.label % 2)._digit()
+        left = (20, 400)[self.label // 2]
+        return self._clip(t, points + self._place(left, left + 180, 20, 420), is_on, (640, 480))
+
+    def tilt(self):
+        """the digit 7, tilted in steps of 25°, at any size"""
+        t, points, is_on = replace(self, label=7)._digit()
+        turn = self._uniform(1.5, 3) * np.exp(1j * np.radians(25 * self.label))
+        points = self._place(50, 78, 50, 78) + (points + self._blur(0.3, len(t)) - 17 - 17j) * turn
+        return self._clip(t, points, is_on, (128, 128))
+
+    def shot(self):
+        """a pellet that crosses the sensor in 2 ms, at one of four slopes, within 100 ms"""
+        u = self._uniform(0, 1, 900)
+        path = self._place(0, 40, 90, 150) + 280 * u * np.exp(0.15j * (self.label - 1.5))
+        pellet = self._uniform(0.01, 0.09) + 0.002 * u, path + self._blur(1, 900), u * 50 % 1 < 0.5
+        return self._clip(*np.hstack([pellet, self._noise(0, 0.1, 8000, (320, 240))]), (320, 240))
+
+    def breathing(self):
+        """40 s of an edge that rises and falls 8 to 27 times a minute"""
+        t = self._uniform(0, 40, 30_000)
+        phase = TAU * (
+            8 * 1.5**self.label * self._uniform(0.92, 1.08) * t / 60 + self.random.random()
+        )
+        moves = self.random.random(len(t)) < abs(np.cos(phase))
+        edge = self._place(40, 88, 40, 88) + self._uniform(-25, 25, len(t)) + 3j * np.sin(phase)
+        points = edge + self._blur(0.7, len(t))
+        return self._clip(t[moves], points[moves], np.cos(phase[moves]) > 0, (128, 128))
+
+    def clutter(self):
+        """a digit among six moving strokes"""
+        t, points, is_on = self._digit()
+        which, times = self.random.integers(0, 6, 3000), self._uniform(0, 0.3, 3000)
+        starts, ways = 48 + 48j + self._blur(25, 6), np.exp(1j * self._uniform(0, TAU, 6))
+        strokes = starts[which] + ways[which] * (self._uniform(-9, 9, 3000) + 20j * times)
+        digit = t, points + self._place(10, 52, 10, 52), is_on
+        return self._clip(*np.hstack([digit, (times, strokes, which % 2)]), (96, 96))
+
+    def texture(self):
+        """stripes 5 to 11 pixels apart that drift any way over the whole sensor"""
+        t, points, is_on = self._noise(0, 0.1, 1_200_000, (240, 180))
+        along = (points * np.exp(1j * self._uniform(0, TAU))).real - 30 * t
+        phase = (along / (5 * 1.3**self.label) + self.random.random()) % 1
+        edges = phase % 0.5 < 0.1
+        return self._clip(t[edges], points[edges], phase[edges] < 0.5, (240, 180))
 
     def _uniform(self, low, high, count=None):
         return self.random.uniform(low, high, count)
