@@ -223,7 +223,7 @@ class Scene:
 
     def texture(self):
         """stripes 5 to 11 pixels apart that drift any way over the whole sensor"""
-        t, points, is_on = self._noise(0, 0.1, 1_200_000, (240, 180))
+        t, points, _ = self._noise(0, 0.1, 1_200_000, (240, 180))
         along = (points * np.exp(1j * self._uniform(0, TAU))).real - 30 * t
         phase = (along / (5 * 1.3**self.label) + self.random.random()) % 1
         edges = phase % 0.5 < 0.1

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from hw.loihi.lowering import with_pooling_neurons
-from spiking.nn import Neurons
+from spiking.nn import Neuron
 from spiking.nn.network import Network
 
 _VALUES_PER_BATCH = 2**22
@@ -39,7 +39,7 @@ class FloatNetwork:
         for name, layer in self._module.named_children():
             with torch.no_grad():
                 drive, (x, _) = x, layer(x)
-            if isinstance(layer, Neurons):
+            if isinstance(layer, Neuron):
                 yield name, drive.numpy(), x.numpy()
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spiking.errors import SpikingError
-from spiking.nn.network import Convolution, Delay, Dense, NetworkBuilder
+from spiking.nn.network import NetworkBuilder
+from spiking.nn.parts import Convolution, Delay, Dense
 
 Synapses = Convolution | Dense
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hw.loihi.chip import NO_DELAY, WITHOUT_DELAYS, ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
-from spiking.nn.network import Dense
+from spiking.nn.parts import Dense
 
 CORES_PER_CHIP = 120
 NEURONS_PER_CORE = 4096

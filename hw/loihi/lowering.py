@@ -7,13 +7,13 @@ import numpy as np
 
 from hw.loihi.chip import DECAY_UNIT, NO_DELAY, Synapses, output_shape
 from spiking.errors import SpikingError
-from spiking.nn.network import (
+from spiking.nn.network import Network
+from spiking.nn.parts import (
     Convolution,
     Delay,
     Dense,
     Flatten,
     MaxPooling,
-    Network,
     Part,
     Pooling,
     Population,
@@ -42,6 +42,8 @@ class Block:
 
 def lower(network: Network) -> list[Block]:
     """One equivalent block per population. Raises `SpikingError` for unsupported layers."""
+    if not network.is_chain:
+        raise SpikingError("Only a chain of layers can run on Loihi.")
     blocks: list[Block] = []
     pending: dict[str, Part] = {}
     source = network.input_shape

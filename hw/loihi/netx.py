@@ -14,7 +14,7 @@ import numpy as np
 from hw.loihi.chip import NO_DELAY, ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
 from spiking.io.hdf5_writer import create_hdf5
-from spiking.nn.network import Convolution, Dense
+from spiking.nn.parts import Convolution, Dense
 from spiking.utils.files import PathLike, replacing
 
 FORMAT_VERSION = 2

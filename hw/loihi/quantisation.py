@@ -13,7 +13,8 @@ from hw.loihi import chip
 from hw.loihi.calibration import Calibration
 from hw.loihi.chip import DECAY_UNIT, MAX_BIAS, MAX_WEIGHT, ChipLayer, ChipNetwork
 from hw.loihi.lowering import Block, lower
-from spiking.nn.network import Dense, Network
+from spiking.nn.network import Network
+from spiking.nn.parts import Dense
 
 # The safety factor on the peak input seen in calibration.
 _HEADROOM = 2

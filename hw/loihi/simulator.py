@@ -12,7 +12,7 @@ from numpy import int32, int64, uint64
 from numpy.typing import ArrayLike
 
 from hw.loihi.chip import DECAY_UNIT, FRACTION_BITS, MAX_DRIVE, MAX_STATE, ChipLayer, ChipNetwork
-from spiking.nn.network import Convolution, Dense
+from spiking.nn.parts import Convolution, Dense
 
 
 class Activity(NamedTuple):

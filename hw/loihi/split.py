@@ -14,7 +14,7 @@ from spiking.events import Clip
 from spiking.models import Classifier
 from spiking.models.sfnn import SFNN
 from spiking.nn import Network
-from spiking.nn.network import Delay
+from spiking.nn.parts import Delay
 from spiking.training import Augmentation
 
 _VOTE = "counting each class's output spikes over the clip: most wins, and none is no label"

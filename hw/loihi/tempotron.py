@@ -8,7 +8,8 @@ from hw.loihi.fit import MAX_DENSE_INPUTS
 from spiking.models.sfnn.coding import Patterns
 from spiking.models.sfnn.psp import PEAK_SCALE
 from spiking.models.sfnn.tempotron import Tempotrons
-from spiking.nn.network import Dense, Network, Part, Population
+from spiking.nn.network import Network
+from spiking.nn.parts import Dense, Part, Population
 
 _STEPS_PER_TAU = 12
 _MIN_STEPS, _MAX_STEPS = 16, 512

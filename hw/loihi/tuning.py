@@ -12,7 +12,8 @@ from hw.loihi.chip import MAX_WEIGHT, NO_DELAY, ChipNetwork
 from hw.loihi.lowering import Block, lower
 from hw.loihi.quantisation import rounded
 from hw.loihi.split import Split
-from spiking.nn.network import Dense, Flatten, Network, Part, Population
+from spiking.nn.network import Network
+from spiking.nn.parts import Dense, Flatten, Part, Population
 from spiking.training import Recipe, train
 
 _BATCH_SIZE = 32

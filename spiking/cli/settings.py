@@ -2,12 +2,14 @@
 
 import json
 import re
+import runpy
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spiking.cli.options import parse_duration
-from spiking.errors import SpikingError
+from spiking.errors import SpikingError, unknown
 
 if TYPE_CHECKING:
     from spiking.models import Classifier
@@ -82,5 +84,17 @@ def _scalar(word: str, parameter: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(word)
+    if parameter.endswith("neuron") and ".py:" in word:
+        return _class_in_file(*word.strip("'").rsplit(":", 1))
     is_time = parameter.endswith("_us") and re.match(r"[\d.]", word)
     return parse_duration(word) if is_time else word.strip("'")
+
+
+def _class_in_file(path: str, name: str) -> Any:
+    """Only the command line runs such a file. A model file holds the traced step instead."""
+    if not Path(path).is_file():
+        raise SpikingError(f"{path} does not exist. Write neuron=FILE.py:CLASS.")
+    names = {k: v for k, v in runpy.run_path(path).items() if callable(v)}
+    if name not in names:
+        raise unknown(f"class in {path}", name, names)
+    return names[name]

@@ -37,7 +37,7 @@ def model_digest(model: Classifier, sources: Sources | None = None) -> str:
     code = type(model).__qualname__, code_digest(), (sources or model_sources(type(model))).digest
     files = list(map(_stamp, setting_paths(model)))
     try:
-        return digest(code, model.get_params(deep=False), files, versions())
+        return digest(code, model.stored_parameters(), files, versions())
     except TypeError:
         return token_hex(12)
 

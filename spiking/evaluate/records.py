@@ -154,7 +154,9 @@ def json_default(value: Any) -> Any:
     """The `default` for `json.dumps`. An object with no JSON form becomes its class name."""
     if isinstance(value, Run | Pair):
         return {key: v for key, v in vars(value).items() if (key, v) not in _LEFT_OUT}
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else type(value).__name__
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return (value if isinstance(value, type) else type(value)).__name__
 
 
 def _mean(values: list[float | None]) -> float | None:

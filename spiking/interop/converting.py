@@ -8,15 +8,8 @@ import numpy as np
 import torch
 
 from spiking.errors import SpikingError
-from spiking.nn.network import (
-    Convolution,
-    Dense,
-    MaxPooling,
-    Network,
-    NetworkBuilder,
-    Pooling,
-    Population,
-)
+from spiking.nn.network import Network, NetworkBuilder
+from spiking.nn.parts import Convolution, Dense, MaxPooling, Pooling, Population, TracedPopulation
 from spiking.nn.surrogates import Surrogate
 
 # Stands in for a decay or a leak of zero that has to be divided by. It is lost in float32 rounding.
@@ -33,6 +26,10 @@ def checked(network: Any) -> Network:
             f"This takes a Network, not a {type(network).__name__}. A trained model's network() "
             "gives one, as do from_snntorch, from_norse and from_nir."
         )
+    if not network.is_chain or any(
+        isinstance(p, TracedPopulation) for p in network.layers.values()
+    ):
+        raise SpikingError("Only a chain of layers with leaky neurons can be converted.")
     return network
 
 

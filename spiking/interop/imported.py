@@ -22,7 +22,8 @@ from spiking.models.parameters import Ceiling, Fraction, NonNegative, Positive, 
 from spiking.models.readouts import Readout
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Layer, Network, Surrogate
-from spiking.nn.network import Dense, Flatten, NetworkBuilder, Part, Population
+from spiking.nn.network import NetworkBuilder
+from spiking.nn.parts import Dense, Flatten, Part, Population
 from spiking.planning import Plan
 from spiking.transforms.preprocessing import Preprocessing
 

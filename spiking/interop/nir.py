@@ -14,16 +14,8 @@ from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError, import_optional
 from spiking.interop.converting import Converter, for_gains, leak_of, over_pixels, refusal
 from spiking.interop.nir_delays import branched, delay_part, unbranched, with_delays_at_weights
-from spiking.nn.network import (
-    Convolution,
-    Delay,
-    Dense,
-    Flatten,
-    Network,
-    Part,
-    Pooling,
-    Population,
-)
+from spiking.nn.network import Network
+from spiking.nn.parts import Convolution, Delay, Dense, Flatten, Part, Pooling, Population
 from spiking.utils.files import PathLike, replacing
 from spiking.utils.hashing import to_json
 

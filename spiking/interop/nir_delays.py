@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spiking.interop.converting import refusal
-from spiking.nn.network import Convolution, Delay, Dense, Flatten, Network, Part, Pooling
+from spiking.nn.network import Network
+from spiking.nn.parts import Convolution, Delay, Dense, Flatten, Part, Pooling
 
 Nodes = dict[str, Any]
 Edges = list[tuple[str, str]]

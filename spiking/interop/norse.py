@@ -17,8 +17,10 @@ from spiking.interop.converting import (
     tensor_over_pixels,
     with_encoder_and_classes,
 )
+from spiking.nn.conversion import as_array, build_layer, leaves
 from spiking.nn.delays import delayed
-from spiking.nn.network import Delay, Dense, Network, Population, as_array, build_layer, leaves
+from spiking.nn.network import Network
+from spiking.nn.parts import Delay, Dense, Population
 from spiking.nn.surrogates import Surrogate
 
 _NEURONS = "LIF", "LIFCell", "LIFBoxCell", "IAF", "IAFCell", "LI", "LICell", "LIBoxCell"

@@ -20,7 +20,9 @@ from spiking.interop.converting import (
     tensor_over_pixels,
     with_encoder_and_classes,
 )
-from spiking.nn.network import Delay, Network, Population, build_layer, leaves
+from spiking.nn.conversion import build_layer, leaves
+from spiking.nn.network import Network
+from spiking.nn.parts import Delay, Population
 from spiking.nn.surrogates import Surrogate
 
 if TYPE_CHECKING:

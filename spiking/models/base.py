@@ -317,6 +317,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """A state at rest, with which to step along a stream. By default, a sliding window."""
         return SlidingWindow(self._classify_filtered, step_for(self.clip_stats_.median_us))
 
+    def stored_parameters(self) -> dict[str, Any]:
+        """The parameters as a file and a run's fingerprint hold them."""
+        return dict(self.get_params(deep=False))
+
     def get_state(self) -> State:
         """All that `learn` set, as arrays and JSON values. By default, the fitted attributes."""
         names = [name for name in self._fitted_attributes() if name not in _SET_BY_FIT]
@@ -366,7 +370,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return SavedModel(
             model_class=f"{type(self).__module__}:{type(self).__qualname__}",
-            parameters=self.get_params(deep=False),
+            parameters=self.stored_parameters(),
             classes=self.classes_.tolist(),
             preprocessing=self.preprocessing_,
             clip_stats=self.clip_stats_,

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.encoders.lif import THRESHOLD
 from spiking.models.layout import AUGMENTATION, DEEP, Layout, plan_input_and_layers
+from spiking.models.neurons import NeuronChoice
 from spiking.models.parameters import (
     Ceiling,
     Count,
@@ -32,14 +33,14 @@ from spiking.nn.surrogates import USUAL_SHARPNESS
 from spiking.planning.plan import USUAL
 
 _CHANNELS = 32, 64, 64
-_USUAL = {"learning_rate": 0.02, "decay": 0.5, "voters": 8, "logit_scale": 15.0}
+_USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _SHORT_DECAY = 0.006, 0.2
 _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
 
 
 class SNN(TorchClassifier):
-    """Strided convolutions and dense layers, all of LIF neurons that reset to zero.
+    """Strided convolutions and dense layers, by default of LIF neurons that reset to zero.
 
     The class whose output neurons fire most wins. There are no biases, so no events means no
     spikes, no work and no label. It also takes the parameters of `TorchClassifier`. Those left as
@@ -61,9 +62,13 @@ class SNN(TorchClassifier):
         The widths of the hidden dense layers, which hold the delays.
     voters : int, optional
         The number of output neurons per class.
+    neuron : str or subclass of spiking.nn.Neuron
+        "lif", "cuba", "alif", "adlif", "resonate", "graded", "sigma-delta", "izhikevich", or your
+        own. A class whose `__init__` takes `channels` gets each layer's number of them.
     decay : float, optional
-        The fraction of its voltage that a neuron keeps from step to step. With a memory,
-        each layer learns its own, starting from this.
+        The fraction of its voltage that a neuron keeps from step to step.
+    learn_decay : bool, optional
+        Whether each layer learns its own decay. By default it does if there is a memory.
     surrogate, surrogate_width
         The shape of the surrogate gradient, and its width as a multiple of the usual one.
     lif_encoder : {"stepped", "per-event"}, optional
@@ -84,7 +89,9 @@ class SNN(TorchClassifier):
     strides: Counts | None = None
     dense: Counts | None = None
     voters: Count | None = None
+    neuron: Any = "lif"
     decay: Fraction | None = None
+    learn_decay: bool | None = None
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive = 1.0
     lif_encoder: Literal["stepped", "per-event"] | None = None
@@ -95,20 +102,20 @@ class SNN(TorchClassifier):
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
 
-    planned = (*TorchClassifier.planned, *_USUAL, "weight_decay")
+    planned = (*TorchClassifier.planned, *_USUAL, "decay", "weight_decay")
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
+        _neurons(self)(1)  # a wrong setting is refused before the trials
         plan, is_per_event = self.plan_, self.lif_encoder == "per-event"
         encoder = plan_input_and_layers(plan, profile, _CHANNELS, is_per_event)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
         elif plan.value("memory"):
-            plan.choose(
-                "decay", _SHORT_DECAY, "The delays hold the past. Each layer learns its own."
-            )
+            if self.neuron == "lif":
+                plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
         for name, value in _USUAL.items():
@@ -123,11 +130,8 @@ class SNN(TorchClassifier):
             threshold = max(THRESHOLD, self.encoder_.ceiling / 4)
             layers["encoder"] = nn.SteppedLIFEncoder(self.encoder_.step_us, threshold, learn=True)
             shape = 1, *shape[1:]
-        sharpness = USUAL_SHARPNESS[self.surrogate] / self.surrogate_width
-        layout, surrogate = Layout.of(self.setting), nn.Surrogate(self.surrogate, sharpness)
-        neurons = partial(
-            nn.LIF, self.setting("decay"), surrogate=surrogate, learn_decay=layout.remembers
-        )
+        layout = Layout.of(self.setting)
+        neurons = _neurons(self, learn_decay=layout.remembers, **self._given("decay"))
         if self.lif_encoder == "stepped" and layout.channels:  # Loihi delays only dense synapses
             layout = layout._replace(input_taps=1)
         if layout.remembers:
@@ -135,24 +139,25 @@ class SNN(TorchClassifier):
         convolutions, features = layout.convolutions((layout.input_taps * shape[0], *shape[1:]))
         for index, convolution in enumerate(convolutions, 1):
             layers[f"conv{index}"] = nn.Conv2d(*convolution, bias=False)
-            layers[f"lif{index}"] = neurons()
+            layers[f"lif{index}"] = neurons(convolution.outputs)
         layers["flatten"] = nn.Flatten()
         for index, (outputs, taps, spacing) in enumerate(layout.dense, len(convolutions) + 1):
             if taps > 1:
                 layers[f"delay{index}"] = nn.Delay(range(0, taps * spacing, spacing))
             layers[f"dense{index}"] = nn.Linear(taps * features, outputs, bias=False)
-            layers[f"lif{index}"], features = neurons(), outputs
+            layers[f"lif{index}"], features = neurons(outputs), outputs
             layers[f"dropout{index}"] = nn.Dropout(
                 _MOVING_DROPOUT if convolutions else _FLAT_DROPOUT
             )
-        layers["dense"] = nn.Linear(
-            features, len(self.classes_) * self.setting("voters"), bias=False
-        )
-        layers["output"] = neurons()
+        voters = len(self.classes_) * self.setting("voters")
+        layers["dense"], layers["output"] = nn.Linear(features, voters, bias=False), neurons(voters)
         return nn.Sequential(layers)
 
     def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
         return normalised_weights(self.network_, as_sequence(batch))
+
+    def stored_parameters(self) -> dict[str, Any]:
+        return _with_stored_neuron(self)
 
 
 # On busy scenes voltages spread widely, and a narrow surrogate passes down mostly noise.
@@ -172,6 +177,8 @@ class VGGSNN(TorchClassifier):
     step_us: Count | None = None
     side: Count = 48
     channels: Counts = (64, 128, 256, 256, 512, 512, 512, 512)
+    neuron: Any = "lif"
+    learn_decay: bool | None = None
     epochs: Count | None = 100
     batch_size: Count = 64
     learning_rate: Positive = 1e-3
@@ -192,10 +199,31 @@ class VGGSNN(TorchClassifier):
         for index, outputs in enumerate(self.channels, 1):
             layers[f"conv{index}"] = nn.Conv2d(channels, outputs, 3, padding=1)
             layers[f"norm{index}"] = nn.BatchNorm2d(outputs)
-            layers[f"lif{index}"] = nn.LIF(0.5, surrogate="triangle")
+            layers[f"lif{index}"] = _neurons(self, surrogate="triangle")(outputs)
             channels = outputs
             if index % 2 == 0:
                 layers[f"pool{index}"], pixels = nn.AvgPool2d(2), pixels // 4
         layers["flatten"] = nn.Flatten()
         layers["dense"] = nn.Linear(channels * pixels, len(self.classes_))
         return nn.Sequential(layers)
+
+    def stored_parameters(self) -> dict[str, Any]:
+        return _with_stored_neuron(self)
+
+
+def _neurons(model: SNN | VGGSNN, **usual: Any) -> NeuronChoice:
+    settings = model.get_params(deep=False)
+    given = {
+        name: settings[name] for name in ("decay", "learn_decay") if settings.get(name) is not None
+    }
+    shape, width = settings.get("surrogate", "atan"), settings.get("surrogate_width", 1)
+    surrogate = nn.Surrogate(shape, USUAL_SHARPNESS[shape] / width)
+    return NeuronChoice(
+        model.neuron, given, usual, None if (shape, width) == ("atan", 1) else surrogate
+    )
+
+
+def _with_stored_neuron(model: SNN | VGGSNN) -> dict[str, Any]:
+    layers = model.network_.children() if hasattr(model, "network_") else ()
+    neuron = _neurons(model).stored([layer for layer in layers if isinstance(layer, nn.Neuron)])
+    return model.get_params(deep=False) | {"neuron": neuron}

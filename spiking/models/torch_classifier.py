@@ -196,7 +196,7 @@ class TorchClassifier(Classifier):
         typical = np.stack(samples[:: math.ceil(len(samples) / self.batch_size)])
         recipe = self.make_recipe()
         if self.checkpoint is not None:
-            settings = f"{type(self)} {self.get_params(deep=False)} {self.plan_} {self.cache_key()}"
+            settings = f"{type(self)} {self.stored_parameters()} {self.plan_} {self.cache_key()}"
             name = digest(settings, crc32(typical.tobytes()), targets)
             recipe = replace(recipe, checkpoint=Path(self.checkpoint, f"{name}.checkpoint"))
         validate = None

@@ -1,7 +1,7 @@
 """Spiking layers as ordinary torch modules: `output, state = layer(x, state)`."""
 
 from spiking.nn.backends import plain_torch
-from spiking.nn.containers import Recurrent, Residual, Sequential, firing_rates
+from spiking.nn.containers import Recurrent, Residual, firing_rates
 from spiking.nn.cpu.packing import kernel_order
 from spiking.nn.delays import Delay
 from spiking.nn.devices import cuda_is_usable
@@ -9,6 +9,7 @@ from spiking.nn.dynamics import NeuronState
 from spiking.nn.encoder import LIFEncoder, SteppedLIFEncoder
 from spiking.nn.layers import (
     AvgPool2d,
+    BatchNorm1d,
     BatchNorm2d,
     Conv2d,
     Dropout,
@@ -18,29 +19,46 @@ from spiking.nn.layers import (
     MaxPool2d,
 )
 from spiking.nn.network import Network
-from spiking.nn.neurons import LIF, CubaLIF, LeakyReadout, Neurons
+from spiking.nn.neuron import Neuron
+from spiking.nn.neurons import LIF, CubaLIF, LeakyReadout
+from spiking.nn.sequential import Sequential
 from spiking.nn.surrogates import Surrogate
+from spiking.nn.zoo import (
+    AdaptiveCurrentLIF,
+    AdaptiveLIF,
+    GradedLIF,
+    Izhikevich,
+    ResonateAndFire,
+    SigmaDelta,
+)
 
 __all__ = [
     "LIF",
+    "AdaptiveCurrentLIF",
+    "AdaptiveLIF",
     "AvgPool2d",
+    "BatchNorm1d",
     "BatchNorm2d",
     "Conv2d",
     "CubaLIF",
     "Delay",
     "Dropout",
     "Flatten",
+    "GradedLIF",
+    "Izhikevich",
     "LIFEncoder",
     "Layer",
     "LeakyReadout",
     "Linear",
     "MaxPool2d",
     "Network",
+    "Neuron",
     "NeuronState",
-    "Neurons",
     "Recurrent",
     "Residual",
+    "ResonateAndFire",
     "Sequential",
+    "SigmaDelta",
     "SteppedLIFEncoder",
     "Surrogate",
     "cuda_is_usable",

@@ -1,24 +1,19 @@
-"""Containers of layers."""
+"""Residual and recurrent layers, and the states of layers within layers."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from spiking.errors import SpikingError
 from spiking.nn.backends import run_stages
-from spiking.nn.dynamics import NeuronState, run_steps
-from spiking.nn.fusion import chain_from, is_fusable
-from spiking.nn.layers import Layer, with_safe_layout
-from spiking.nn.neurons import Neurons
-from spiking.nn.stage import each_step
-
-
-def call(layer: nn.Module, x: Tensor, state: Any = None) -> tuple[Tensor, Any]:
-    """Call one of our layers, or apply any other torch module to every step."""
-    if isinstance(layer, Layer):
-        return layer(x, state)
-    return each_step(layer, with_safe_layout(x, layer)), None
+from spiking.nn.delays import Delay
+from spiking.nn.dynamics import RecurrentState, run_steps
+from spiking.nn.layers import Layer, call
+from spiking.nn.neuron import Neuron
+from spiking.nn.overrides import is_fusable
+from spiking.nn.stage import Stage
 
 
 def firing_rates(state: Any) -> list[Tensor]:
@@ -35,52 +30,10 @@ def firing_rates(state: Any) -> list[Tensor]:
         Spikes per neuron and time step, in layer order. They are differentiable, so they can be
         used to regularise activity.
     """
-    if isinstance(state, NeuronState):
+    if hasattr(state, "rate"):
         return [] if state.rate is None else [state.rate]
     parts = state if isinstance(state, tuple) else ()
     return [rate for part in parts for rate in firing_rates(part)]
-
-
-class Sequential(Layer, nn.Sequential):
-    """A sequence of layers, fused into CPU or GPU kernels where possible.
-
-    Parameters
-    ----------
-    *layers : torch.nn.Module, or one OrderedDict of them
-        A module that is not a `Layer` is applied to every time step separately.
-
-    Notes
-    -----
-    The state is a tuple with one item per layer, which is None for a stateless layer.
-
-    Examples
-    --------
-    >>> network = Sequential(Linear(700, 256), LIF(), Linear(256, 20), LeakyReadout())
-    >>> output, state = network(torch.rand(4, 100, 700))
-    >>> output.shape
-    torch.Size([4, 100, 20])
-    """
-
-    def forward(
-        self, x: Tensor, state: tuple[Any, ...] | None = None
-    ) -> tuple[Tensor, tuple[Any, ...]]:
-        layers = list(self)
-        states = [None] * len(layers) if state is None else list(state)
-        if len(states) != len(layers):
-            raise SpikingError(f"This state is for {len(states)} layers, not {len(layers)}.")
-        position = 0
-        while position < len(layers):
-            stages, indices, end = chain_from(layers, position, has_pixels=x.ndim == 5)
-            if not stages:
-                x, states[position] = call(layers[position], x, states[position])
-                position += 1
-                continue
-            x, new_states = run_stages(stages, x, [i if i is None else states[i] for i in indices])
-            for index, new_state in zip(indices, new_states, strict=True):
-                if index is not None:
-                    states[index] = new_state
-            position = end
-        return x, tuple(states)
 
 
 class Residual(Layer):
@@ -109,21 +62,14 @@ class Residual(Layer):
         return body_output + shortcut_output, (body_state, shortcut_state)
 
 
-class RecurrentState(NamedTuple):
-    """The neurons' state, and their last output, of shape `(batch, 1, ...)`."""
-
-    neurons: Any
-    output: Tensor
-
-
 class Recurrent(Layer):
     """Recurrently connected neurons: `output[t] = neurons(x[t] + feedback(output[t - 1]))`.
 
-    The output before the first step is zero. Steps run one at a time, so this is slower than `LIF`.
+    The output before the first step is zero. With `Linear` feedback, it runs in the CPU kernel.
 
     Parameters
     ----------
-    neurons : Neurons
+    neurons : Neuron
         For example `LIF()`, or a subclass with its own `forward`.
     feedback : torch.nn.Module
         A stateless module that keeps the shape of a step, such as `Linear(n, n)`.
@@ -133,27 +79,75 @@ class Recurrent(Layer):
     >>> network = Sequential(Linear(700, 128), Recurrent(LIF(), Linear(128, 128)))
     """
 
-    def __init__(self, neurons: Neurons, feedback: nn.Module) -> None:
+    def __init__(self, neurons: Neuron, feedback: nn.Module) -> None:
         super().__init__()
+        if any(isinstance(layer, Neuron | Delay) for layer in feedback.modules()):
+            raise SpikingError("The feedback of a loop can hold no neurons and no delays.")
         self.neurons = neurons
         self.feedback = feedback
+
+    @property
+    def has_plain_neurons(self) -> bool:
+        return isinstance(self.neurons, Neuron) and is_fusable(self.neurons)
+
+    @property
+    def fits_a_stage(self) -> bool:
+        is_dense = isinstance(self.feedback, nn.Linear) and is_fusable(self.feedback)
+        return is_dense and self.has_plain_neurons
+
+    def stage_fields(self) -> dict[str, Any]:
+        weights = {"feedback": self.feedback.weight, "feedback_bias": self.feedback.bias}
+        return {"dynamics": self.neurons.dynamics(), **weights}
 
     def forward(
         self, x: Tensor, state: RecurrentState | None = None
     ) -> tuple[Tensor, RecurrentState]:
+        if self.fits_a_stage and x.ndim == 3:
+            output, (new_state,) = run_stages([Stage(**self.stage_fields())], x, [state])
+            return output, new_state
+        x = x if x.is_floating_point() else x.float()
+        if self.has_plain_neurons:  # for a single step, torch has less overhead than the kernels
+            return run_steps(x, state, self.neurons.dynamics(), self._feed_back)
         neuron_state, output = state or (None, torch.zeros_like(x[:, :1]))
-        # For a single step, plain torch has less overhead than the kernels.
-        is_builtin = isinstance(self.neurons, Neurons) and is_fusable(self.neurons)
-        dynamics = self.neurons.dynamics() if is_builtin else None
         outputs, rates = [], []
         for drive in x.split(1, dim=1):
             drive = drive + call(self.feedback, output)[0]
-            if dynamics is None:
-                output, neuron_state = call(self.neurons, drive, neuron_state)
-            else:
-                output, neuron_state = run_steps(drive, neuron_state, dynamics)
+            output, neuron_state = call(self.neurons, drive, neuron_state)
             outputs.append(output)
             rates += firing_rates(neuron_state)
-        if isinstance(neuron_state, NeuronState) and rates:
+        if rates and neuron_state is not None and hasattr(neuron_state, "rate"):
             neuron_state = neuron_state._replace(rate=torch.stack(rates).mean(0))
         return torch.cat(outputs, 1), RecurrentState(neuron_state, output)
+
+    def _feed_back(self, output: Tensor) -> Tensor:
+        return call(self.feedback, output[:, None])[0][:, 0]
+
+
+def layer_states(layers: Sequence[nn.Module], state: Any) -> list[Any]:
+    """The state of each of a container's layers."""
+    states = [None] * len(layers) if state is None else list(state)
+    if len(states) != len(layers):
+        raise SpikingError(f"This state is for {len(states)} layers, not {len(layers)}.")
+    return states
+
+
+def flat_states(layer: nn.Module, state: Any) -> Iterator[Any]:
+    """The state of each layer of neurons within a fused layer, in order."""
+    if isinstance(layer, Neuron | Recurrent):
+        yield state
+    elif parts := _parts(layer):
+        for part, own in zip(parts, layer_states(parts, state), strict=True):
+            yield from flat_states(part, own)
+
+
+def nested_state(layer: nn.Module, states: Iterator[Any]) -> Any:
+    """The inverse of `flat_states`."""
+    if isinstance(layer, Neuron | Recurrent):
+        return next(states)
+    return tuple(nested_state(part, states) for part in _parts(layer)) or None
+
+
+def _parts(layer: nn.Module) -> list[nn.Module]:
+    if isinstance(layer, Residual):
+        return [layer.body, layer.shortcut]
+    return list(layer) if isinstance(layer, nn.Sequential) else []

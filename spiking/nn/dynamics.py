@@ -1,17 +1,25 @@
-"""The neuron's equations in plain torch: the reference for every kernel."""
+"""A neuron layer's state, and its step through time in plain torch."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections import namedtuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from spiking.errors import SpikingError
-from spiking.nn.surrogates import Surrogate
+from spiking.nn.symbolic.interpreter import interpret
+from spiking.nn.symbolic.program import OutputKind, Program
+from spiking.nn.symbolic.tracer import checked_results
+
+Step = Callable[..., Any]
 
 
 class NeuronState(NamedTuple):
-    """The state that a neuron layer carries from one call to the next.
+    """The state that a layer of leaky neurons carries from one call to the next.
+
+    A neuron with other `variables` has a named tuple of those instead, followed by `rate`.
 
     Attributes
     ----------
@@ -20,8 +28,8 @@ class NeuronState(NamedTuple):
     current : Tensor of shape (batch, channel, ...) or None
         The synaptic current, for current-based neurons.
     rate : Tensor of shape (batch,) or None
-        Spikes per neuron and time step during the call that returned this state. It is None for
-        neurons that never fire.
+        The mean size of the output per neuron and time step, during the call that returned this
+        state. It is None for neurons that never fire.
     """
 
     voltage: Tensor
@@ -29,63 +37,78 @@ class NeuronState(NamedTuple):
     rate: Tensor | None = None
 
 
+class RecurrentState(NamedTuple):
+    """The neurons' state, and their last output, of shape `(batch, 1, ...)`."""
+
+    neurons: Any
+    output: Tensor
+
+
 class Dynamics(NamedTuple):
-    """A neuron layer's constants, each of shape `(1,)` or `(channel,)`.
+    """A neuron layer as it is during one call.
 
-    Without `current_decay`, the input is the current. Without `threshold`, the neuron never fires
-    and outputs its voltage. Without `reset_drop`, a spike resets the voltage to zero.
+    `step_for` takes the shape of a step and gives the step in torch. A kernel runs `program` on
+    `constants`, each of shape `(1,)` or `(channel,)`, and `scalars`. If the step cannot be traced,
+    there is no program, and `warn` says why.
     """
 
-    decay: Tensor
-    current_decay: Tensor | None = None
-    threshold: Tensor | None = None
-    reset_drop: Tensor | None = None
-    surrogate: Surrogate = Surrogate()
+    variables: tuple[str, ...]
+    kind: OutputKind
+    step_for: Callable[[Sequence[int]], Step]
+    program: Program | None = None
+    constants: tuple[Tensor, ...] = ()
+    scalars: tuple[float, ...] = ()
+    warn: Callable[[], None] | None = None
 
-    @property
-    def constants(self) -> tuple[Tensor | None, ...]:
-        return self[:4]
+    def with_constants(self, constants: Sequence[Tensor]) -> "Dynamics":
+        """The program itself as the step, on other tensors."""
+        return self._replace(step_for=partial(_program_step, self, constants))
 
+    def values_in(self, state: Any, shape: tuple[int, ...]) -> list[Tensor | None]:
+        """The variables of a state for steps of `shape`. None stands for zeros."""
+        if state is None:
+            return [None] * len(self.variables)
+        if missing := [name for name in self.variables if not hasattr(state, name)]:
+            raise SpikingError(f"This state has no {missing[0]}, so it is another layer's.")
+        values = [getattr(state, name) for name in self.variables]
+        for value in values:
+            if value is not None:
+                check_state_shape(value, shape)
+        return values
 
-def step(drive: Tensor, state: NeuronState, dynamics: Dynamics) -> tuple[Tensor, NeuronState]:
-    """One time step on `(batch, channel, ...)` input. No gradient passes through the reset.
-
-    current = current_decay * current + drive
-    voltage = decay * voltage + current
-    spike   = voltage > threshold, and then voltage = 0, or voltage - reset_drop
-    """
-    per_channel = (-1, *[1] * (drive.ndim - 2))
-    decay = dynamics.decay.view(per_channel)
-    current = None
-    if dynamics.current_decay is not None:
-        if state.current is not None:
-            drive = dynamics.current_decay.view(per_channel) * state.current + drive
-        current = drive
-    voltage = decay * state.voltage + drive
-    if dynamics.threshold is None:
-        return voltage, NeuronState(voltage, current)
-    spikes = dynamics.surrogate.spike(voltage - dynamics.threshold.view(per_channel))
-    drop = (
-        voltage if dynamics.reset_drop is None else dynamics.reset_drop.detach().view(per_channel)
-    )
-    return spikes, NeuronState(voltage - drop * spikes.detach(), current)
+    def state_of(self, values: Iterable[Tensor | None], rate: Tensor | None) -> Any:
+        return _state(self.variables, *values, None if self.kind == "analog" else rate)
 
 
 def run_steps(
-    drive: Tensor, state: NeuronState | None, dynamics: Dynamics
-) -> tuple[Tensor, NeuronState]:
-    """Apply `step` to `(batch, time, channel, ...)` input. No state means a zero state."""
-    if state is None:
-        state = NeuronState(torch.zeros_like(drive[:, 0]))
-    check_state_shape(state.voltage, drive[:, 0].shape)
-    outputs = []
-    for drive_now in drive.unbind(1):
-        output, state = step(drive_now, state, dynamics)
+    drive: Tensor, state: Any, dynamics: Dynamics, feedback: Callable[[Tensor], Tensor] | None
+) -> tuple[Tensor, Any]:
+    """Run `(batch, time, channel, ...)` input. With `feedback`, the state is a `RecurrentState`."""
+    shape, output = drive[:, 0].shape, torch.zeros_like(drive[:, 0])
+    if feedback is not None and state is not None:
+        state, output = state[0], state[1][:, 0]
+        check_state_shape(output, shape)
+    given = dynamics.values_in(state, shape)
+    # A step may change its state in place.
+    values = [torch.zeros_like(output) if one is None else one.clone() for one in given]
+    step, outputs = dynamics.step_for(shape), []
+    for now in drive.unbind(1):
+        results = step(now if feedback is None else now + feedback(output), *values)
+        output, *values = (_like(now, one) for one in checked_results(results, len(values)))
         outputs.append(output)
-    stacked = torch.stack(outputs, 1)
-    if dynamics.threshold is not None:
-        state = state._replace(rate=stacked.mean(tuple(range(1, stacked.ndim))))
-    return stacked, state
+    stacked, rate = torch.stack(outputs, 1), None
+    if dynamics.kind != "analog":
+        sizes = (
+            stacked.abs() if dynamics.kind == "signed" else stacked.where(stacked >= 0, -stacked)
+        )
+        rate = sizes.flatten(1).mean(1)
+    state = dynamics.state_of(values, rate)
+    return stacked, state if feedback is None else RecurrentState(state, output[:, None])
+
+
+def per_channel(tensor: Tensor, step_shape: Sequence[int]) -> Tensor:
+    """One value for each channel, shaped to broadcast over a `(batch, channel, ...)` step."""
+    return tensor.reshape(-1, *[1] * (len(step_shape) - 2))
 
 
 def check_state_shape(state: Tensor, shape: tuple[int, ...]) -> None:
@@ -102,3 +125,35 @@ def check_constant_sizes(sizes: Iterable[int], channels: int) -> None:
             f"A layer of {channels} channels needs 1 or {channels} values of each constant, "
             f"not {wrong[0]}."
         )
+
+
+def _like(drive: Tensor, result: Tensor) -> Tensor:
+    result = result if result.is_floating_point() else result.to(drive.dtype)
+    return result if result.shape == drive.shape else result.to(drive.device).expand(drive.shape)
+
+
+def _program_step(dynamics: Any, constants: Sequence[Tensor], shape: Sequence[int]) -> Step:
+    fixed = {
+        "constant": [per_channel(constant, shape) for constant in constants],
+        "scalar": torch.tensor(dynamics.scalars),
+    }
+
+    def step(x: Tensor, *state: Tensor) -> list[Tensor]:
+        leaves: dict[str, Any] = fixed | {"input": [x], "state": state}
+        return interpret(dynamics.program.graph, lambda kind, index: leaves[kind][index])
+
+    return step
+
+
+def _state(variables: tuple[str, ...], *values: Any) -> Any:
+    if variables in (("voltage",), ("voltage", "current")):
+        return NeuronState(*values[:-1], rate=values[-1])  # type: ignore[misc]
+    return _state_type(variables)(*values)
+
+
+@cache
+def _state_type(variables: tuple[str, ...]) -> Any:
+    make: Any = namedtuple
+    kind = make("NeuronState", [*variables, "rate"])
+    kind.__reduce__ = lambda state: (_state, (variables, *state))
+    return kind

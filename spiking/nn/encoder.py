@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +14,9 @@ from spiking.encoders.lif import LEAK_PER_MS, THRESHOLD
 from spiking.encoders.windows import whole_number
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
-from spiking.nn.containers import Sequential
-from spiking.nn.dynamics import Dynamics
 from spiking.nn.layers import Conv2d
 from spiking.nn.neurons import LIF
+from spiking.nn.sequential import Sequential
 
 # With this time constant, as with the paper's linear leak, two events fire if under 40 ms apart.
 TAU_US = round(1000 * (2 - THRESHOLD) / LEAK_PER_MS / -math.log(THRESHOLD - 1))
@@ -127,8 +126,9 @@ class _PixelNeurons(LIF):
         super().__init__(decay, threshold, learn_decay=learn)
         self.log_factor = nn.Parameter(torch.zeros(1), requires_grad=learn)
 
-    def dynamics(self) -> Dynamics:
-        return super().dynamics()._replace(threshold=self.threshold * self.log_factor.exp())
+    @property
+    def firing_threshold(self) -> Tensor:
+        return self.threshold * self.log_factor.exp()
 
 
 class SteppedLIFEncoder(Sequential):
@@ -159,8 +159,8 @@ class SteppedLIFEncoder(Sequential):
     @property
     def constants(self) -> tuple[float, float]:
         """The threshold in events and the time constant in microseconds, as they are now."""
-        merge, neurons = self.children()
-        decay, _, threshold, _ = neurons.dynamics().constants  # type: ignore[operator]
+        merge, neurons = cast(Conv2d, self.merge), cast(LIF, self.neurons)
+        decay, threshold = neurons.decay.value, neurons.firing_threshold
         return (threshold / merge.weight).mean().item(), (-self.step_us / decay.log()).item()
 
 

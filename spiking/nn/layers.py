@@ -1,5 +1,7 @@
 """Stateless layers: torch's own, applied to every time step."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -9,7 +11,7 @@ from spiking.nn.stage import each_step
 class Layer(nn.Module):
     """Base class of modules that are called as `output, state = layer(x, state)`.
 
-    `x` has shape `(batch, time, channel, height, width)` or `(batch, time, feature)`. A state of
+    `x` has shape `(batch, time, channel, ...)`, such as `(batch, time, feature)`. A state of
     None starts every neuron at rest. Passing the returned state to the next call continues the
     sequence. A layer keeps no hidden state, so there is nothing to reset.
 
@@ -27,6 +29,13 @@ def with_safe_layout(x: Tensor, module: nn.Module) -> Tensor:
         if isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) and max(layer.stride) > 1:
             return x.contiguous()
     return x
+
+
+def call(layer: nn.Module, x: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+    """Call one of our layers, or apply any other torch module to every step."""
+    if isinstance(layer, Layer):
+        return layer(x, state)
+    return each_step(layer, with_safe_layout(x, layer)), None
 
 
 class _EachStep(Layer):
@@ -65,6 +74,18 @@ class Linear(_EachStep, nn.Linear):  # type: ignore[misc]
     -----
     The input is `(batch, time, in_features)` and the output is
     `(batch, time, out_features)`. The state is None.
+    """
+
+
+class BatchNorm1d(_EachStep, nn.BatchNorm1d):  # type: ignore[misc]
+    """Batch norm with statistics over batch, time and any length.
+
+    Parameters
+    ----------
+    num_features : int
+        The number of channels of the `(batch, time, channel)` input, which may have a length too.
+    eps, momentum, affine, track_running_stats
+        As for `torch.nn.BatchNorm1d`.
     """
 
 

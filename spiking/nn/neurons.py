@@ -1,4 +1,4 @@
-"""Neuron layers. `spiking.nn.dynamics.step` implements their equations."""
+"""Leaky neurons: LIF, with or without a synaptic current, and the readout that never fires."""
 
 from typing import Any, Literal
 
@@ -7,10 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from spiking.errors import SpikingError, unknown
-from spiking.nn.backends import run_stages
-from spiking.nn.dynamics import Dynamics, NeuronState
-from spiking.nn.layers import Layer
-from spiking.nn.stage import Stage
+from spiking.nn.neuron import Neuron
 from spiking.nn.surrogates import Surrogate
 
 Constant = ArrayLike | Tensor
@@ -21,7 +18,7 @@ class Decay(nn.Module):
 
     def __init__(self, value: Constant, learn: bool) -> None:
         super().__init__()
-        factor = _as_constant(value)
+        factor = as_constant(value)
         if not ((factor >= 0) & (factor <= 1)).all():
             raise SpikingError(f"A decay is a factor per time step, from 0 to 1, not {value!r}.")
         self.logit = nn.Parameter(torch.logit(factor, eps=1e-4)) if learn else None
@@ -33,39 +30,30 @@ class Decay(nn.Module):
         return self.fixed if self.logit is None else torch.sigmoid(self.logit)
 
 
-class Neurons(Layer):
-    """Base class of `LIF`, `CubaLIF` and `LeakyReadout`.
+class Leaky(Neuron):
+    """What `LIF`, `CubaLIF` and `LeakyReadout` share: a voltage, and perhaps a current."""
 
-    The input is `(batch, time, channel, ...)`, with one neuron per value of a step. The output has
-    the same shape, and the state is a `NeuronState`.
-
-    Parameters
-    ----------
-    decay : float or array of shape (channel,)
-        The voltage decay factor per step, in [0, 1].
-    current_decay : float, array of shape (channel,) or None
-        The synaptic current's decay factor per step. With None, the input is the current.
-    learn_decay : bool
-        Whether both decay factors are trained.
-    """
-
-    def __init__(self, decay: Constant, current_decay: Constant | None, learn_decay: bool) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        decay: Constant,
+        current_decay: Constant | None,
+        learn_decay: bool,
+        surrogate: str | Surrogate = "atan",
+    ) -> None:
+        super().__init__(surrogate)
         self.decay = Decay(decay, learn_decay)
         self.current_decay = None if current_decay is None else Decay(current_decay, learn_decay)
+        self.variables = ("voltage",) if current_decay is None else ("voltage", "current")
 
-    def dynamics(self) -> Dynamics:
-        """The present values of the layer's constants."""
-        current = self.current_decay
-        return Dynamics(self.decay.value, None if current is None else current.value)
-
-    def forward(self, x: Tensor, state: NeuronState | None = None) -> tuple[Tensor, NeuronState]:
-        output, (state,) = run_stages([Stage(dynamics=self.dynamics())], x, [state])
-        assert state is not None
-        return output, state
+    def integrate(self, x: Tensor, voltage: Tensor, *current: Tensor) -> tuple[Tensor, ...]:
+        """The voltage before any reset, and the current if there is one."""
+        if self.current_decay is not None:
+            x = self.current_decay.value * current[0] + x
+            current = (x,)
+        return self.decay.value * voltage + x, *current
 
 
-class LeakyReadout(Neurons):
+class LeakyReadout(Leaky):
     """Leaky integrators, which never fire and output their voltage.
 
         current[t] = current_decay * current[t - 1] + x[t]
@@ -84,6 +72,8 @@ class LeakyReadout(Neurons):
         Whether the decay factors are trained.
     """
 
+    gives_spikes = False
+
     def __init__(
         self,
         decay: Constant = 0.5,
@@ -93,8 +83,12 @@ class LeakyReadout(Neurons):
     ) -> None:
         super().__init__(decay, current_decay, learn_decay)
 
+    def step(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        voltage, *current = self.integrate(x, *state)
+        return voltage, voltage, *current
 
-class LIF(Neurons):
+
+class LIF(Leaky):
     """Leaky integrate-and-fire neurons.
 
         current[t] = current_decay * current[t - 1] + x[t]
@@ -141,26 +135,37 @@ class LIF(Neurons):
         learn_decay: bool = False,
         learn_threshold: bool = False,
     ) -> None:
-        super().__init__(decay, current_decay, learn_decay)
+        super().__init__(decay, current_decay, learn_decay, surrogate)
         if reset not in ("zero", "subtract"):
             raise unknown("reset", reset, ("zero", "subtract"))
         if reset == "zero" and reset_drop is not None:
             raise SpikingError("reset_drop needs reset='subtract'.")
         self.reset = reset
-        self.surrogate = Surrogate(surrogate) if isinstance(surrogate, str) else surrogate
         self.threshold: Tensor
         self.reset_drop: Tensor | None
         if learn_threshold:
-            self.threshold = nn.Parameter(_as_constant(threshold))
+            self.threshold = nn.Parameter(as_constant(threshold))
         else:
-            self.register_buffer("threshold", _as_constant(threshold))
-        self.register_buffer("reset_drop", None if reset_drop is None else _as_constant(reset_drop))
+            self.register_buffer("threshold", as_constant(threshold))
+        self.register_buffer("reset_drop", None if reset_drop is None else as_constant(reset_drop))
 
-    def dynamics(self) -> Dynamics:
-        threshold, drop = self.threshold, None
-        if self.reset == "subtract":
-            drop = threshold if self.reset_drop is None else self.reset_drop
-        return Dynamics(*super().dynamics()[:2], threshold, drop, self.surrogate)
+    @property
+    def firing_threshold(self) -> Tensor:
+        return self.threshold
+
+    @property
+    def subtracted(self) -> Tensor | None:
+        """What a spike takes from the voltage, or None if it resets that to zero."""
+        if self.reset == "zero":
+            return None
+        return self.firing_threshold if self.reset_drop is None else self.reset_drop
+
+    def step(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        voltage, *current = self.integrate(x, *state)
+        spike = self.fire(voltage - self.firing_threshold)
+        if self.subtracted is None:
+            return spike, voltage * (1 - spike.detach()), *current
+        return spike, voltage - (self.subtracted * spike).detach(), *current
 
     def extra_repr(self) -> str:
         return f"reset={self.reset!r}, surrogate={self.surrogate.shape!r}"
@@ -196,7 +201,7 @@ class CubaLIF(LIF):
         super().__init__(decay, threshold, current_decay=current_decay, **options)
 
 
-def _as_constant(value: Constant) -> Tensor:
+def as_constant(value: Constant) -> Tensor:
     constant = torch.as_tensor(value, dtype=torch.float32).detach().clone()
     if constant.squeeze().ndim > 1:
         raise SpikingError(

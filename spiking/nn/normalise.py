@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from spiking.nn.cpu.packing import kernel_order
-from spiking.nn.neurons import Neurons
+from spiking.nn.neuron import Neuron
 
 # The standard deviation of a layer's initial input, in thresholds. About 5% of neurons then fire.
 _INITIAL_DRIVE = 0.7
@@ -50,7 +50,7 @@ def peak_drives(network: nn.Module, x: Tensor) -> dict[str, float]:
 
     with torch.inference_mode(), ExitStack() as hooks:
         for name, layer in network.named_modules():
-            if isinstance(layer, Neurons):
+            if isinstance(layer, Neuron):
                 hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
         network(x)
     return peaks

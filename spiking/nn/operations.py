@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from spiking.nn.containers import Recurrent
 from spiking.nn.matrix_products import matrix_products
-from spiking.nn.neurons import LIF
+from spiking.nn.neuron import Neuron
 
 _SYNAPSES = (nn.functional.linear, torch.conv1d, torch.conv2d, torch.conv3d)
 _TRANSPOSED = (torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d)
@@ -165,4 +165,6 @@ def watching_spikes(network: nn.Module, watch: Callable[[str, Tensor], None]) ->
 def fires(layer: nn.Module) -> bool:
     if isinstance(layer, Recurrent):
         return any(map(fires, layer.neurons.modules()))
-    return isinstance(layer, LIF) or getattr(layer, "gives_spikes", False)
+    if isinstance(layer, Neuron):
+        return layer.dynamics().kind != "analog"
+    return getattr(layer, "gives_spikes", False)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 from torch.nn import functional
 
-from spiking.nn.dynamics import NeuronState, run_steps
+from spiking.nn.dynamics import run_steps
 from spiking.nn.stage import Stage, each_step
 
 Tensors = Sequence[Tensor | None]
@@ -34,16 +35,39 @@ def all_have_memory(tensors: Tensors) -> bool:
     return True
 
 
-def run_stage(
-    stage: Stage, x: Tensor, state: NeuronState | None
-) -> tuple[Tensor, NeuronState | None]:
-    x = apply_norm(stage, apply_synapses(stage, x))
+def run_stage(stage: Stage, x: Tensor, state: Any, shortcut: Tensor | None) -> tuple[Tensor, Any]:
+    x = drive_of(stage, x, shortcut)
     if stage.dynamics is not None:
-        x, state = run_steps(x, state, stage.dynamics)
+        feedback = None
+        if stage.feedback is not None:
+            feedback = partial(functional.linear, weight=stage.feedback, bias=stage.feedback_bias)
+        x, state = run_steps(x, state, stage.dynamics, feedback)
     if stage.pool > 1:
         divisor = round(1 / stage.pool_scale)
         x = each_step(nn.AvgPool2d(stage.pool, divisor_override=divisor), x)
     return x, state
+
+
+def run_each(
+    stages: Sequence[Stage], x: Tensor, states: Sequence[Any], run: Any = run_stage
+) -> tuple[Tensor, list[Any]]:
+    """Run one stage at a time, and return the last output and each stage's new state."""
+    outputs, new_states = [x], []
+    reach = max(max(stage.source, stage.shortcut) for stage in stages)
+    for stage, state in zip(stages, states, strict=True):
+        shortcut = outputs[-stage.shortcut] if stage.shortcut else None
+        x, state = run(stage, outputs[-stage.source], state, shortcut)
+        outputs = [*outputs, x][-reach:]
+        new_states.append(state)
+    return x, new_states
+
+
+def drive_of(stage: Stage, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+    """The input of the stage's neurons, without their feedback."""
+    x = apply_synapses(stage, x)
+    if stage.norm is not None:
+        x = each_step(partial(nn.BatchNorm2d.forward, stage.norm), x)
+    return x if shortcut is None else x + shortcut
 
 
 def apply_synapses(stage: Stage, x: Tensor) -> Tensor:
@@ -59,12 +83,6 @@ def apply_synapses(stage: Stage, x: Tensor) -> Tensor:
     weight = stage.weight.contiguous(memory_format=torch.channels_last)
     drive = functional.conv2d(frames, weight, stage.bias, stride, stage.padding)
     return drive.unflatten(0, x.shape[:2])
-
-
-def apply_norm(stage: Stage, x: Tensor) -> Tensor:
-    if stage.norm is None:
-        return x
-    return each_step(partial(nn.BatchNorm2d.forward, stage.norm), x)
 
 
 def needs_reference_backward(grad_outputs: Tensors) -> bool:

@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spiking.nn.backends import needs_torch_synapses
+from spiking.nn.conversion import INACTIVE_IN_EVALUATION, leaves
 from spiking.nn.cpu import workers
 from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.layout import lay_out, padded
 from spiking.nn.cpu.packing import address_table, buffer, describe, pack, view_of
 from spiking.nn.delays import Delay
-from spiking.nn.fusion import Chain, chain_from, flattens_whole_step, is_fusable
-from spiking.nn.network import INACTIVE_IN_EVALUATION, leaves
-from spiking.nn.operations import watching_spikes
-from spiking.nn.stage import uses_batch_statistics
+from spiking.nn.fusion import Chain, chain_from, flattens_whole_step
+from spiking.nn.operations import fires, watching_spikes
+from spiking.nn.overrides import is_fusable
 
 
 class ModuleStepper:
@@ -51,13 +52,14 @@ class ModuleStepper:
 class _ChainStepper:
     """Runs one chain in the training kernel, on buffers that are laid out once."""
 
-    def __init__(self, chain: Chain, names: list[str], input_shape: tuple[int, ...]) -> None:
+    def __init__(self, chain: Chain, names: dict[Any, str], input_shape: tuple[int, ...]) -> None:
         stages = [stage if stage.norm is None else stage.without_norm() for stage in chain.stages]
         shapes, tensors = describe(stages)
         self._layout = layout = lay_out(shapes, (1, 1, *input_shape), False)
-        self._weights = pack([tensor if tensor is None else tensor.detach() for tensor in tensors])
+        self._weights = pack(layout, tensors)
         self._addresses = address_table(self._weights)
-        self._inputs = np.moveaxis(_zeros(*input_shape[1:], input_shape[0]), -1, 0)
+        inputs = _zeros(*input_shape[1:], layout.in_pitch)
+        self._inputs = np.moveaxis(inputs, -1, 0)[: input_shape[0]]
         self._states, self._next_states = _zeros(layout.state_size), _zeros(layout.state_size)
         self._scratch = _zeros(layout.scratch_size + layout.state_size)
         self._rates, outputs = _zeros(len(shapes)), _zeros(layout.output_size)
@@ -68,6 +70,7 @@ class _ChainStepper:
             stage_count=len(shapes),
             stages=layout.table_address,
             addresses=self._addresses.buffer_info()[0],
+            per_channel=layout.per_channel.buffer_info()[0],
             scratch=self._scratch.ctypes.data,
             scratch_size=len(self._scratch),
             state_size=layout.state_size,
@@ -80,9 +83,9 @@ class _ChainStepper:
         )
         buffers = [*(self._scratch[row.output_at :] for row in layout.table[:-1]), outputs]
         self.spikes = {
-            names[index]: _stage_output(memory, row)
-            for index, memory, row in zip(chain.neuron_indices, buffers, layout.table, strict=True)
-            if index is not None and row.fires
+            names[layer]: _stage_output(memory, row)
+            for layer, memory, row in zip(chain.neurons, buffers, layout.table, strict=True)
+            if layer is not None and fires(layer)
         }
 
     def reset(self) -> None:
@@ -147,11 +150,12 @@ class KernelStepper:
         return {name: (fired != 0).ravel() for one in chains for name, fired in one.spikes.items()}
 
 
+@torch.no_grad()
 def stepper_for(module: nn.Module, input_shape: tuple[int, ...]) -> KernelStepper | ModuleStepper:
     """The fastest stepper for a CPU copy of `module`, which takes steps of `input_shape`."""
     module = deepcopy(module).cpu().eval()
-    active = [leaf for leaf in leaves(module) if not isinstance(leaf[1], INACTIVE_IN_EVALUATION)]
-    names, layers = [name for name, _ in active], [layer for _, layer in active]
+    layers = [layer for _, layer in leaves(module) if not isinstance(layer, INACTIVE_IN_EVALUATION)]
+    names = {layer: name for name, layer in module.named_modules()}
     segments: list[_Segment] = []
     position, x = 0, _zeros(*input_shape)
     while position < len(layers):
@@ -173,7 +177,8 @@ def stepper_for(module: nn.Module, input_shape: tuple[int, ...]) -> KernelSteppe
 
 def _runs_in_kernel(chain: Chain) -> bool:
     return bool(chain.stages) and all(
-        stage.weight is not None and not (stage.norm and uses_batch_statistics(stage.norm))
+        not (stage.dynamics and stage.dynamics.program is None)
+        and not needs_torch_synapses(0, stage.weight is not None, stage.norm)
         for stage in chain.stages
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from spiking.errors import unknown
 
@@ -16,7 +17,6 @@ USUAL_SHARPNESS = {
     "boxcar": 1.0,
     "sigmoid": 4.0,
 }
-# The CPU kernel identifies a shape by its index.
 SHAPES = tuple(USUAL_SHARPNESS)
 
 
@@ -57,7 +57,7 @@ class Surrogate:
         distance = self.k * excess.abs()
         match self.shape:
             case "atan":
-                return self.k / 2 / (1 + (math.pi / 2 * distance) ** 2)
+                return self.k / 2 / (1 + (math.pi / 2 * self.k * excess) ** 2)
             case "fast_sigmoid":
                 return 1 / (1 + distance) ** 2
             case "triangle":
@@ -68,17 +68,27 @@ class Surrogate:
 
     def spike(self, excess: Tensor) -> Tensor:
         """1 where `excess` is above zero, else 0, with `slope` as its derivative."""
-        spikes: Tensor = _Spike.apply(excess, self)
+        if has_torch_function_unary(excess):  # this is how a step's tracer sees the spike
+            return handle_torch_function(Surrogate.spike, (excess,), self, excess)
+        spikes: Tensor = _Spike.apply(excess, excess, self.slope)
         return spikes
+
+
+def spike_with_slope(excess: Tensor, slope: Tensor) -> Tensor:
+    """A spike whose derivative is already computed."""
+    if has_torch_function_unary(excess):
+        return handle_torch_function(spike_with_slope, (excess,), excess, slope)
+    spikes: Tensor = _Spike.apply(excess, slope, lambda given: given)
+    return spikes
 
 
 class _Spike(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, excess: Tensor, surrogate: Surrogate) -> Tensor:
-        ctx.save_for_backward(excess)
-        ctx.surrogate = surrogate
+    def forward(ctx: Any, excess: Tensor, saved: Tensor, slope_from: Any) -> Tensor:
+        ctx.save_for_backward(saved)
+        ctx.slope_from = slope_from
         return (excess > 0).to(excess.dtype)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient * ctx.surrogate.slope(*ctx.saved_tensors), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient * ctx.slope_from(*ctx.saved_tensors), None, None

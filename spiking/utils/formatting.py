@@ -134,6 +134,8 @@ def natural_order(names: Sequence[str]) -> list[int]:
 
 def format_setting(value: Any) -> str:
     """Format a parameter value in the syntax of `--set`."""
+    if isinstance(value, type):
+        return value.__name__
     is_json = value is None or isinstance(value, bool | list | tuple | dict)
     return json.dumps(value, separators=(",", ":"), default=str) if is_json else str(value)
 

@@ -2,35 +2,60 @@
 
 from typing import Any
 
-from spiking.nn.cpu.forward import can_skip_silent, neuron_steps, pooled_pixel, stage_inputs
-from spiking.nn.cpu.input_lists import history_base, list_entries, list_pixels, onset_of
-from spiking.nn.cpu.job import addresses_at, stage_at
-from spiking.nn.cpu.neurons import add_decay_gradients, backpropagate
+import numpy as np
+
+from spiking.nn.cpu.feedback import add_feedback_gradient, recurrent_backward
+from spiking.nn.cpu.forward import first_step, neuron_steps, outputs_of, pooled_pixel
+from spiking.nn.cpu.input_lists import history_base, list_entries, list_pixels
+from spiking.nn.cpu.job import CHAIN_INPUT, FEEDBACK, WEIGHTS, addresses_at, call_neurons, stage_at
 from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
-from spiking.nn.cpu.vectors import as_ints, copy, floats_at, kernel
+from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, kernel, store
+from spiking.utils.simd import splat
 
 
 @kernel
-def _row_input_gradient(job: Any, index: int, y: int, scratch: Any, target: Any) -> None:
-    transposed = floats_at(addresses_at(job.transposed_weights, index)[0])
-    gather_input_gradient(stage_at(job.stages, index), y, scratch, transposed, target)
+def _shortcut_gradient(stage: Any, y: int, scratch: Any, target: Any) -> None:
+    size, starts = stage.steps * stage.pitch, as_ints(scratch + stage.history_starts_at)
+    for x in range(stage.columns):
+        pixel = y * stage.columns + x
+        if scratch[stage.shortcut_onsets_at + pixel] < stage.steps:
+            copy(target + x * size, scratch + (stage.history_at + starts[pixel]), size)
+
+
+@kernel
+def _row_gradient(job: Any, producer: int, y: int, size: int, scratch: Any, target: Any) -> None:
+    """Fill `target` with the gradient of a row of output, from each stage that takes it."""
+    is_first = True
+    for link in range(2 * (producer + 1), 2 * job.stage_count):
+        stage, is_shortcut = stage_at(job.stages, link // 2), link % 2
+        if (stage.shortcut if is_shortcut else stage.source) != producer:
+            continue
+        row = target if is_first else scratch + stage.spare_row_at
+        if is_shortcut:
+            _shortcut_gradient(stage, y, scratch, row)
+        else:
+            transposed = floats_at(addresses_at(job.transposed_weights, link)[WEIGHTS])
+            gather_input_gradient(stage, y, scratch, transposed, row)
+        if not is_first:
+            add(target, row, size)
+        is_first = False
 
 
 @kernel
 def stage_backward(
     job: Any, index: int, sample: int, scratch: Any, grad_state: Any, gradients: Any
 ) -> None:
-    """Add to `gradients`, and overwrite the voltages with the gradient of the drive."""
+    """Add to `gradients`, and overwrite the history with the gradient of the drive."""
     stage, is_last = stage_at(job.stages, index), index == job.stage_count - 1
     steps, pitch, size = stage.steps, stage.pitch, stage.steps * stage.pitch
-    inputs = history_base(stage, stage_inputs(job, index, sample, scratch))
-    skips_silent = can_skip_silent(job, index, scratch)
-    grad_spike = floats_at(job.rates)[index * job.samples + sample] / neuron_steps(stage)
-    constants, grad_drive = scratch + stage.constants_at, scratch + stage.temporary_at
+    inputs = history_base(stage, outputs_of(job, stage.source, sample, scratch))
+    grad_rate = floats_at(job.rates)[index * job.samples + sample]
+    store(scratch + stage.activity_at, splat(grad_rate / neuron_steps(stage)))
     grad_constants = gradients + stage.constant_gradient_at
     grad_weights = gradients + stage.weight_gradient_at
-    grad_row = scratch + stage.output_gradient_at
-    voltage_starts = as_ints(scratch + stage.voltage_starts_at)
+    grad_row, zeros = scratch + stage.output_gradient_at, scratch + stage.temporary_at
+    clear(zeros, size)
+    history_starts = as_ints(scratch + stage.history_starts_at)
     for y in range(stage.height):
         output_row = y // stage.pool
         if output_row < stage.out_height and y % stage.pool == 0:
@@ -38,44 +63,49 @@ def stage_backward(
                 row_at = sample * job.output_size + output_row * stage.out_width * size
                 grad_row = floats_at(job.outputs) + row_at
             else:
-                _row_input_gradient(job, index + 1, output_row, scratch, grad_row)
+                _row_gradient(job, index, output_row, stage.out_width * size, scratch, grad_row)
         list_pixels(stage, y, scratch)
         is_sparse = stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
         for x in range(stage.columns):
-            onset = onset_of(stage, x, scratch) if skips_silent else 0
+            onset = first_step(stage, y, x, scratch)
             if onset == steps:
                 continue
             pixel, skipped = y * stage.columns + x, onset * pitch
             _, column = pooled_pixel(stage, y, x)
             is_pooled = output_row < stage.out_height and column < stage.out_width
-            voltages = scratch + (stage.voltages_at + voltage_starts[pixel])
-            state_at = stage.state_at + pixel * pitch
-            # A pixel outside the pooled output has no gradient: it reads its voltages, times zero.
-            grad_output = grad_row + column * size
-            backpropagate(
-                stage,
-                constants,
-                steps - onset,
-                voltages + skipped,
-                (grad_output if is_pooled else voltages) + skipped,
-                stage.pool_scale if is_pooled else 0.0,
-                grad_spike,
-                grad_state + state_at,
-                grad_drive + skipped,
-                grad_constants,
-            )
-            if job.learns_decay:
-                first = floats_at(job.first_states) + (sample * job.state_size + state_at)
-                grad_last = floats_at(job.last_states) + (sample * job.state_size + state_at)
-                add_decay_gradients(
-                    stage, constants, voltages, first, grad_last, grad_drive, grad_constants
-                )
+            history = scratch + (stage.history_at + history_starts[pixel])
+            grad_output = grad_row + column * size if is_pooled else zeros
+            own_state = grad_state + (stage.state_at + pixel * pitch)
+            buffers = history + skipped, grad_output + skipped, own_state, grad_constants
+            if stage.has_feedback:
+                transposed = floats_at(addresses_at(job.transposed_weights, 2 * index)[FEEDBACK])
+                recurrent_backward(stage, scratch, transposed, steps - onset, *buffers)
+                _feedback_gradient(job, index, sample, onset, scratch, gradients)
+            else:
+                call_neurons(stage.backward, stage, scratch, steps - onset, *buffers, 0)
             if stage.has_synapses:
                 add_weight_gradient(
-                    stage, x, onset, inputs, is_sparse, scratch, grad_weights, grad_drive
+                    stage, x, onset, inputs, is_sparse, scratch, grad_weights, history
                 )
-            if index or job.input_gradients:
-                copy(voltages + skipped, grad_drive + skipped, size - skipped)
+
+
+@kernel
+def _feedback_gradient(
+    job: Any, index: int, sample: int, onset: int, scratch: Any, gradients: Any
+) -> None:
+    stage = stage_at(job.stages, index)
+    target, skipped = gradients + stage.feedback_gradient_at, onset * stage.pitch
+    output, grad_drive = (
+        scratch + (stage.output_at + skipped),
+        scratch + (stage.history_at + skipped),
+    )
+    later = grad_drive + stage.pitch
+    add_feedback_gradient(stage, scratch, stage.steps - onset - 1, output, later, target)
+    if job.first_states:
+        at = sample * job.state_size + stage.state_at + stage.variables * stage.pitch
+        add_feedback_gradient(
+            stage, scratch, np.int64(1), floats_at(job.first_states) + at, grad_drive, target
+        )
 
 
 @kernel
@@ -84,4 +114,4 @@ def chain_input_gradient(job: Any, sample: int, scratch: Any) -> None:
     per_row = first.in_width * first.steps * gradient_pitch(first)
     for y in range(first.in_height):
         target = floats_at(job.input_gradients) + (sample * first.in_height + y) * per_row
-        _row_input_gradient(job, 0, y, scratch, target)
+        _row_gradient(job, np.int64(CHAIN_INPUT), y, per_row, scratch, target)

@@ -8,16 +8,8 @@ import torch
 from torch import Tensor
 
 from spiking.nn.cpu import workers
-from spiking.nn.cpu.job import Job
-from spiking.nn.cpu.layout import (
-    CURRENT_DECAY,
-    DECAY,
-    FIRST_CONSTANT,
-    STAGE_ADDRESSES,
-    Layout,
-    lay_out,
-    padded,
-)
+from spiking.nn.cpu.job import CHAIN_INPUT, FEEDBACK, Job
+from spiking.nn.cpu.layout import Layout, StageShape, lay_out, padded
 from spiking.nn.cpu.packing import (
     States,
     address_of,
@@ -27,12 +19,13 @@ from spiking.nn.cpu.packing import (
     pack,
     pack_inputs,
     pack_states,
+    state_in,
     transposed_weights,
     unpack_gradients,
+    values_in,
     view_of,
 )
-from spiking.nn.dynamics import Dynamics, NeuronState
-from spiking.nn.reference import Tensors, needs_reference_backward, reference_backward, run_stage
+from spiking.nn.reference import Tensors, needs_reference_backward, reference_backward, run_each
 from spiking.nn.stage import Stage
 
 
@@ -40,7 +33,7 @@ def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tenso
     """Run float32 `(batch, time, ...)` input through `stages`, which have no batch norm."""
     shapes, tensors = describe(stages)
     layout = lay_out(shapes, x.shape, False)
-    inputs, first_states = pack_inputs(shapes, x), pack_states(layout, len(x), states)
+    inputs, first_states = pack_inputs(layout, x), pack_states(layout, stages, len(x), states)
     needs_grad = torch.is_grad_enabled() and any(
         tensor is not None and tensor.requires_grad for tensor in (x, first_states, *tensors)
     )
@@ -48,18 +41,11 @@ def run_chain(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[Tenso
         description = stages, shapes, x.shape
         outputs, last_states, rates = _Chain.apply(description, inputs, first_states, *tensors)
     else:
-        arguments = layout, inputs, first_states, pack(tensors)
+        arguments = layout, inputs, first_states, pack(layout, tensors)
         outputs, last_states, rates = _forward(*arguments, skips_silent=first_states is None)
     new_states = [
-        stage.dynamics
-        and NeuronState(
-            view_of(last_states, voltage),
-            current and view_of(last_states, current),
-            None if stage.dynamics.threshold is None else rate,
-        )
-        for stage, voltage, current, rate in zip(
-            stages, layout.voltages, layout.currents, rates.unbind(), strict=True
-        )
+        state_in(stage, last_states, views, rate)
+        for stage, views, rate in zip(stages, layout.states, rates.unbind(), strict=True)
     ]
     return view_of(outputs, layout.output), new_states
 
@@ -71,14 +57,12 @@ class _Chain(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor, Tensor]:
         ctx.stages, ctx.shapes, ctx.input_shape = description
         ctx.set_materialize_grads(False)
-        layout, packed = lay_out(ctx.shapes, ctx.input_shape, False), pack(tensors)
-        saved_drives = buffer(len(inputs), layout.saved_size)
+        layout = lay_out(ctx.shapes, ctx.input_shape, False)
+        packed, saved_drives = pack(layout, tensors), buffer(len(inputs), layout.saved_size)
         # Detached aliases keep their memory if a parameter's is replaced, as `module.to` does.
         aliases = [None if tensor is None else tensor.detach() for tensor in (inputs, *packed)]
         ctx.save_for_backward(saved_drives, first_states, inputs, *tensors, *aliases)
-        _, input_needs_grad, _, *needs_grad = ctx.needs_input_grad
-        only_weights = sum(needs_grad) == sum(needs_grad[::STAGE_ADDRESSES])
-        ctx.skips_silent = first_states is None and only_weights and not input_needs_grad
+        ctx.skips_silent = first_states is None and not ctx.needs_input_grad[1]
         options = {"skips_silent": ctx.skips_silent, "saved_drives": address_of(saved_drives)}
         return _forward(layout, inputs, first_states, packed, **options)
 
@@ -98,14 +82,8 @@ class _Chain(torch.autograd.Function):
         def or_zeros(given: Tensor | None, *shape: int) -> Tensor:
             return buffer(*shape).zero_() if given is None else given.contiguous()
 
-        learns_decay = any(
-            any(needs_grad[FIRST_CONSTANT + row :: STAGE_ADDRESSES])
-            for row in (DECAY, CURRENT_DECAY)
-        )
-        if learns_decay:
-            first_states = or_zeros(first_states, samples, layout.state_size)
-        if learns_decay or grad_last_states is not None:
-            grad_last_states = or_zeros(grad_last_states, samples, layout.state_size)
+        if grad_last_states is not None:
+            grad_last_states = grad_last_states.contiguous()
         grad_outputs = or_zeros(grad_outputs, samples, layout.output_size)
         grad_rates = or_zeros(grad_rates, len(layout.table), samples)
 
@@ -113,8 +91,7 @@ class _Chain(torch.autograd.Function):
         grad_inputs = buffer(*positions, padded(channels)) if input_needs_grad else None
         grad_states = buffer(samples, layout.state_size) if state_needs_grad else None
         gradients = buffer(workers.worker_count(samples), layout.gradient_size)
-        weights = [packed[0] if input_needs_grad else None, *packed[::STAGE_ADDRESSES][1:]]
-        transposed = list(map(transposed_weights, weights, ctx.shapes, layout.in_channels))
+        transposed = _transposed_tensors(layout, ctx.shapes, packed, input_needs_grad)
         transposed_addresses = address_table(transposed)
         _run(
             layout,
@@ -123,7 +100,6 @@ class _Chain(torch.autograd.Function):
             skips_silent=ctx.skips_silent,
             saved_drives=address_of(saved_drives),
             transposed_weights=transposed_addresses.buffer_info()[0],
-            learns_decay=learns_decay,
             input_gradients=address_of(grad_inputs),
             state_gradients=address_of(grad_states),
             gradients=address_of(gradients),
@@ -134,6 +110,20 @@ class _Chain(torch.autograd.Function):
             total += partial_sum
         grad_x = None if grad_inputs is None else grad_inputs[..., :channels]
         return None, grad_x, grad_states, *unpack_gradients(layout, total, tensors, needs_grad)
+
+
+def _transposed_tensors(
+    layout: Layout, shapes: Sequence[StageShape], packed: Tensors, input_needs_grad: bool
+) -> Tensors:
+    """Each stage's weights and feedback, where a gradient passes back through them."""
+    tensors = []
+    for index, (shape, first) in enumerate(zip(shapes, layout.first_tensors, strict=True)):
+        is_needed = input_needs_grad or index - shape.source != CHAIN_INPUT
+        weight, channels = packed[first] if is_needed else None, layout.in_channels[index]
+        tensors.append(transposed_weights(weight, shape.weight, channels))
+        neurons = shape.feedback[0] if shape.feedback else 0
+        tensors.append(transposed_weights(packed[first + FEEDBACK], shape.feedback, neurons))
+    return tensors
 
 
 def _reference_forward(
@@ -148,19 +138,22 @@ def _reference_forward(
     x = inputs[..., :channels].movedim((-2, -1), (1, 2))
     last_states = x.new_zeros(len(x), layout.state_size)
     rates = x.new_zeros(len(stages), len(x))
-    for index, stage in enumerate(stages):
-        weight, bias, *constants = tensors[index * STAGE_ADDRESSES :][:STAGE_ADDRESSES]
-        dynamics = stage.dynamics and Dynamics._make([*constants, stage.dynamics.surrogate])
-        views, state = (layout.voltages[index], layout.currents[index]), None
-        if first_states is not None:
-            state = NeuronState._make([*(v and view_of(first_states, v) for v in views), None])
-        x, state = run_stage(stage._replace(weight=weight, bias=bias, dynamics=dynamics), x, state)
-        if dynamics and state:
-            for view, values in zip(views, state, strict=False):
-                if view is not None and values is not None:
-                    view_of(last_states, view).copy_(values)
-            if state.rate is not None:
-                rates[index] = state.rate
+    rebuilt, states = [], []
+    for stage, first, views in zip(stages, layout.first_tensors, layout.states, strict=True):
+        weight, feedback, bias, *constants = tensors[first:]
+        dynamics = stage.dynamics and stage.dynamics.with_constants(
+            constants[: len(stage.dynamics.constants)]
+        )
+        stage = stage._replace(weight=weight, bias=bias, feedback=feedback, feedback_bias=None)
+        rebuilt.append(stage._replace(dynamics=dynamics))
+        states.append(None if first_states is None else state_in(stage, first_states, views, None))
+    x, states = run_each(rebuilt, x, states)
+    for index, (stage, state, views) in enumerate(zip(stages, states, layout.states, strict=True)):
+        if state is not None:
+            for view, values in zip(views, values_in(stage, state, len(x), views), strict=True):
+                view_of(last_states, view).copy_(values)  # type: ignore[arg-type]
+            if (rate := (state if stage.feedback is None else state.neurons).rate) is not None:
+                rates[index] = rate
     outputs = x.new_zeros(len(x), layout.output_size)
     view_of(outputs, layout.output).copy_(x)
     return outputs, last_states, rates
@@ -173,7 +166,7 @@ def _forward(
     results = (
         buffer(samples, layout.output_size),
         buffer(samples, layout.state_size),
-        buffer(len(layout.voltages), samples),
+        buffer(len(layout.states), samples),
     )
     _run(layout, (inputs, first_states, *results), packed, **options)
     return results
@@ -188,9 +181,10 @@ def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **options: i
         Job(
             workers=count,
             samples=samples,
-            stage_count=len(layout.voltages),
+            stage_count=len(layout.states),
             stages=layout.table_address,
             addresses=addresses.buffer_info()[0],
+            per_channel=layout.per_channel.buffer_info()[0],
             scratch=address_of(scratch),
             scratch_size=scratch_size,
             state_size=layout.state_size,

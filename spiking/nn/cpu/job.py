@@ -1,4 +1,4 @@
-"""The argument of the kernel: a record of sizes and addresses."""
+"""The argument of the kernel: records of sizes and addresses, for the job and for each stage."""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +6,29 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 
-from spiking.nn.cpu.layout import STAGE
-from spiking.nn.cpu.vectors import instruction
+from spiking.nn.cpu.vectors import float_pointer, instruction
+
+_GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
+    stride_x padding_y padding_x height columns channels pitch pool out_height out_width
+    has_synapses has_feedback"""
+# The stages whose outputs it takes, where -1 is the chain's input and -2 is none.
+_LINKS = "source shortcut"
+# `forward`, `backward` and `scalars` are addresses. The others are counts, or else a flag.
+_NEURONS = "forward backward scalars variables variable_size planes constants first_tensor rests"
+# Offsets, in floats, into a worker's scratch space and gradients, and a sample's state and drives.
+_OFFSETS = """constants_at activity_at skips_at input_onsets_at input_ends_at output_onsets_at
+    output_ends_at shortcut_onsets_at shortcut_ends_at column_onsets_at column_starts_at
+    pixel_ends_at pixel_weights_at bounds_at weight_offsets_at sources_at feedback_at
+    history_starts_at history_at output_at output_gradient_at spare_row_at temporary_at
+    weight_gradient_at feedback_gradient_at constant_gradient_at state_at saved_at"""
+STAGE = np.dtype(
+    [(name, np.int64) for name in f"{_GEOMETRY} {_LINKS} {_NEURONS} {_OFFSETS}".split()]
+    + [("pool_scale", float)]
+)
+CHAIN_INPUT, NO_STAGE = -1, -2
+# The order of a stage's tensors. From `BIAS` on, these are also rows of its table of constants.
+WEIGHTS, FEEDBACK, BIAS, FIRST_CONSTANT = range(4)
+OUTPUT_SCALE = 0
 
 
 class Job(NamedTuple):
@@ -17,7 +38,9 @@ class Job(NamedTuple):
     samples: int
     stage_count: int
     stages: int
+    # For each of the stages' tensors: its address, and 1 if it has a value for each channel.
     addresses: int
+    per_channel: int
     scratch: int
     scratch_size: int
     state_size: int
@@ -28,13 +51,12 @@ class Job(NamedTuple):
     output_size: int
     last_states: int
     rates: int
-    # Skip pixels before their first input. Needs a zero state, and gradients for weights only.
+    # Skip pixels before their first input. Needs a zero state, and no gradient for the input.
     skips_silent: int = 0
     saved_drives: int = 0
     saved_size: int = 0
     # Used only by the backward pass.
-    transposed_weights: int = 0
-    learns_decay: int = 0
+    transposed_weights: int = 0  # two for each stage: its weights and its feedback
     input_gradients: int = 0
     state_gradients: int = 0
     gradients: int = 0
@@ -58,3 +80,20 @@ def stage_at(builder: Any, table: Any, index: Any) -> Any:
 @instruction(types.CPointer(types.int64), types.int64, types.int64)
 def addresses_at(builder: Any, table: Any, index: Any) -> Any:
     return builder.gep(builder.inttoptr(table, ir.IntType(64).as_pointer()), [index])
+
+
+@instruction(
+    types.int64,
+    *(
+        types.int64,
+        from_dtype(STAGE),
+        float_pointer,
+        types.int64,
+        *[float_pointer] * 4,
+        types.int64,
+    ),
+)
+def call_neurons(builder: Any, address: Any, *arguments: Any) -> Any:
+    """Call a stage's `forward` or `backward`, which `spiking.nn.cpu.neurons` compiled."""
+    signature = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments])
+    return builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)

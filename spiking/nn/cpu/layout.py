@@ -3,14 +3,19 @@
 All size checks are here. See docs/cpu-kernels.md for the layout itself.
 """
 
+from array import array
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spiking.errors import SpikingError
+from spiking.nn.cpu.job import BIAS, CHAIN_INPUT, FIRST_CONSTANT, NO_STAGE, STAGE
+from spiking.nn.cpu.neurons import Variant, compile_backward, compile_forward
 from spiking.nn.dynamics import check_constant_sizes
+from spiking.nn.symbolic.graph import StepGraph
+from spiking.nn.symbolic.program import Program, program_for
 from spiking.utils.simd import LANES
 
 # Above this fraction of non-zero inputs, the dense product is faster than the sparse one.
@@ -18,37 +23,28 @@ MAX_SPARSE_DENSITY = 0.35
 # The backward pass recomputes a stage's drive unless the forward pass saved it. Saving is faster
 # above a fan-in that depends on whether the saved values stay in the CPU cache.
 _MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 1024, 3_000_000
-# The rows of a stage's table of constants, and of their gradients.
-BIAS, DECAY, CURRENT_DECAY, THRESHOLD, RESET_DROP, CONSTANTS = range(6)
-
-_GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
-    stride_x padding_y padding_x height columns channels pitch pool out_height out_width
-    has_synapses has_current fires subtracts surrogate per_channel_constants"""
-# Offsets, in floats, into a worker's scratch space and gradients, and a sample's state and drives.
-_OFFSETS = """constants_at input_onsets_at input_ends_at output_onsets_at output_ends_at
-    column_onsets_at column_starts_at pixel_ends_at pixel_weights_at bounds_at weight_offsets_at
-    sources_at voltage_starts_at voltages_at output_at output_gradient_at temporary_at
-    weight_gradient_at constant_gradient_at state_at saved_at"""
-
-STAGE = np.dtype(
-    [(name, np.int64) for name in f"{_GEOMETRY} {_OFFSETS}".split()]
-    + [("pool_scale", float), ("sharpness", float)]
-)
-# Addresses of a stage's tensors, which change from call to call. Zero means no tensor.
-WEIGHTS, FIRST_CONSTANT, STAGE_ADDRESSES = 0, 1, 1 + CONSTANTS
+# A stage with no neurons passes its drive on.
+_IDENTITY = program_for(StepGraph((("input", 0),), (0,)), "analog")
 
 
 class StageShape(NamedTuple):
-    """The hashable description of a stage from which its layout is computed."""
+    """The hashable description of a stage from which its layout is computed.
+
+    `sizes` and `learned` have an item for the bias, and one for each of the neurons' constants.
+    """
 
     weight: tuple[int, ...] | None
+    feedback: tuple[int, ...] | None
     stride: tuple[int, ...]
     padding: tuple[int, ...]
-    constant_sizes: tuple[int, ...]
     pool: int
     pool_scale: float
-    surrogate: int
-    sharpness: float
+    source: int
+    shortcut: int
+    program: Program | None
+    scalars: tuple[float, ...]
+    sizes: tuple[int, ...]
+    learned: tuple[bool, ...]
 
 
 class View(NamedTuple):
@@ -68,11 +64,17 @@ class Layout(NamedTuple):
     saved_size: int
     output_size: int
     output: View
-    voltages: tuple[View, ...]
-    currents: tuple[View | None, ...]
-    # For each stage: its input channels, and where the gradient of each of its tensors lies.
+    in_pitch: int
+    # For each stage: its variables and then any last output, its input channels and first tensor.
+    states: tuple[tuple[View, ...], ...]
     in_channels: tuple[int, ...]
-    gradients: tuple[tuple[View, ...], ...]
+    first_tensors: tuple[int, ...]
+    # For each tensor: its place in its stage, where its gradient lies, and if it is by channel.
+    slots: tuple[int, ...]
+    gradients: tuple[View, ...]
+    per_channel: "array[int]"
+    # The code and the scalars whose addresses are in the table.
+    referents: list[Any]
 
 
 def padded(channels: int) -> int:
@@ -101,52 +103,108 @@ def lay_out(
     stages: tuple[StageShape, ...], input_shape: tuple[int, ...], for_backward: bool
 ) -> Layout:
     """Lay out a chain for `(batch, time, channel)` input, with or without height and width."""
-    (samples, steps), shape = input_shape[:2], input_shape[2:]
+    samples, steps = input_shape[:2]
     table = np.zeros(len(stages), STAGE).view(np.recarray)
     scratch, state, gradient = _Allocator(), _Allocator(), _Allocator()
-    voltages, currents = [], []
-    onsets_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
+    states, gradients, per_channel, referents = [], [], array("q"), []
+    slots: list[int] = []
+    # The shape of each stage's output, and where its onsets and ends are.
+    outputs = {CHAIN_INPUT: _output_of(input_shape[2:], scratch)}
+    is_padded = any(
+        at + 1 in (one.shortcut, one.source * (one.weight is None)) for at, one in enumerate(stages)
+    )
     for index, (stage, row) in enumerate(zip(stages, table, strict=True)):
-        row.steps = steps
+        row.steps, row.source, row.first_tensor = steps, index - stage.source, len(slots)
+        shape, row.input_onsets_at, row.input_ends_at = outputs[row.source]
         row.in_channels, row.in_height, row.in_width = (*shape, 1, 1)[:3]
-        row.in_pitch = padded(shape[0]) if index or stage.weight is None else shape[0]
+        row.in_pitch = padded(shape[0]) if is_padded or row.source != CHAIN_INPUT else shape[0]
         shape = _place_synapses(row, stage, shape)
+        row.shortcut = index - stage.shortcut if stage.shortcut else NO_STAGE
+        if stage.shortcut:
+            other, row.shortcut_onsets_at, row.shortcut_ends_at = outputs[row.shortcut]
+            if other != shape:
+                raise SpikingError(
+                    f"A residual block cannot add steps of shape {other} and {shape}."
+                )
         _place_neurons(row, stage, shape)
-
-        neurons = int(row.height * row.columns * row.pitch)
-        row.state_at = state.take(neurons * (1 + row.has_current))
-        voltage_view = View(shape, activity_view(shape, 1).strides[1:], int(row.state_at))
-        voltages.append(voltage_view)
-        after_voltages = voltage_view._replace(offset=voltage_view.offset + neurons)
-        currents.append(after_voltages if row.has_current else None)
-
-        shape = (shape[0], *(side // stage.pool for side in shape[1:]))
-        output_size = prod(shape[1:]) * steps * int(row.pitch)
-        row.constants_at = scratch.take(CONSTANTS * row.pitch)
-        row.input_onsets_at, row.input_ends_at = onsets_and_ends
-        onsets_and_ends = [scratch.take(prod(shape[1:])) for _ in range(2)]
-        row.output_onsets_at, row.output_ends_at = onsets_and_ends
         _place_input_lists(row, scratch)
-        row.voltages_at = scratch.take(steps * (neurons if for_backward else row.pitch))
-        row.voltage_starts_at = scratch.take(row.height * row.columns)
-        row.temporary_at = scratch.take(steps * row.pitch)
-        row.output_at = scratch.take(output_size)
-        row.output_gradient_at = scratch.take(row.columns * steps * row.pitch * for_backward)
-        row.weight_gradient_at = gradient.take(prod((stage.weight or (0, 0))[1:]) * row.pitch)
-        row.constant_gradient_at = gradient.take(CONSTANTS * row.pitch)
-    saved_size = _place_saved_drives(table, samples)
-    sizes = map(int, (scratch.size, state.size, gradient.size, saved_size, output_size))
-    views = activity_view(shape, steps), tuple(voltages), tuple(currents)
-    per_stage = tuple(table.in_channels.tolist()), tuple(map(_gradient_views, table, stages))
-    return Layout._make((table, table.ctypes.data, *sizes, *views, *per_stage))
+        referents += _compile_neurons(row, stage, for_backward)
+        states.append(_place_state(row, shape, state))
+        outputs[index] = _output_of(
+            (shape[0], *(side // stage.pool for side in shape[1:])), scratch
+        )
+        shape, row.output_onsets_at, row.output_ends_at = outputs[index]
+        _place_buffers(row, scratch, for_backward)
+        gradients += _place_gradients(row, stage, gradient)
+        per_channel.extend([0] * BIAS + [size > 1 for size in stage.sizes])
+        slots += range(BIAS + len(stage.sizes))
+    output_size = prod(shape[1:]) * steps * padded(shape[0])
+    sizes = (
+        scratch.size,
+        state.size,
+        gradient.size,
+        _place_saved_drives(table, samples),
+        output_size,
+    )
+    ends = activity_view(shape, steps), int(table[0].in_pitch)
+    per_stage = states, table.in_channels.tolist(), table.first_tensor.tolist()
+    lists = *map(tuple, (*per_stage, slots, gradients)), per_channel, referents
+    return Layout._make((table, table.ctypes.data, *map(int, sizes), *ends, *lists))
 
 
-def _gradient_views(row: np.record, stage: StageShape) -> tuple[View, ...]:
-    shape, pitch = tuple(stage.weight or (0,)), int(row.pitch)
-    strides = 1, *(prod(shape[axis + 1 :]) * pitch for axis in range(1, len(shape)))
-    starts = range(row.constant_gradient_at, row.constant_gradient_at + CONSTANTS * pitch, pitch)
-    constants = (View((int(row.channels),), (1,), start) for start in starts)
-    return View(shape, strides, int(row.weight_gradient_at)), *constants
+def _output_of(shape: tuple[int, ...], scratch: _Allocator) -> tuple[tuple[int, ...], int, int]:
+    return tuple(shape), scratch.take(prod(shape[1:])), scratch.take(prod(shape[1:]))
+
+
+def _compile_neurons(row: np.record, stage: StageShape, for_backward: bool) -> list[Any]:
+    program, (learns_bias, *flags) = stage.program or _IDENTITY, stage.learned
+    learned, scalars = tuple(flags), array("f", stage.scalars)
+    variant = Variant(
+        program, stage.sizes[0] > 0, stage.pool > 1, learned if for_backward else None
+    )
+    code = [compile_forward(variant), *([compile_backward(variant)] if for_backward else [])]
+    row.forward, row.backward, row.scalars = (
+        code[0].address,
+        code[-1].address,
+        scalars.buffer_info()[0],
+    )
+    row.variables, row.constants = program.variables, len(learned)
+    row.planes = max(len(program.backward(learned).saved), 1) if for_backward else 1
+    row.rests = not learns_bias and (not any(learned) or program.backward(learned).rests)
+    _check_size(row.planes * row.steps * row.variable_size)
+    return [*code, scalars]
+
+
+def _place_state(row: np.record, shape: tuple[int, ...], state: _Allocator) -> tuple[View, ...]:
+    count, size = row.variables + row.has_feedback, int(row.variable_size)
+    row.state_at = start = int(state.take(count * size))
+    strides = activity_view(shape, 1).strides[1:]
+    return tuple(View(shape, strides, start + index * size) for index in range(count))
+
+
+def _place_buffers(row: np.record, scratch: _Allocator, for_backward: bool) -> None:
+    size, pixels = row.steps * row.pitch, row.height * row.columns
+    row.constants_at = scratch.take((FIRST_CONSTANT + row.constants) * row.pitch)
+    row.activity_at, row.skips_at = scratch.take(LANES), scratch.take(1)
+    row.history_at = scratch.take(size * (row.planes * pixels if for_backward else 1))
+    row.history_starts_at, row.temporary_at = scratch.take(pixels), scratch.take(size)
+    row.output_at = scratch.take(row.out_height * row.out_width * size)
+    row.output_gradient_at = scratch.take(row.columns * size * for_backward)
+    widest = max(row.columns * size, row.in_width * row.steps * padded(row.in_channels))
+    row.spare_row_at = scratch.take(widest * for_backward)
+    row.feedback_at = scratch.take((3 * LANES + 2 * row.pitch) * row.has_feedback)
+
+
+def _place_gradients(row: np.record, stage: StageShape, gradient: _Allocator) -> list[View]:
+    """Where the gradient of each of the stage's tensors lies."""
+    pitch, views = int(row.pitch), []
+    for shape in (tuple(stage.weight or (0, 0)), tuple(stage.feedback or (0, 0))):
+        strides = 1, *(prod(shape[axis + 1 :]) * pitch for axis in range(1, len(shape)))
+        views.append(View(shape, strides, int(gradient.take(prod(shape[1:]) * pitch))))
+    row.weight_gradient_at, row.feedback_gradient_at = (view.offset for view in views)
+    rows = range(BIAS, BIAS + len(stage.sizes))
+    row.constant_gradient_at = start = int(gradient.take(rows.stop * pitch))
+    return views + [View((int(row.channels),), (1,), start + at * pitch) for at in rows]
 
 
 def _place_synapses(row: np.record, stage: StageShape, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -173,17 +231,15 @@ def _place_neurons(row: np.record, stage: StageShape, shape: tuple[int, ...]) ->
     row.channels, row.height, row.columns = (*shape, 1, 1)[:3]
     if min(row.height, row.columns) < stage.pool:
         raise SpikingError(f"The input is too small for this network: a layer's shape is {shape}.")
-    check_constant_sizes(stage.constant_sizes, shape[0])
-    row.pitch = padded(shape[0])
-    row.per_channel_constants = sum(
-        (size > 1) << at for at, size in enumerate(stage.constant_sizes)
-    )
-    row.has_current = stage.constant_sizes[CURRENT_DECAY] > 0
-    row.fires = stage.constant_sizes[THRESHOLD] > 0
-    row.subtracts = stage.constant_sizes[RESET_DROP] > 0
+    check_constant_sizes(stage.sizes, shape[0])
+    if stage.feedback is not None and (len(shape) > 1 or stage.feedback != shape * 2):
+        raise SpikingError(
+            f"Feedback of shape {stage.feedback} cannot take steps of shape {shape}."
+        )
+    row.pitch, row.has_feedback = padded(shape[0]), stage.feedback is not None
+    row.variable_size = row.height * row.columns * row.pitch
     row.out_height, row.out_width = row.height // stage.pool, row.columns // stage.pool
     row.pool, row.pool_scale = stage.pool, stage.pool_scale
-    row.surrogate, row.sharpness = stage.surrogate, stage.sharpness
 
 
 def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
@@ -192,14 +248,8 @@ def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
     per_step = pixels * padded(row.in_channels)
     weights = padded(row.in_channels) * row.kernel_height * row.kernel_width * row.pitch
     pixel_floats = row.in_height * row.in_width * row.in_pitch, row.height * row.columns * row.pitch
-    if (
-        max(row.steps * max(pixel_floats), weights + row.in_width * row.pitch) >= 2**31
-        or row.steps >= 2**24
-    ):
-        raise SpikingError(
-            "A layer has over 2^31 weights or values for a sample, or over 2^24 steps. Run fewer "
-            "steps at a time and pass the state on, or run within `spiking.nn.plain_torch()`."
-        )
+    _check_size(max(row.steps * max(pixel_floats), weights + row.in_width * row.pitch))
+    _check_size(max(row.steps << 7, row.has_feedback * row.pitch**2))
     row.column_onsets_at = scratch.take(row.in_width)
     row.column_starts_at = scratch.take(row.in_width + 1)
     row.pixel_ends_at, row.pixel_weights_at = (scratch.take(pixels + LANES) for _ in range(2))
@@ -210,9 +260,18 @@ def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
     row.weight_offsets_at, row.sources_at = scratch.take(entries), scratch.take(entries)
 
 
+def _check_size(floats: int) -> None:
+    if floats >= 2**31:
+        raise SpikingError(
+            "A layer has over 2^31 weights or values for a sample, or over 2^24 steps. Run fewer "
+            "steps at a time and pass the state on, or run within `spiking.nn.plain_torch()`."
+        )
+
+
 def _place_saved_drives(table: np.recarray, samples: int) -> int:
     saved = _Allocator()
     fan_ins = table.in_channels * table.kernel_height * table.kernel_width * table.has_synapses
+    fan_ins += table.channels * table.has_feedback
     for index in np.argsort(-fan_ins):
         row = table[index]
         size = row.steps * row.height * row.columns * row.pitch

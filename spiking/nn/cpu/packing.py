@@ -3,31 +3,22 @@
 from array import array
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from spiking.errors import SpikingError
-from spiking.nn.cpu.layout import (
-    CONSTANTS,
-    FIRST_CONSTANT,
-    RESET_DROP,
-    STAGE_ADDRESSES,
-    WEIGHTS,
-    Layout,
-    StageShape,
-    View,
-    padded,
-)
+from spiking.nn.cpu.job import BIAS
+from spiking.nn.cpu.layout import Layout, StageShape, View, padded
 from spiking.nn.cpu.transpose import transpose
-from spiking.nn.dynamics import NeuronState, check_state_shape
+from spiking.nn.dynamics import RecurrentState, check_state_shape
 from spiking.nn.reference import Tensors
 from spiking.nn.stage import Stage
-from spiking.nn.surrogates import SHAPES
 from spiking.utils.simd import aligned_empty
 
-States = Sequence[NeuronState | None]
+States = Sequence[Any]
 
 # malloc maps buffers of this many floats anew for each call. NumPy requests huge pages for them,
 # which avoids most page faults, and torch does not.
@@ -57,23 +48,29 @@ def kernel_order(weight: Tensor) -> Tensor:
 
 
 def describe(stages: Sequence[Stage]) -> tuple[tuple[StageShape, ...], list[Tensor | None]]:
-    """Each stage's shape, and a flat list of `STAGE_ADDRESSES` tensors per stage."""
-    shapes, tensors = [], []
+    """Each stage's shape, and a flat list of all their tensors, in the order of `job.WEIGHTS`."""
+    shapes, may_learn = [], torch.is_grad_enabled()
+    tensors: list[Tensor | None] = []
     for stage in stages:
-        dynamics = stage.dynamics
-        # With no decay and no threshold, a neuron passes its drive on unchanged.
-        constants = (stage.bias, *(dynamics.constants if dynamics else [None] * (CONSTANTS - 1)))
-        tensors += [stage.weight, *constants]
+        dynamics, weight, feedback, bias = stage.dynamics, stage.weight, stage.feedback, stage.bias
+        if stage.feedback_bias is not None:
+            bias = stage.feedback_bias if bias is None else bias + stage.feedback_bias
+        constants = bias, *(dynamics.constants if dynamics else ())
+        tensors += weight, feedback, *constants
         shapes.append(
             StageShape(
-                None if stage.weight is None else stage.weight.shape,
+                None if weight is None else weight.shape,
+                None if feedback is None else feedback.shape,
                 stage.stride,
                 stage.padding,
-                tuple([0 if constant is None else constant.numel() for constant in constants]),
                 stage.pool,
                 stage.pool_scale,
-                SHAPES.index(dynamics.surrogate.shape) if dynamics else 0,
-                dynamics.surrogate.k if dynamics else 0,
+                stage.source,
+                stage.shortcut,
+                dynamics.program if dynamics else None,
+                dynamics.scalars if dynamics else (),
+                tuple([0 if one is None else one.numel() for one in constants]),
+                tuple([may_learn and one is not None and one.requires_grad for one in constants]),
             )
         )
     return tuple(shapes), tensors
@@ -124,44 +121,64 @@ def _transposed(matrix: Tensor, columns: int, pitch: int) -> Tensor:
     return result
 
 
-def _pack_weight(weight: Tensor) -> Tensor:
+def pack_weight(weight: Tensor) -> Tensor:
     if not weight.is_contiguous():
         return _pad_channels(weight.movedim(0, -1))
     outputs = weight.shape[0]
     return _transposed(weight, weight.numel() // outputs, padded(outputs))
 
 
-def pack(tensors: Tensors) -> list[Tensor | None]:
+def pack(layout: Layout, tensors: Tensors) -> list[Tensor | None]:
     """The tensors of `describe` in the kernel's order. Weights in `kernel_order` are not copied."""
-    packed = list(tensors)
-    for index, tensor in enumerate(tensors):
-        if tensor is not None:
-            packed[index] = tensor.contiguous() if index % STAGE_ADDRESSES else _pack_weight(tensor)
-    return packed
+    return [
+        tensor if tensor is None else tensor.contiguous() if slot >= BIAS else pack_weight(tensor)
+        for tensor, slot in zip(tensors, layout.slots, strict=True)
+    ]
 
 
-def pack_inputs(shapes: Sequence[StageShape], x: Tensor) -> Tensor:
+def pack_inputs(layout: Layout, x: Tensor) -> Tensor:
     pixel_major = x.permute(0, 3, 4, 1, 2) if x.ndim == 5 else x
-    return _pad_channels(pixel_major) if shapes[0].weight is None else pixel_major.contiguous()
+    return _pad_channels(pixel_major) if layout.in_pitch > x.shape[2] else pixel_major.contiguous()
 
 
-def pack_states(layout: Layout, samples: int, states: States) -> Tensor | None:
+def pack_states(
+    layout: Layout, stages: Sequence[Stage], samples: int, states: States
+) -> Tensor | None:
     if not any(states):
         return None
     rows = buffer(samples, layout.state_size).zero_()
-    for state, *views in zip(states, layout.voltages, layout.currents, strict=True):
-        for given, view in zip(state or (), views, strict=False):
-            if given is not None and view is not None:
-                check_state_shape(given, (samples, *view.shape))
-                view_of(rows, view).copy_(given)
+    for stage, state, views in zip(stages, states, layout.states, strict=True):
+        if state is not None:
+            for view, values in zip(views, values_in(stage, state, samples, views), strict=True):
+                if values is not None:
+                    view_of(rows, view).copy_(values)
     return rows
 
 
-def transposed_weights(packed: Tensor | None, shape: StageShape, in_channels: int) -> Tensor | None:
-    """Packed weights as `(tap, out channel, padded in channel)`, for the input gradient."""
-    if packed is None or shape.weight is None:
+def values_in(stage: Any, state: Any, samples: int, views: Sequence[View]) -> list[Tensor | None]:
+    """A stage's state as a tensor for each of its `views`."""
+    shape = samples, *(views[0].shape if views else ())
+    if stage.feedback is None:
+        return list(stage.dynamics.values_in(state, shape))
+    check_state_shape(output := state[1][:, 0], shape)
+    return [*stage.dynamics.values_in(state[0], shape), output]
+
+
+def state_in(stage: Stage, rows: Tensor, views: Sequence[View], rate: Tensor | None) -> Any:
+    """A stage's state, as views of all the stages' states."""
+    if stage.dynamics is None:
         return None
-    by_channel = packed.view(in_channels, -1, packed.shape[-1])[..., : shape.weight[0]]
+    values = [view_of(rows, view) for view in views]
+    if stage.feedback is None:
+        return stage.dynamics.state_of(values, rate)
+    return RecurrentState(stage.dynamics.state_of(values[:-1], rate), values[-1][:, None])
+
+
+def transposed_weights(packed: Tensor | None, shape: Any, in_channels: int) -> Tensor | None:
+    """Packed weights of `shape` as `(tap, out channel, padded in channel)`, for the gradient."""
+    if packed is None:
+        return None
+    by_channel = packed.view(in_channels, -1, packed.shape[-1])[..., : shape[0]]
     return _pad_channels(by_channel.permute(1, 2, 0))
 
 
@@ -170,16 +187,15 @@ def unpack_gradients(
 ) -> list[Tensor | None]:
     gradients: list[Tensor | None] = [None] * len(tensors)
     for index, tensor in enumerate(tensors):
-        stage, slot = divmod(index, STAGE_ADDRESSES)
-        if tensor is None or not needs_grad[index] or slot == FIRST_CONSTANT + RESET_DROP:
+        if tensor is None or not needs_grad[index]:
             continue
-        view = layout.gradients[stage][slot]
-        if slot == WEIGHTS and tensor.is_contiguous():
+        view, is_weight = layout.gradients[index], layout.slots[index] < BIAS
+        if is_weight and tensor.is_contiguous():
             outputs, fan_in = view.shape[0], prod(view.shape[1:])
             matrix = total.as_strided((fan_in, padded(outputs)), (padded(outputs), 1), view.offset)
             gradient = _transposed(matrix, outputs, fan_in)
         else:
             gradient = total.as_strided(*view)
-        is_shared = slot != WEIGHTS and tensor.numel() == 1
+        is_shared = not is_weight and tensor.numel() == 1
         gradients[index] = (gradient.sum() if is_shared else gradient).view(tensor.shape)
     return gradients

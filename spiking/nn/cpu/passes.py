@@ -5,23 +5,48 @@ from typing import Any
 import numpy as np
 
 from spiking.nn.cpu.backward import chain_input_gradient, stage_backward
-from spiking.nn.cpu.forward import stage_forward, stage_inputs
+from spiking.nn.cpu.forward import outputs_of, stage_forward
 from spiking.nn.cpu.input_lists import scan_input
-from spiking.nn.cpu.job import addresses_at, job_at, stage_at
-from spiking.nn.cpu.layout import CONSTANTS, FIRST_CONSTANT, STAGE_ADDRESSES, THRESHOLD
+from spiking.nn.cpu.job import (
+    BIAS,
+    CHAIN_INPUT,
+    FIRST_CONSTANT,
+    OUTPUT_SCALE,
+    addresses_at,
+    call_neurons,
+    job_at,
+    stage_at,
+)
 from spiking.nn.cpu.vectors import clear, copy, floats_at, kernel
 
 
 @kernel
-def _broadcast_constants(stage: Any, addresses: Any, constants: Any) -> None:
-    """Expand constants to one per channel. Padding channels get an infinite threshold."""
-    for row in range(CONSTANTS):
-        address = addresses[FIRST_CONSTANT + row]
+def _broadcast_constants(job: Any, stage: Any, constants: Any) -> None:
+    """Expand constants to one per channel. Padding channels repeat the last, but output nothing."""
+    addresses = addresses_at(job.addresses, stage.first_tensor)
+    per_channel = addresses_at(job.per_channel, stage.first_tensor)
+    for channel in range(stage.pitch):
+        constants[OUTPUT_SCALE * stage.pitch + channel] = stage.pool_scale * (
+            channel < stage.channels
+        )
+    for row in range(BIAS + (addresses[BIAS] == 0), FIRST_CONSTANT + stage.constants):
         for channel in range(stage.pitch):
-            value = np.inf if row == THRESHOLD else 0.0
-            if address and channel < stage.channels:
-                value = floats_at(address)[channel * (stage.per_channel_constants >> row & 1)]
-            constants[row * stage.pitch + channel] = value
+            at = min(channel, stage.channels - 1) * per_channel[row]
+            constants[row * stage.pitch + channel] = floats_at(addresses[row])[at]
+
+
+@kernel
+def _stays_at_rest(stage: Any, scratch: Any, state: Any) -> bool:
+    """Whether one step with no input leaves the state and the output at zero."""
+    drive, output = scratch + stage.history_at, scratch + stage.temporary_at
+    clear(drive, stage.pitch)
+    for variable in range(stage.variables):
+        clear(state + variable * stage.variable_size, stage.pitch)
+    moves = call_neurons(stage.forward, stage, scratch, 1, drive, drive, state, output, 0) != 0
+    for variable in range(stage.variables):
+        for channel in range(stage.channels):
+            moves |= state[variable * stage.variable_size + channel] != 0
+    return not moves
 
 
 @kernel
@@ -36,22 +61,22 @@ def run_worker(job_address: int, worker: int) -> None:
     """Run every `workers`-th sample of a `Job`: backward if it has gradients, else forward."""
     job = job_at(job_address)
     scratch = floats_at(job.scratch) + worker * job.scratch_size
+    # The end of the scratch space holds the replay's state, and then its gradient.
+    spare_state = scratch + (job.scratch_size - job.state_size)
     for index in range(job.stage_count):
         stage = stage_at(job.stages, index)
-        addresses = addresses_at(job.addresses, index * STAGE_ADDRESSES)
-        _broadcast_constants(stage, addresses, scratch + stage.constants_at)
+        _broadcast_constants(job, stage, scratch + stage.constants_at)
+        may_skip = job.skips_silent != 0 and stage.rests != 0
+        scratch[stage.skips_at] = may_skip and _stays_at_rest(stage, scratch, spare_state)
     is_backward = job.gradients != 0
     gradients = floats_at(job.gradients) + worker * job.gradient_size
     if is_backward:
         clear(gradients, job.gradient_size)
     for sample in range(worker, job.samples, job.workers):
         state_at = sample * job.state_size
-        state = floats_at(job.last_states) + state_at
-        if is_backward:
-            # The end of the scratch space holds the replay's state, and then its gradient.
-            state = scratch + (job.scratch_size - job.state_size)
+        state = spare_state if is_backward else floats_at(job.last_states) + state_at
         _load_state(job.first_states, state_at, state, job.state_size)
-        inputs = stage_inputs(job, np.int64(0), sample, scratch)
+        inputs = outputs_of(job, np.int64(CHAIN_INPUT), sample, scratch)
         scan_input(stage_at(job.stages, 0), inputs, scratch, job.skips_silent != 0)
         for index in range(job.stage_count):
             stage_forward(job, index, sample, scratch, state)

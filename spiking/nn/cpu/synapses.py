@@ -105,11 +105,11 @@ def _output_range(position: int, kernel_size: int, stride: int, count: int) -> t
 def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, target: Any) -> None:
     """Fill the padded `target` with the gradient of input row `y`, from each pixel's onset on.
 
-    The voltages now hold the drive's gradient. `transposed` is `(tap, out, padded in)`.
+    The history now holds the drive's gradient. `transposed` is `(tap, out, padded in)`.
     """
     disable_unrolling()
     steps, pitch, in_pitch = stage.steps, stage.pitch, gradient_pitch(stage)
-    grad_drive, starts = scratch + stage.voltages_at, as_ints(scratch + stage.voltage_starts_at)
+    grad_drive, starts = scratch + stage.history_at, as_ints(scratch + stage.history_starts_at)
     onsets = scratch + (stage.input_onsets_at + y * stage.in_width)
     bounds, sources = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
     offsets, padded_y = as_ints(scratch + stage.weight_offsets_at), y + stage.padding_y

@@ -15,10 +15,11 @@ from numba.extending import lower_builtin
 
 from spiking.utils.simd import LANES, emit_splat, vector
 
-_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-if _FEATURES is None and config.ENABLE_AVX:  # type: ignore[attr-defined]
-    _FEATURES = binding.get_host_cpu_features().flatten()
-HAS_AVX512 = "+avx512f" in (_FEATURES or "")
+_features = config.CPU_FEATURES  # type: ignore[attr-defined]
+if _features is None and config.ENABLE_AVX:  # type: ignore[attr-defined]
+    _features = binding.get_host_cpu_features().flatten()
+CPU_FEATURES: str = _features or ""
+HAS_AVX512 = "+avx512f" in CPU_FEATURES
 
 # For functions that only other kernels call.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -66,7 +67,6 @@ def emit_store(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
-@instruction(vector, vector, vector, vector)
 def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     """`left * right + addend`, as one instruction where the processor has it."""
     fusable = ("contract",)
@@ -93,9 +93,11 @@ def store(builder: Any, pointer: Any, value: Any) -> None:
     emit_store(builder, pointer, value)
 
 
-@instruction(types.void, float_pointer, vector)
-def add_to(builder: Any, pointer: Any, value: Any) -> None:
-    emit_store(builder, pointer, builder.fadd(emit_load(builder, pointer, LANES), value))
+@kernel
+def add(target: Any, source: Any, count: int) -> None:
+    """`count` is a multiple of `LANES`."""
+    for at in range(0, count, LANES):
+        store(target + at, load(target + at) + load(source + at))
 
 
 @instruction(types.void, float_pointer, types.int64)

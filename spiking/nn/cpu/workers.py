@@ -15,9 +15,8 @@ from numba import types
 from spiking.nn.cpu.job import Job
 from spiking.nn.cpu.passes import run_worker
 from spiking.nn.cpu.vectors import instruction
-from spiking.nn.surrogates import SHAPES
 from spiking.utils import simd
-from spiking.utils.hashing import digest, source_digest
+from spiking.utils.hashing import source_digest
 
 _IMPORTING_PID = os.getpid()
 # One of Numba's thread pools aborts when two Python threads enter it at once.
@@ -51,7 +50,7 @@ def _compiled_worker() -> Any:
     # Numba invalidates a cached kernel only when its own file changes. This one spans many files,
     # and a stale copy would misread the layout, so their digest is part of the cache key.
     code = source_digest([Path(simd.__file__), Path(__file__).parent])
-    run_worker.__qualname__ = f"run_worker_{digest(code, repr(SHAPES))}"
+    run_worker.__qualname__ = f"run_worker_{code}"
     return numba.cfunc("void(int64, int64)", cache=True, error_model="numpy")(run_worker)
 
 

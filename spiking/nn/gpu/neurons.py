@@ -8,39 +8,35 @@ import triton
 from torch import Tensor
 
 from spiking.errors import SpikingError
-from spiking.nn.dynamics import Dynamics, NeuronState, check_constant_sizes, check_state_shape
+from spiking.nn.dynamics import check_constant_sizes
 from spiking.nn.gpu import neuron_kernels
 from spiking.nn.gpu.norm import add_affine, mean_and_variance
+from spiking.nn.gpu.step_source import backward_step, forward_step
 from spiking.nn.reference import Tensors, needs_reference_backward, reference_backward, run_stage
 from spiking.nn.stage import Stage, uses_batch_statistics
 
 _FORWARD_TILE, _BACKWARD_TILE = 2048, 1024
 
 
-def run_neurons(stage: Stage, x: Tensor, state: NeuronState | None) -> tuple[Tensor, NeuronState]:
+def run_fused(stage: Stage, x: Tensor, state: Any) -> tuple[Tensor, Any]:
     """Apply the stage's bias, norm, neurons and pooling to `(batch, time, channel, ...)` input."""
     dynamics, channels = stage.dynamics, x.shape[2]
     assert dynamics is not None
-    first: list[Tensor | None] = [None, None] if state is None else [state.voltage, state.current]
-    for index, part in enumerate(first):
-        if part is not None:
-            check_state_shape(part, (len(x), *x.shape[2:]))
-            first[index] = part.movedim(1, -1).float().contiguous()
+    first, zero = None, x.new_zeros(1, dtype=torch.float32)
+    if state is not None and dynamics.variables:
+        shape = len(x), *x.shape[2:]
+        given = (
+            zero.expand(shape) if one is None else one for one in dynamics.values_in(state, shape)
+        )
+        first = torch.stack([one.movedim(1, -1).float() for one in given], 1).contiguous()
     inputs = x.movedim(2, -1).contiguous()
     affine, batch_variance = _affine(stage, inputs.detach().view(-1, channels))
-    rows = [*affine, *dynamics.constants]
+    rows = [*affine, *(constant.to(x.device) for constant in dynamics.constants)]
     check_constant_sizes([row.numel() for row in rows if row is not None], channels)
-    zero = x.new_zeros(1, dtype=torch.float32)
     table = torch.stack([(zero if row is None else row).expand(channels) for row in rows]).float()
     with torch.cuda.device_of(x):
-        outputs, voltage, current, rate = _Neurons.apply(
-            stage, batch_variance, inputs, table, *first
-        )
-    return outputs.movedim(-1, 2), NeuronState(
-        voltage.movedim(-1, 1),
-        None if current is None else current.movedim(-1, 1),
-        None if dynamics.threshold is None else rate,
-    )
+        outputs, last, rate = _Neurons.apply(stage, batch_variance, inputs, table, first)
+    return outputs.movedim(-1, 2), dynamics.state_of(last.movedim(-1, 2).unbind(1), rate)
 
 
 def _affine(stage: Stage, rows: Tensor) -> tuple[list[Tensor | None], Tensor | None]:
@@ -85,9 +81,8 @@ def _launch_settings(stage: Stage, inputs: Tensor, tile: int) -> tuple[tuple[int
         "channels": channels,
         "pool": stage.pool,
         "pool_scale": stage.pool_scale,
-        "fires": stage.dynamics.threshold is not None,
-        "subtracts": stage.dynamics.reset_drop is not None,
-        "cuba": stage.dynamics.current_decay is not None,
+        "variables": len(stage.dynamics.variables),
+        "constants": len(stage.dynamics.constants),
         "pool_cells": pool_cells,
         "pixels": pixels,
         "lanes": lanes,
@@ -95,13 +90,12 @@ def _launch_settings(stage: Stage, inputs: Tensor, tile: int) -> tuple[tuple[int
     }
 
 
-def _empty_state(inputs: Tensor, is_needed: bool) -> Tensor | None:
-    shape = len(inputs), *inputs.shape[2:]
-    return inputs.new_empty(shape, dtype=torch.float32) if is_needed else None
+def _empty_state(inputs: Tensor, variables: int) -> Tensor:
+    return inputs.new_empty((len(inputs), variables, *inputs.shape[2:]), dtype=torch.float32)
 
 
 def _reference_forward(
-    stage: Any, batch_variance: Tensor | None, inputs: Tensor, table: Tensor, *first: Any
+    stage: Any, batch_variance: Tensor | None, inputs: Tensor, table: Tensor, first: Tensor | None
 ) -> Tensors:
     """`_Neurons.forward` in plain torch, with its arguments and results in the same layout."""
     mean, scale, shift, *rows = table
@@ -110,77 +104,76 @@ def _reference_forward(
         # The table holds the batch's statistics as constants, but they depend on the input.
         variance, mean = torch.var_mean(inputs.flatten(0, -2), 0, correction=0)
         scale = scale * (batch_variance / (variance + stage.norm.eps)).sqrt()
-    constants = [
-        None if c is None else row for c, row in zip(stage.dynamics.constants, rows, strict=True)
-    ]
-    dynamics = Dynamics._make([*constants, stage.dynamics.surrogate])
-    voltage, current = (None if part is None else part.movedim(-1, 1) for part in first)
+    dynamics = stage.dynamics.with_constants(rows)
     outputs, state = run_stage(
         Stage(dynamics=dynamics, pool=stage.pool, pool_scale=stage.pool_scale),
         ((inputs - mean) * scale + shift).movedim(-1, 2),
-        None if voltage is None else NeuronState(voltage, current),
+        None if first is None else dynamics.state_of(first.movedim(-1, 2).unbind(1), None),
+        None,
     )
-    assert state is not None
-    last = (None if part is None else part.movedim(1, -1) for part in state[:2])
-    return outputs.movedim(2, -1), *last, state.rate
+    last = [getattr(state, name).movedim(1, -1) for name in dynamics.variables]
+    return outputs.movedim(2, -1), torch.stack(last, 1) if last else None, state.rate
 
 
 class _Neurons(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, stage: Stage, batch_variance: Any, inputs: Tensor, table: Tensor, *first: Any
+        ctx: Any, stage: Any, batch_variance: Any, inputs: Tensor, table: Tensor, first: Any
     ) -> Any:
         grid, settings = _launch_settings(stage, inputs, _FORWARD_TILE)
-        sides = [side // stage.pool for side in inputs.shape[2:-1]]
+        program, sides = stage.dynamics.program, [side // stage.pool for side in inputs.shape[2:-1]]
         ctx.output_shape = *inputs.shape[:2], *sides, inputs.shape[-1]
-        dtype = inputs.dtype if settings["fires"] else torch.float32
-        outputs = inputs.new_empty(ctx.output_shape, dtype=dtype)
-        last = _empty_state(inputs, True), _empty_state(inputs, settings["cuba"])
-        counts = inputs.new_empty(grid, dtype=torch.float32)
+        dtype = torch.float32 if program.kind == "analog" else inputs.dtype
+        outputs, last = (
+            inputs.new_empty(ctx.output_shape, dtype=dtype),
+            _empty_state(inputs, program.variables),
+        )
+        sums = inputs.new_empty(grid, dtype=torch.float32)
+        scalars, step = (*stage.dynamics.scalars, 0.0), forward_step(program, None)
         neuron_kernels.integrate_and_fire[grid](
-            inputs, table, *first, outputs, *last, counts, **settings
+            inputs, table, scalars, first, outputs, last, sums, step, **settings
         )
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(inputs, table, batch_variance, *first)
+        ctx.save_for_backward(inputs, table, batch_variance, first)
         ctx.stage = stage
-        return outputs, *last, counts.view(len(inputs), -1).sum(1) / inputs[0].numel()
+        return outputs, last, sums.view(len(inputs), -1).sum(1) / inputs[0].numel()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
-        inputs, table, batch_variance, *first = ctx.saved_tensors
+        inputs, table, batch_variance, first = ctx.saved_tensors
         if needs_reference_backward(gradients):
             forward = partial(_reference_forward, ctx.stage, batch_variance)
-            return None, None, *reference_backward(forward, (inputs, table, *first), gradients)
-        grad_outputs, *grad_last, grad_rate = (
-            g if g is None else g.contiguous() for g in gradients
-        )
+            return None, None, *reference_backward(forward, (inputs, table, first), gradients)
+        grad_outputs, grad_last, grad_rate = (g if g is None else g.contiguous() for g in gradients)
         dynamics, channels = ctx.stage.dynamics, inputs.shape[-1]
-        learns_neurons = any(c is not None and c.requires_grad for c in dynamics.constants)
+        program, learned = dynamics.program, tuple(one.requires_grad for one in dynamics.constants)
         grid, settings = _launch_settings(ctx.stage, inputs, _BACKWARD_TILE)
-        grad_inputs = torch.empty_like(inputs)
-        grad_first = [_empty_state(inputs, is_needed) for is_needed in ctx.needs_input_grad[-2:]]
-        sums = table.new_empty((grid[0], 5 if learns_neurons else 2, channels))
+        saved, history = program.backward(learned).saved, torch.empty_like(inputs)
+        grad_inputs = history
+        # A lone excess can share the result's memory: half precision cannot flip its spike.
+        if len(saved) != 1 or saved[0] not in program.excesses:
+            history = inputs.new_empty((len(saved), *inputs.shape), dtype=torch.float32)
+        grad_first = _empty_state(inputs, program.variables) if ctx.needs_input_grad[-1] else None
+        sums = table.new_empty((grid[0], 2 + sum(learned), channels))
         neuron_kernels.backpropagate[grid](
-            inputs,
-            table,
-            *first,
+            *(inputs, table, (*dynamics.scalars, 0.0), first, history),
             inputs.new_zeros(ctx.output_shape) if grad_outputs is None else grad_outputs,
-            *grad_last,
+            grad_last,
             None if grad_rate is None else grad_rate / inputs[0].numel(),
-            grad_inputs,
-            *grad_first,
-            sums,
-            surrogate=dynamics.surrogate.shape,
-            sharpness=float(dynamics.surrogate.k),
-            learns_neurons=learns_neurons,
+            *(grad_inputs, grad_first, sums),
+            *(forward_step(program, learned), backward_step(program, learned)),
+            planes=len(saved),
+            learned=sum(learned),
             **settings,
         )
-        grad_table = torch.zeros_like(table)
-        torch.sum(sums, 0, out=grad_table[1 : 1 + sums.shape[1]])
+        rows, zeros = iter(sums.sum(0)), table.new_zeros(channels)
+        grad_table = torch.stack(
+            [next(rows) if one else zeros for one in (False, True, True, *learned)]
+        )
         if batch_variance is not None:
             # Add the gradient through the batch's mean and variance.
-            rows = inputs.view(-1, channels)
-            slope, intercept = grad_table[1:3] * (table[1] / -len(rows))
+            flat = inputs.view(-1, channels)
+            slope, intercept = grad_table[1:3] * (table[1] / -len(flat))
             slope = slope / batch_variance
-            add_affine(grad_inputs, rows, slope, intercept.addcmul(slope, table[0], value=-1))
-        return None, None, grad_inputs, grad_table, *grad_first
+            add_affine(grad_inputs, flat, slope, intercept.addcmul(slope, table[0], value=-1))
+        return None, None, grad_inputs, grad_table, grad_first

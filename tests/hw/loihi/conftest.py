@@ -5,7 +5,7 @@ import pytest
 
 from hw.loihi.chip import ChipLayer, ChipNetwork, output_shape
 from hw.loihi.environment import NoPython, lava_python
-from spiking.nn.network import Convolution, Dense
+from spiking.nn.parts import Convolution, Dense
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,8 @@ from hw.loihi.simulator import Simulator
 from hw.loihi.split import Split
 from hw.loihi.tuning import fine_tune
 from spiking import SpikingError, interop, nn
-from spiking.nn.network import Delay, Dense, Flatten, Network, Population
+from spiking.nn.network import Network
+from spiking.nn.parts import Delay, Dense, Flatten, Population
 from tests.delayed_networks import FORMS, delayed_network
 from tests.hw.loihi.test_lava import assert_agree
 

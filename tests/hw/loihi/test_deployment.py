@@ -12,7 +12,8 @@ from hw.loihi.report import warnings
 from hw.loihi.simulator import Simulator
 from spiking import interop
 from spiking.errors import SpikingError
-from spiking.nn.network import Dense, Flatten, Network, Population
+from spiking.nn.network import Network
+from spiking.nn.parts import Dense, Flatten, Population
 
 SIZE = WIDTH, HEIGHT = 12, 6
 CLASSES = ["<left>", "right"]

@@ -6,7 +6,7 @@ import pytest
 from hw.loihi.chip import ChipLayer, ChipNetwork, output_shape
 from hw.loihi.fit import joules, place
 from spiking.errors import SpikingError
-from spiking.nn.network import Convolution, Dense
+from spiking.nn.parts import Convolution, Dense
 
 
 def network(input_shape, *sizes):

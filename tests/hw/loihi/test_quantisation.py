@@ -16,7 +16,8 @@ from spiking.errors import SpikingError
 from spiking.models.sfnn.coding import Patterns
 from spiking.models.sfnn.tempotron import Tempotrons
 from spiking.nn import plain_torch
-from spiking.nn.network import Convolution, Dense, Flatten, MaxPooling, Network, Pooling, Population
+from spiking.nn.network import Network
+from spiking.nn.parts import Convolution, Dense, Flatten, MaxPooling, Pooling, Population
 
 pytestmark = pytest.mark.usefixtures("no_kernels")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hw.loihi.chip import ChipLayer, ChipNetwork
 from hw.loihi.simulator import Simulator
 from spiking.errors import SpikingError
-from spiking.nn.network import Convolution, Dense
+from spiking.nn.parts import Convolution, Dense
 
 
 def one_neuron(inputs, *, weight=2, bias=0, du=4095, dv=0, vth=10):

@@ -7,7 +7,7 @@ from snntorch import utils
 import spiking
 from spiking import SpikingError, interop, nn
 from spiking.nn import Network
-from spiking.nn.network import Delay
+from spiking.nn.parts import Delay
 from tests.delayed_networks import FORMS, STEPS, delayed_network
 from tests.spiking.interop.networks import (
     SHAPE,

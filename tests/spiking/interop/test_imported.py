@@ -8,7 +8,8 @@ from sklearn.base import clone
 import spiking
 from spiking import Events, SpikingError, interop, nn
 from spiking.interop import as_model, to_nir, to_norse, to_snntorch
-from spiking.nn.network import Dense, Flatten, Network, Population
+from spiking.nn.network import Network
+from spiking.nn.parts import Dense, Flatten, Population
 from tests.spiking.interop.networks import lively
 from tests.tiny import HEIGHT, WIDTH, column
 

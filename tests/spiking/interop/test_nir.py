@@ -13,7 +13,7 @@ from spikingjelly.activation_based import functional, neuron, nir_exchange
 from spiking import SpikingError, nn
 from spiking.interop import from_nir, to_nir, write_nir
 from spiking.nn import Network
-from spiking.nn.network import Dense
+from spiking.nn.parts import Dense
 from tests.spiking.interop.networks import (
     BY_CHANNEL,
     READOUTS,

@@ -28,8 +28,17 @@ def compile_only(kernel, *arguments, warmup, launch=jit.JITFunction.run, **setti
         print(kernel.__name__)
 
 
+class EveryOperation(nn.Neuron):
+    variables = ("u", "v")
+
+    def step(self, x, u, v):
+        smooth = (x.exp().tanh() + u.abs().sqrt().sigmoid()) / (2.5 + v)
+        steps = torch.maximum(x.floor(), torch.minimum(-u, v.round()))
+        return self.fire(smooth), torch.where((x > 0) & ~(u == v) | (v >= 1), smooth, steps), u
+
+
 driver.set_active(AbsentGPU())
 jit.JITFunction.run = compile_only
 backends._uses_triton = lambda x: True
 network = nn.Sequential(nn.BatchNorm2d(8), nn.CubaLIF(learn_decay=True), nn.AvgPool2d(2))
-network(torch.ones(1, 2, 8, 4, 4))[0].sum().backward()
+network.append(EveryOperation())(torch.ones(1, 2, 8, 4, 4))[0].sum().backward()

@@ -10,17 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spiking import SpikingError, nn
-from spiking.nn.cpu import chain, packing
 from spiking.nn.surrogates import SHAPES
 from tests.spiking.nn.agreement import assert_agrees_with_plain_torch, with_exact_weights
 
-
-@pytest.fixture(autouse=True, scope="module")
-def dirty_memory():
-    """A kernel that reads what it has not written then gives NaN, or a wild offset."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "buffer", lambda *shape: packing.buffer(*shape).fill_(torch.nan))
-        yield
+pytestmark = pytest.mark.usefixtures("dirty_memory")
 
 
 def counts(*shape, density=0.1):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spiking import SpikingError, nn
-from spiking.nn import network as parts
+from spiking.nn import parts
 from spiking.nn.operations import counting, watching_spikes
 from spiking.nn.steppers import KernelStepper, ModuleStepper, stepper_for
 from tests.delayed_networks import FORMS, STEPS, delayed_module, delayed_network

@@ -17,6 +17,7 @@ from tests.spiking.nn.agreement import (
     assert_second_derivatives_agree,
     with_exact_weights,
 )
+from tests.spiking.nn.random_steps import RandomNeuron
 
 pytest.importorskip("triton", reason="Triton comes with torch on Linux only")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -95,11 +96,24 @@ def test_mixed_precision_keeps_the_spikes_and_the_direction_of_the_gradient():
     assert (ours - expected).norm() < 0.01 * expected.norm()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_step_matches_plain_torch(seed):
+    layers = nn.Conv2d(2, 5, 3), RandomNeuron(seed, 5), nn.AvgPool2d(2)
+    check(counts(2, 3, 2, 5, 6), *layers[: 2 + seed % 2])
+
+
+def test_a_residual_block_and_a_recurrent_layer():
+    block = nn.Residual(nn.Sequential(nn.Linear(4, 6), nn.LIF(), nn.Linear(6, 4)))
+    check(counts(2, 3, 4), block, nn.GradedLIF(), nn.Recurrent(nn.LIF(), nn.Linear(4, 4)))
+
+
 def test_the_kernels_compile_for_a_gpu():
     script = Path(__file__).with_name("compile_for_gpu.py")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     names = subprocess.check_output([sys.executable, script], env=environment, text=True).split()
-    assert names == ["_sum_moments", "integrate_and_fire", "backpropagate", "_add_affine"]
+    passes = ["integrate_and_fire"] * 2 + ["backpropagate"] * 2
+    assert names == ["_sum_moments", *passes, "_add_affine"]
 
 
 @pytest.mark.parametrize("training", [True, False])

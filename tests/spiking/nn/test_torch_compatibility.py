@@ -73,14 +73,14 @@ def test_lbfgs_solves_a_linear_problem():
 def test_weights_are_packed_as_their_padded_transpose(outputs, inputs):
     weight = torch.arange(1.0, outputs * inputs + 1).view(outputs, inputs)
     expected = torch.nn.functional.pad(weight.T, (0, -outputs % 16))
-    assert torch.equal(packing.pack([weight])[0], expected)
+    assert torch.equal(packing.pack_weight(weight), expected)
 
 
 def test_weights_in_kernel_order_are_not_copied_and_give_the_same_result(network, x):
     expected, _ = network(x)
     for layer in (network[0], network[3]):
         layer.weight.data = nn.kernel_order(layer.weight.data)
-    assert packing.pack([network[0].weight])[0].data_ptr() == network[0].weight.data_ptr()
+    assert packing.pack_weight(network[0].weight).data_ptr() == network[0].weight.data_ptr()
     assert torch.equal(assert_agrees_with_plain_torch(network, x), expected)
 
 
