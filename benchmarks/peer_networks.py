@@ -16,12 +16,12 @@ import spiking.nn
 Neuron = Callable[[Tensor], Tensor]
 
 
-def spikingjelly_neuron(decay: float, surrogate: str) -> Neuron:
+def spikingjelly_neuron(ours: spiking.nn.LIF) -> Neuron:
     from spikingjelly.activation_based import functional
     from spikingjelly.activation_based import surrogate as surrogates
 
-    slope = surrogates.ATan() if surrogate == "atan" else surrogates.PiecewiseQuadratic()
-    tau = 1 / (1 - decay)
+    slope = surrogates.ATan() if ours.surrogate.shape == "atan" else surrogates.PiecewiseQuadratic()
+    tau = 1 / (1 - ours.decay.value.item())
 
     def run(drive: Tensor) -> Tensor:
         rest = torch.zeros_like(drive[0], dtype=torch.float32)
@@ -30,18 +30,18 @@ def spikingjelly_neuron(decay: float, surrogate: str) -> Neuron:
     return run
 
 
-def snntorch_neuron(decay: float, _: str) -> Neuron:
+def snntorch_neuron(ours: spiking.nn.LIF) -> Neuron:
     import snntorch
 
-    cell = snntorch.Leaky(beta=decay, reset_mechanism="zero")
+    cell = snntorch.Leaky(beta=ours.decay.value.item(), reset_mechanism="zero")
     return lambda drive: _unrolled(cell, drive, torch.zeros_like(drive[0]))
 
 
-def norse_neuron(decay: float, _: str) -> Neuron:
+def norse_neuron(ours: spiking.nn.LIF) -> Neuron:
     from norse.torch import LIFBoxCell, LIFBoxParameters
 
     # Norse scales its input by 1 - decay; a threshold scaled alike gives the same spikes.
-    leak = torch.tensor(1 - decay)
+    leak = 1 - ours.decay.value[0]
     cell = LIFBoxCell(LIFBoxParameters(tau_mem_inv=leak, v_th=leak), dt=1.0)
     return lambda drive: _unrolled(cell, drive, None)
 
@@ -60,12 +60,13 @@ PEERS = {"SpikingJelly": spikingjelly_neuron, "snnTorch": snntorch_neuron, "Nors
 class PeerNetwork(nn.Module):
     """From `(time, batch, height, width, channel)` or `(time, batch, feature)` to mean outputs."""
 
-    def __init__(self, ours: nn.Sequential, make_neuron: Callable[[float, str], Neuron]) -> None:
+    def __init__(self, ours: nn.Sequential, make_neuron: Callable[[nn.Module], Neuron]) -> None:
         super().__init__()
         self.weights, self.calls = nn.ModuleList(), []
         for layer in ours:
-            if isinstance(layer, spiking.nn.LIF):
-                self.calls.append(make_neuron(layer.decay.value.item(), layer.surrogate.shape))
+            if isinstance(layer, spiking.nn.Neuron | spiking.nn.Recurrent):
+                self.calls.append(neurons := make_neuron(layer))
+                self.weights.extend([neurons] if isinstance(neurons, nn.Module) else [])
             else:
                 self.weights.append(_plain_copy(layer))
                 self.calls.append(partial(_over_all_steps, self.weights[-1]))

@@ -39,6 +39,7 @@ SECTIONS = (
     "stages",
     "models",
     "training",
+    "neurons",
     "commands",
     "loihi",
     "live",

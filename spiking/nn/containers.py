@@ -123,6 +123,9 @@ class Recurrent(Layer):
         return call(self.feedback, output[:, None])[0][:, 0]
 
 
+_WITH_NEURONS = Neuron, Recurrent
+
+
 def layer_states(layers: Sequence[nn.Module], state: Any) -> list[Any]:
     """The state of each of a container's layers."""
     states = [None] * len(layers) if state is None else list(state)
@@ -133,7 +136,7 @@ def layer_states(layers: Sequence[nn.Module], state: Any) -> list[Any]:
 
 def flat_states(layer: nn.Module, state: Any) -> Iterator[Any]:
     """The state of each layer of neurons within a fused layer, in order."""
-    if isinstance(layer, Neuron | Recurrent):
+    if isinstance(layer, _WITH_NEURONS):
         yield state
     elif parts := _parts(layer):
         for part, own in zip(parts, layer_states(parts, state), strict=True):
@@ -142,9 +145,9 @@ def flat_states(layer: nn.Module, state: Any) -> Iterator[Any]:
 
 def nested_state(layer: nn.Module, states: Iterator[Any]) -> Any:
     """The inverse of `flat_states`."""
-    if isinstance(layer, Neuron | Recurrent):
+    if isinstance(layer, _WITH_NEURONS):
         return next(states)
-    return tuple(nested_state(part, states) for part in _parts(layer)) or None
+    return tuple([nested_state(part, states) for part in _parts(layer)]) or None
 
 
 def _parts(layer: nn.Module) -> list[nn.Module]:

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from keyword import iskeyword
+from operator import attrgetter
 from typing import Any, NamedTuple
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -19,14 +20,18 @@ from spiking.nn.symbolic.graph import Split, StepGraph, split
 from spiking.nn.symbolic.interpreter import interpret
 from spiking.nn.symbolic.program import OutputKind, Program, program_for
 from spiking.nn.symbolic.recipes import Untraceable
+from spiking.nn.symbolic.tape import Tape
 from spiking.nn.symbolic.tracer import named_tensors, trace
-
-_warned: WeakSet[type] = WeakSet()
 
 
 class _Traced(NamedTuple):
     split: Split
     program: Program
+    tape: Tape
+
+
+_warned: WeakSet[type] = WeakSet()
+_traces: "WeakKeyDictionary[Neuron, _Traced]" = WeakKeyDictionary()
 
 
 class Neuron(Layer):
@@ -82,6 +87,40 @@ class Neuron(Layer):
 
     def graph(self) -> StepGraph:
         """The step as data. It raises `Untraceable` if the kernels cannot run it."""
+        return self._graph_and_tape()[0]
+
+    def dynamics(self) -> Dynamics:
+        """The step and the present values of its constants."""
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return self._plain_dynamics()
+        traced = _traces.get(self)
+        # Our own steps read only their layer's attributes.
+        is_ours = type(self).__module__.startswith("spiking.")
+        if traced is None or not (is_ours or traced.tape.still_describes(self.step)):
+            try:
+                traced = _traces[self] = self._trace()
+            except Untraceable as reason:
+                warn = partial(_warn_once, type(self), str(reason))
+                return self._plain_dynamics()._replace(warn=warn)
+        (_, constants, scalars), program, _ = traced
+        values = tuple(interpret(constants, self._flat_tensor))
+        return Dynamics(
+            tuple(self.variables), program.kind, self._step_for, program, values, scalars
+        )
+
+    def tensor_at(self, path: str) -> Any:
+        """The parameter or buffer with a name such as "decay.logit"."""
+        return attrgetter(path)(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _traces.pop(self, None)
+        super().__setattr__(name, value)
+
+    def _plain_dynamics(self) -> Dynamics:
+        kind: OutputKind = "analog" if self.gives_spikes is False else "spikes"
+        return Dynamics(tuple(self.variables), kind, self._step_for)
+
+    def _graph_and_tape(self) -> tuple[StepGraph, Tape]:
         names = self.variables
         if isinstance(names, str) or len(set(names)) < len(names) or not all(map(_is_name, names)):
             raise SpikingError(
@@ -90,40 +129,14 @@ class Neuron(Layer):
             )
         return trace(self, self.step, len(names))
 
-    def dynamics(self) -> Dynamics:
-        """The step and the present values of its constants."""
-        kind: OutputKind = "analog" if self.gives_spikes is False else "spikes"
-        plain = Dynamics(tuple(self.variables), kind, self._step_for)
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
-            return plain
-        try:
-            (_, constants, scalars), program = vars(self).get("_traced") or self._trace()
-        except Untraceable as reason:
-            return plain._replace(warn=partial(_warn_once, type(self), str(reason)))
-        values = interpret(constants, lambda _, path: self._flat_tensor(path))
-        flat = tuple([value if value.ndim else value[None] for value in values])
-        return Dynamics(plain.variables, program.kind, plain.step_for, program, flat, scalars)
-
-    def tensor_at(self, path: str) -> Any:
-        """The parameter or buffer with a name such as "decay.logit"."""
-        return reduce(getattr, path.split("."), self)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        vars(self).pop("_traced", None)
-        super().__setattr__(name, value)
-
     def _trace(self) -> _Traced:
-        graph, kind = self.graph(), "analog"
+        (graph, tape), kind = self._graph_and_tape(), "analog"
         if graph.output_is_discrete if self.gives_spikes is None else self.gives_spikes:
             kind = "spikes" if graph.is_never_negative(graph.results[0]) else "signed"
         parts = split(graph)
-        traced = _Traced(parts, program_for(parts.core, kind))
-        # A user's step may read anything, such as an annealed global, so it is traced in each call.
-        if type(self).__module__.startswith("spiking."):
-            vars(self)["_traced"] = traced
-        return traced
+        return _Traced(parts, program_for(parts.core, kind), tape)
 
-    def _flat_tensor(self, path: str) -> Tensor:
+    def _flat_tensor(self, _: str, path: str) -> Tensor:
         tensor: Tensor = self.tensor_at(path)
         tensor = tensor if tensor.is_floating_point() else tensor.float()
         return tensor if tensor.ndim == 1 else tensor.reshape(-1)

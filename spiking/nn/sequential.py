@@ -43,8 +43,11 @@ class Sequential(Layer, nn.Sequential):
                 position += 1
                 continue
             fused = range(position, end)
-            given = (one for at in fused for one in flat_states(layers[at], states[at]))
-            x, results = run_stages(stages, x, [stage.dynamics and next(given) for stage in stages])
+            firsts: list[Any] = [None] * len(stages)
+            if state is not None:
+                given = (one for at in fused for one in flat_states(layers[at], states[at]))
+                firsts = [stage.dynamics and next(given) for stage in stages]
+            x, results = run_stages(stages, x, firsts)
             new = (one for stage, one in zip(stages, results, strict=True) if stage.dynamics)
             states[position:end], position = [nested_state(layers[at], new) for at in fused], end
         return x, tuple(states)

@@ -101,7 +101,7 @@ def address_of(tensor: Tensor | None) -> int:
 
 
 def address_table(tensors: Tensors) -> "array[int]":
-    return array("q", map(address_of, tensors))
+    return array("q", [0 if tensor is None else address_of(tensor) for tensor in tensors])
 
 
 def view_of(rows: Tensor, view: View) -> Tensor:

@@ -26,11 +26,11 @@ def interpret(
 ) -> list[Tensor]:
     """The graph's results. `leaf` gives the tensor for each leaf that is not a number."""
     values: list[Tensor] = []
-    for operation, *given in graph.nodes:
-        if operation == "number":
-            values.append(torch.tensor(given[0], dtype=dtype))
-        elif operation in LEAVES:
-            values.append(leaf(operation, given[0]))
+    for node in graph.nodes:
+        if node[0] == "number":
+            values.append(torch.tensor(node[1], dtype=dtype))
+        elif node[0] in LEAVES:
+            values.append(leaf(*node))
         else:
-            values.append(_FUNCTIONS[operation](*(values[index] for index in given)))
+            values.append(_FUNCTIONS[node[0]](*[values[index] for index in node[1:]]))
     return [values[index] for index in graph.results]

@@ -56,9 +56,6 @@ class Program:
         self.excesses = {self._values[node[1]] for node in graph.nodes if node[0] == "spike"}
         self.backward: Callable[[tuple[bool, ...]], Backward] = cache(self._backward)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return program_for, (self.graph, self.kind)
-
     def _backward(self, learned: tuple[bool, ...]) -> Backward:
         """`learned` tells for each constant whether it needs a gradient."""
         found = self._leaf_gradients()

@@ -16,6 +16,7 @@ from spiking.nn.surrogates import Surrogate
 from spiking.nn.symbolic import recipes
 from spiking.nn.symbolic.graph import MASKS, OF_PARAMETERS, Node, StepGraph, operands
 from spiking.nn.symbolic.recipes import Untraceable
+from spiking.nn.symbolic.tape import Call, Tape
 
 _PROPERTIES = {"dtype": torch.float32, "device": torch.device("cpu")}
 _SCALAR_MAKERS = torch.tensor, torch.as_tensor, torch.scalar_tensor
@@ -29,7 +30,7 @@ def named_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
                 yield f"{prefix}.{name}" if prefix else name, value
 
 
-def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> StepGraph:
+def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> tuple[StepGraph, Tape]:
     """The graph of `step(x, *state)`, or else `Untraceable` with the reason."""
     attributes = dict(vars(neuron))
     with torch.inference_mode(False), torch.enable_grad():
@@ -47,7 +48,7 @@ def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> StepGr
         raise Untraceable(f"an assignment to self.{changed[0]}")
     results = checked_results(results, variables)
     indices = tuple(tracer.as_float(tracer.index_of(result)) for result in results)
-    return StepGraph(tuple(tracer.nodes), indices).pruned()
+    return StepGraph(tuple(tracer.nodes), indices).pruned(), Tape(arguments, tracer.calls, results)
 
 
 def checked_results(results: Any, variables: int) -> tuple[Tensor, ...]:
@@ -63,6 +64,7 @@ def checked_results(results: Any, variables: int) -> tuple[Tensor, ...]:
 class _Tracer(TorchFunctionMode):
     def __init__(self, neuron: nn.Module) -> None:
         self.nodes: list[Node] = []
+        self.calls: list[Call] = []
         self._indices: dict[Node, int] = {}
         self._varies: list[bool] = []
         self._paths = {id(tensor): path for path, tensor in named_tensors(neuron)}
@@ -73,7 +75,14 @@ class _Tracer(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name, kwargs = function.__name__, kwargs or {}
+        count = len(self.calls)
+        result = self._record(function, args, kwargs or {})
+        # A replay skips the calls within a call, such as those of a surrogate's slope.
+        self.calls[count:] = [Call(function, args, kwargs or {}, result)]
+        return result
+
+    def _record(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = function.__name__
         if not torch.is_grad_enabled() or name == "_set_grad_enabled":
             raise Untraceable("torch.no_grad or its own autograd.Function, not detach or self.fire")
         if name == "__get__":
