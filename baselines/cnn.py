@@ -70,6 +70,7 @@ class CNN(TorchClassifier):
     channels: Counts | None = None
     strides: Counts | None = None
     dense: Counts | None = None
+    global_pool: bool | None = None
     sum_steps: bool | None = None
     learning_rate: Positive = 0.01
     weight_decay: NonNegative | None = None  # type: ignore[assignment]
@@ -83,7 +84,9 @@ class CNN(TorchClassifier):
         plan = self.plan_
         encoder = plan_input_and_layers(plan, profile, _CHANNELS)
         is_free = not (plan.value("dense") or plan.is_given("steps"))
-        if is_free and one_picture_is_enough(plan, profile.clip_sample):
+        if is_free and (
+            plan.value("global_pool") or one_picture_is_enough(plan, profile.clip_sample)
+        ):
             plan.choose(
                 "sum_steps", True, "One picture is enough, and a stack would be overfitted."
             )
@@ -103,6 +106,7 @@ class CNN(TorchClassifier):
         for convolution in convolutions:
             frames.append(nn.Conv2d(*convolution, bias=False))
             frames.extend([nn.BatchNorm2d(convolution.outputs), nn.ReLU(inplace=True)])
+        frames.extend([nn.AdaptiveAvgPool2d(1)] * layout.pools)
         frames.append(nn.Flatten()).to(memory_format=torch.channels_last)
         if not layout.dense:
             return frames.append(nn.Linear(features, len(self.classes_)))

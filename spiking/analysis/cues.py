@@ -14,6 +14,7 @@ _COURSE_BINS, _BANDS = 12, 24
 _TEXTURE_POOLINGS = 1, 2, 4
 _TRACE_STEPS = 1, 4
 _RHYTHM_RATIO = 15
+_PATCH_SIDE, _PATTERNS, _CONTRAST_FLOOR = 11, 192, 0.2
 _MOTION_STEPS, _MOTION_PIXELS = 8, 2
 
 
@@ -27,6 +28,39 @@ def shape_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
     """The probe's predictions from all that a still picture shows: also place, size and rate."""
     summaries = (probe.discriminating(cue) for cue in (moments(images), _texture(images)))
     return [*outline_cues(probe, images), *map(probe.predictions, summaries)]
+
+
+def template_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from where the pictures are bright, whatever their contrast."""
+    roots = np.sqrt(images)
+    roots -= roots.mean((1, 2, 3), keepdims=True)
+    pictures = (blurred(roots, side) for side in (None, _COARSE_SIDE))
+    return [probe.predictions(_unit(one, 2)) for one in pictures]
+
+
+def placeless_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from the number of events and from how densely they lie."""
+    contrast = np.log((_unit(images, 1) ** 2).sum((1, 2)) + 1e-9)
+    summaries = moments(images)[:, :2], _texture(images), contrast
+    return [probe.predictions(probe.discriminating(cue)) for cue in summaries]
+
+
+def local_cues(probe: Probe, images: np.ndarray) -> list[np.ndarray]:
+    """The probe's predictions from small patterns, wherever they are: their best and mean match."""
+    pictures = blurred(np.sqrt(images.sum(3)), overlap=0.5)
+    padded = np.pad(pictures, [(0, 0), *[(_PATCH_SIDE // 2,) * 2] * 2])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (_PATCH_SIDE,) * 2, (1, 2))
+    chances = pictures.ravel().astype(float) + 1e-12
+    chosen = np.random.default_rng(0).choice(len(chances), _PATTERNS, p=chances / chances.sum())
+    patterns = windows[np.unravel_index(chosen, pictures.shape)].reshape(_PATTERNS, -1)
+    patterns = _unit(patterns - patterns.mean(1, keepdims=True), 2)
+    best, mean = np.empty((2, len(images), _PATTERNS), np.float32)
+    for index, own in enumerate(windows):
+        patches = own.reshape(-1, _PATCH_SIDE**2)
+        contrasts = patches.std(1, keepdims=True) * _PATCH_SIDE
+        matches = patches @ patterns.T / (contrasts + _CONTRAST_FLOOR * contrasts.max() + 1e-9)
+        best[index], mean[index] = matches.max(0), (matches * matches).mean(0)
+    return [probe.predictions(probe.discriminating(cue)) for cue in (best, np.sqrt(mean))]
 
 
 def frame_cue(probe: Probe, counts: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,7 @@ class Layout(NamedTuple):
     channels: Sequence[int]
     strides: Sequence[int]
     dense: list[DenseShape]
+    pools: bool
 
     @classmethod
     def of(cls, setting: Callable[[str, Any], Any]) -> "Layout":
@@ -91,7 +93,13 @@ class Layout(NamedTuple):
         taps = min(most, 1 + math.ceil(memory / max(len(widths), 1)))
         # The first layer's delays are on the input, where a convolution can see motion with them.
         dense = [DenseShape(widths[at], taps if at else 1, one) for at, one in enumerate(spacings)]
-        return cls(min(taps, _CONVOLUTION_TAPS) if channels else taps, channels, strides, dense)
+        return cls(
+            min(taps, _CONVOLUTION_TAPS) if channels else taps,
+            channels,
+            strides,
+            dense,
+            setting("global_pool", False),
+        )
 
     @property
     def remembers(self) -> bool:
@@ -105,7 +113,11 @@ class Layout(NamedTuple):
             kernel = _LATER_KERNEL if shapes else _FIRST_KERNEL
             shapes.append(ConvolutionShape(inputs, outputs, kernel, stride, kernel // 2))
             inputs = outputs
-        return shapes, inputs * math.prod(-(-side // math.prod(self.strides)) for side in sides)
+        return shapes, inputs * (1 if self.pools else math.prod(map(self.side_after, sides)))
+
+    def side_after(self, side: int) -> int:
+        """A side of the last convolution's output."""
+        return -(-side // math.prod(self.strides))
 
 
 def plan_input_and_layers(
@@ -128,4 +140,6 @@ def plan_input_and_layers(
     elif remembers:
         plan.choose("dense", list(_MOVING_WIDTHS), "These layers combine places and times.")
     plan.choose("weight_decay", _USUAL_WEIGHT_DECAY, USUAL)
+    if plan.value("global_pool"):  # a square picture, so that one block of pooling covers it
+        return replace(encoder, pad_to=max(encoder.shape[1:]))
     return encoder

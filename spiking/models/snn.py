@@ -60,6 +60,8 @@ class SNN(TorchClassifier):
         For each convolution. One stride stands for all.
     dense : tuple of int, optional
         The widths of the hidden dense layers, which hold the delays.
+    global_pool : bool, optional
+        Whether the last convolution is averaged over the picture, so that places do not matter.
     voters : int, optional
         The number of output neurons per class.
     neuron : str or subclass of spiking.nn.Neuron
@@ -88,6 +90,7 @@ class SNN(TorchClassifier):
     channels: Counts | None = None
     strides: Counts | None = None
     dense: Counts | None = None
+    global_pool: bool | None = None
     voters: Count | None = None
     neuron: Any = "lif"
     decay: Fraction | None = None
@@ -140,6 +143,8 @@ class SNN(TorchClassifier):
         for index, convolution in enumerate(convolutions, 1):
             layers[f"conv{index}"] = nn.Conv2d(*convolution, bias=False)
             layers[f"lif{index}"] = neurons(convolution.outputs)
+        if layout.pools:
+            layers["pool"] = nn.AvgPool2d(layout.side_after(shape[1]))
         layers["flatten"] = nn.Flatten()
         for index, (outputs, taps, spacing) in enumerate(layout.dense, len(convolutions) + 1):
             if taps > 1:

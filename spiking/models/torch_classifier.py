@@ -44,7 +44,17 @@ from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
-_SHAPES = "steps", "step_us", "memory", "side", "ceiling", "channels", "strides", "dense"
+_SHAPES = (
+    "steps",
+    "step_us",
+    "memory",
+    "side",
+    "ceiling",
+    "channels",
+    "strides",
+    "dense",
+    "global_pool",
+)
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
 

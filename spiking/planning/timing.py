@@ -1,10 +1,19 @@
 """Choosing the steps, the memory and the pooling, from the scales that tell the classes apart."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from spiking.analysis.cues import frame_cue, shape_cues, strongest_rhythms, timing_cues
+from spiking.analysis.cues import (
+    frame_cue,
+    local_cues,
+    placeless_cues,
+    shape_cues,
+    strongest_rhythms,
+    template_cues,
+    timing_cues,
+)
 from spiking.analysis.probe import Score
 from spiking.analysis.sample import ClipSample
 from spiking.events import Sensor
@@ -22,6 +31,8 @@ _PROBED_STEPS, _PROBED_SIDE = 48, 24
 _SOLVED = 0.99
 # A slower network has to halve the probe's errors, or to gain this much.
 _WORTHWHILE_GAIN = 0.08
+# Networks learn places better than the probe does, so they give them up only for this much.
+_POOLING_GAIN = 0.2
 # Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
 _TAIL = 0.2
 _MEMORY_FRACTION, _MAX_MEMORY = 0.8, 80
@@ -49,6 +60,8 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
         cells = _FLAT_CELLS // min(sample.sensor[:2])
         plan.choose("side", cells, f"Dense layers take up to {_FLAT_CELLS} positions.")
     cues = _picture_cues(sample, plan.value("side", USUAL_SIDE))
+    pooled = None if sample.is_flat else _pooling_trial(plan, sample, cues)
+    cues += pooled.cues if pooled else []
     if (still := probe.score(cues)).accuracy < _SOLVED and not sample.is_flat:
         pooling = pooling_to(sample.sensor, _PROBED_SIDE)
         cues.append(frame_cue(probe, sample.counts(span_us / USUAL_STEPS, USUAL_STEPS, pooling)))
@@ -65,7 +78,10 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
         remembers, reason = False, solved if timed is still else f"{trial}, so order adds little."
     if not plan.value("memory", remembers):
         plan.choose("memory", 0, reason)
-        _choose_still_side(plan, sample, cues, still)
+        if pooled and plan.choose("global_pool", True, pooled.reason):
+            _choose_pooled_side(plan, sample, pooled)
+        else:
+            _choose_still_side(plan, sample, cues, still)
         return
 
     if "step_us" in plan or ("steps" not in plan and per_clip > MAX_STEPS):
@@ -92,6 +108,43 @@ def one_picture_is_enough(plan: Plan, sample: ClipSample) -> bool:
 
 def _picture_cues(sample: ClipSample, side: int) -> list[np.ndarray]:
     return shape_cues(sample.probe, single_pictures(sample, side)[:, :, :, 0])
+
+
+class _Pooled(NamedTuple):
+    cues: list[np.ndarray]
+    reason: str
+
+
+def _pooling_trial(plan: Plan, sample: ClipSample, cues: list[np.ndarray]) -> _Pooled | None:
+    """The cues of small patterns, if those tell the class far better than places do."""
+    if plan.keys() & {"channels", "strides", "dense"}:
+        return None
+    probe, images = sample.probe, single_pictures(sample, USUAL_SIDE)[:, :, :, 0]
+    if (placed := probe.score(template_cues(probe, images))).accuracy > 1 - _POOLING_GAIN:
+        return None
+    local = local_cues(probe, images)
+    anywhere = probe.score(local + placeless_cues(probe, images))
+    needed = max(_POOLING_GAIN, (1 - placed.accuracy) / 2)
+    if anywhere.accuracy - placed.accuracy < needed or probe.score(cues + local).beats(anywhere):
+        return None
+    return _Pooled(
+        local, f"A trial scores {anywhere} on patterns anywhere, and {placed} on places."
+    )
+
+
+def _choose_pooled_side(plan: Plan, sample: ClipSample, pooled: _Pooled) -> None:
+    usual = sample.probe.score(pooled.cues)
+    if (
+        "side" in plan
+        or usual.accuracy > 1 - _WORTHWHILE_GAIN
+        or max(sample.sensor[:2]) <= USUAL_SIDE
+    ):
+        return
+    fine = sample.probe.score(
+        local_cues(sample.probe, single_pictures(sample, _FINE_SIDE)[:, :, :, 0])
+    )
+    if _is_worth_the_time(fine, usual):
+        plan.choose("side", _FINE_SIDE, f"A trial scores {fine} here, and {usual} at half of this.")
 
 
 def _is_worth_the_time(slower: Score, usual: Score) -> bool:
