@@ -84,9 +84,7 @@ class CNN(TorchClassifier):
         plan = self.plan_
         encoder = plan_input_and_layers(plan, profile, _CHANNELS)
         is_free = not (plan.value("dense") or plan.is_given("steps"))
-        if is_free and (
-            plan.value("global_pool") or one_picture_is_enough(plan, profile.clip_sample)
-        ):
+        if is_free and one_picture_is_enough(plan, profile.clip_sample):
             plan.choose(
                 "sum_steps", True, "One picture is enough, and a stack would be overfitted."
             )

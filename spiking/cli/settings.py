@@ -47,7 +47,8 @@ def assignments(given: Sequence[str] | None) -> Iterator[tuple[str, Any]]:
             raise SpikingError(f"{assignment!r} has no value. Write it like {key}=5.")
         if re.match(r"[^=\"]*[, ] *[\w.-]+=", text):
             raise SpikingError(f"{assignment!r} is several settings. Repeat the option for each.")
-        yield key, parse_value(text, key.replace("-", "_"))
+        value = parse_value(text, key.replace("-", "_"))
+        yield key, _neurons_in(value) if key.rpartition(".")[2] == "neuron" else value
 
 
 def parse_value(text: str, parameter: str = "") -> Any:
@@ -84,16 +85,19 @@ def _scalar(word: str, parameter: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(word)
-    if parameter.endswith("neuron") and ".py:" in word:
-        return _class_in_file(*word.strip("'").rsplit(":", 1))
     is_time = parameter.endswith("_us") and re.match(r"[\d.]", word)
     return parse_duration(word) if is_time else word.strip("'")
 
 
-def _class_in_file(path: str, name: str) -> Any:
-    """Only the command line runs such a file. A model file holds the traced step instead."""
+def _neurons_in(value: Any) -> Any:
+    """Only the command line runs a FILE.py:CLASS. A model file holds the traced step instead."""
+    if isinstance(value, list):
+        return list(map(_neurons_in, value))
+    if ".py" not in str(value):
+        return value
+    path, _, name = value.rpartition(":")
     if not Path(path).is_file():
-        raise SpikingError(f"{path} does not exist. Write neuron=FILE.py:CLASS.")
+        raise SpikingError(f"{value} is not in a file that exists. Write neuron=FILE.py:CLASS.")
     names = {k: v for k, v in runpy.run_path(path).items() if callable(v)}
     if name not in names:
         raise unknown(f"class in {path}", name, names)

@@ -190,6 +190,7 @@ class Izhikevich(Neuron):
         spike = v > 30, after which v = c and u += d
 
     The state holds `v` and `u` less their values at rest. The defaults are for regular spiking.
+    No gradient passes through the square, since it would explode.
     """
 
     variables = ("voltage", "recovery")
@@ -218,7 +219,8 @@ class Izhikevich(Neuron):
     def step(self, x: Tensor, voltage: Tensor, recovery: Tensor) -> tuple[Tensor, ...]:
         drive, peak = self.gain * x - recovery, 30 - self.rest
         for _ in range(2):
-            voltage = voltage + 0.5 * (voltage * (0.04 * voltage + (0.08 * self.rest + 5)) + drive)
+            upswing = 0.04 * voltage.detach() ** 2
+            voltage = voltage + 0.5 * (upswing + (0.08 * self.rest + 5) * voltage + drive)
             voltage = voltage.clamp(min=-100 - self.rest)
         spike = self.fire(voltage / peak - 1)
         # As in the paper's figures, a spike's top is cut off at the peak.

@@ -36,6 +36,8 @@ def plan_augmentation(plan: Plan, sample: ClipSample, usual: Augmentation) -> No
     if sample.is_flat:
         shift = usual.shift * (max(sample.sensor[:2]) >= _MIN_SHIFTED_POSITIONS)
         usual = replace(usual, shift=shift, zoom=0, rotation=0, warp=0)
+    if plan.value("global_pool"):
+        plan.choose("shift", usual.shift, "Places do not tell the class.")
     wanted = [name for name in _TRIED if getattr(usual, name) and name not in plan]
     if wanted and len(sample.durations_us):
         with torch.random.fork_rng([]):

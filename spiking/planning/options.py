@@ -63,10 +63,10 @@ class Option:
         return list(map(list, self.preprocessing.filters.hot_pixels))
 
     @property
-    def is_solved(self) -> bool:
-        return self.score.accuracy >= _NEARLY_SOLVED
+    def is_clear(self) -> bool:
+        return self.outline_score.accuracy >= _NEARLY_SOLVED
 
-    @property
+    @cached_property
     def outline_score(self) -> Score:
         return self.sample.probe.score(outline_cues(self.sample.probe, self._images))
 

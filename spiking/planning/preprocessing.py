@@ -34,17 +34,16 @@ def plan_preprocessing(
     cleaned = _choose_hot_pixels(plan, Option(filters, sample))
     other_plan = Plan(plan)
     option = choose_region(plan, _choose_trim(plan, cleaned), prefers_centre)
-    if not plan.is_given("hot_pixels") and (lamp := _lamp_pixels(cleaned)) and not option.is_solved:
-        dark = cleaned.without(lamp)
-        if not dark.is_worse_than(cleaned):
-            dark = choose_region(other_plan, _choose_trim(other_plan, dark), prefers_centre)
-            if dark.score.beats(option.score):
-                reason = (
-                    f"An area of {len(lamp):,} pixels is busy in nearly every clip, as a lamp is. "
-                    f"Without it a trial rises from {option.score} to {dark.score}."
-                )
-                plan.update(other_plan, hot_pixels=Choice(dark.hot_pixels, reason))
-                option = dark
+    lamp = [] if plan.is_given("hot_pixels") else _lamp_pixels(cleaned)
+    if lamp and not option.is_clear and not (dark := cleaned.without(lamp)).is_worse_than(cleaned):
+        dark = choose_region(other_plan, _choose_trim(other_plan, dark), prefers_centre)
+        if dark.is_clearer_than(option):
+            reason = (
+                f"An area of {len(lamp):,} pixels is busy in nearly every clip, as a lamp is. "
+                f"Without it a trial rises from {option.outline_score} to {dark.outline_score}."
+            )
+            plan.update(other_plan, hot_pixels=Choice(dark.hot_pixels, reason))
+            option = dark
     return option.preprocessing, option.sample
 
 

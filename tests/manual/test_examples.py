@@ -96,6 +96,7 @@ def folder(files, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield
     sys.modules.pop("my_models", None)
+    sys.modules.pop("my_neurons", None)
 
 
 @pytest.fixture

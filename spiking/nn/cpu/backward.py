@@ -4,10 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from spiking.nn.cpu.feedback import add_feedback_gradient, recurrent_backward
-from spiking.nn.cpu.forward import first_step, neuron_steps, outputs_of, pooled_pixel
-from spiking.nn.cpu.input_lists import history_base, list_entries, list_pixels
-from spiking.nn.cpu.job import CHAIN_INPUT, FEEDBACK, WEIGHTS, addresses_at, call_neurons, stage_at
+from spiking.nn.cpu.feedback import add_feedback_gradient
+from spiking.nn.cpu.forward import neuron_steps, outputs_of, pooled_pixel
+from spiking.nn.cpu.input_lists import first_step, history_base, list_entries, list_pixels
+from spiking.nn.cpu.job import (
+    CHAIN_INPUT,
+    WEIGHTS,
+    addresses_at,
+    call_neurons,
+    spare_state,
+    stage_at,
+)
 from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
 from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, kernel, store
 from spiking.utils.simd import splat
@@ -42,15 +49,37 @@ def _row_gradient(job: Any, producer: int, y: int, size: int, scratch: Any, targ
 
 
 @kernel
-def stage_backward(
-    job: Any, index: int, sample: int, scratch: Any, grad_state: Any, gradients: Any
-) -> None:
-    """Add to `gradients`, and overwrite the history with the gradient of the drive."""
-    stage, is_last = stage_at(job.stages, index), index == job.stage_count - 1
+def _output_gradient(job: Any, index: int, sample: int, y: int, scratch: Any) -> Any:
+    """The gradient of a row of the stage's output."""
+    stage = stage_at(job.stages, index)
+    size, row = stage.out_width * stage.steps * stage.pitch, scratch + stage.output_gradient_at
+    if index < job.stage_count - 1:
+        _row_gradient(job, index, y, size, scratch, row)
+        return row
+    given = floats_at(job.outputs) + (sample * job.output_size + y * size)
+    if stage.has_feedback:
+        copy(row, given, size)
+    return given
+
+
+@kernel
+def start_stage(job: Any, index: int, sample: int, scratch: Any) -> None:
+    """Put in place the gradients that the neurons read from the scratch space."""
+    stage, grad_rate = (
+        stage_at(job.stages, index),
+        floats_at(job.rates)[index * job.samples + sample],
+    )
+    store(scratch + stage.activity_at, splat(grad_rate / neuron_steps(stage)))
+    if stage.has_feedback:
+        _output_gradient(job, index, sample, np.int64(0), scratch)
+
+
+@kernel
+def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: Any) -> None:
+    """Add to `gradients`. The history then holds the drive's gradient, as a loop's already does."""
+    stage, grad_state = stage_at(job.stages, index), spare_state(job, scratch)
     steps, pitch, size = stage.steps, stage.pitch, stage.steps * stage.pitch
     inputs = history_base(stage, outputs_of(job, stage.source, sample, scratch))
-    grad_rate = floats_at(job.rates)[index * job.samples + sample]
-    store(scratch + stage.activity_at, splat(grad_rate / neuron_steps(stage)))
     grad_constants = gradients + stage.constant_gradient_at
     grad_weights = gradients + stage.weight_gradient_at
     grad_row, zeros = scratch + stage.output_gradient_at, scratch + stage.temporary_at
@@ -58,12 +87,8 @@ def stage_backward(
     history_starts = as_ints(scratch + stage.history_starts_at)
     for y in range(stage.height):
         output_row = y // stage.pool
-        if output_row < stage.out_height and y % stage.pool == 0:
-            if is_last:
-                row_at = sample * job.output_size + output_row * stage.out_width * size
-                grad_row = floats_at(job.outputs) + row_at
-            else:
-                _row_gradient(job, index, output_row, stage.out_width * size, scratch, grad_row)
+        if output_row < stage.out_height and y % stage.pool == 0 and not stage.has_feedback:
+            grad_row = _output_gradient(job, index, sample, output_row, scratch)
         list_pixels(stage, y, scratch)
         is_sparse = stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
         for x in range(stage.columns):
@@ -78,8 +103,6 @@ def stage_backward(
             own_state = grad_state + (stage.state_at + pixel * pitch)
             buffers = history + skipped, grad_output + skipped, own_state, grad_constants
             if stage.has_feedback:
-                transposed = floats_at(addresses_at(job.transposed_weights, 2 * index)[FEEDBACK])
-                recurrent_backward(stage, scratch, transposed, steps - onset, *buffers)
                 _feedback_gradient(job, index, sample, onset, scratch, gradients)
             else:
                 call_neurons(stage.backward, stage, scratch, steps - onset, *buffers, 0)

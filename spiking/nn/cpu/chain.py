@@ -9,7 +9,7 @@ from torch import Tensor
 
 from spiking.nn.cpu import workers
 from spiking.nn.cpu.job import CHAIN_INPUT, FEEDBACK, Job
-from spiking.nn.cpu.layout import Layout, StageShape, lay_out, padded
+from spiking.nn.cpu.layout import GROUP, Layout, StageShape, lay_out, padded
 from spiking.nn.cpu.packing import (
     States,
     address_of,
@@ -100,6 +100,7 @@ class _Chain(torch.autograd.Function):
             skips_silent=ctx.skips_silent,
             saved_drives=address_of(saved_drives),
             transposed_weights=transposed_addresses.buffer_info()[0],
+            group=GROUP if any(shape.feedback for shape in ctx.shapes) else 1,
             input_gradients=address_of(grad_inputs),
             state_gradients=address_of(grad_states),
             gradients=address_of(gradients),
@@ -175,7 +176,10 @@ def _forward(
 def _run(layout: Layout, buffers: tuple[Any, ...], packed: Tensors, **options: int) -> None:
     samples = len(buffers[0])
     count, scratch_size = workers.worker_count(samples), layout.scratch_size + layout.state_size
-    scratch, addresses = buffer(count, scratch_size), address_table(packed)
+    scratch, addresses = (
+        buffer(count * options.get("group", 1), scratch_size),
+        address_table(packed),
+    )
     inputs, first_states, outputs, last_states, rates = map(address_of, buffers)
     workers.run(
         Job(

@@ -7,9 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from spiking.nn.cpu.job import call_neurons
-from spiking.nn.cpu.products import Product, drive_from_events, gradient_from_events
-from spiking.nn.cpu.vectors import add, as_ints, copy, kernel, load, store_nonzero
+from spiking.nn.cpu.input_lists import first_step
+from spiking.nn.cpu.job import FEEDBACK, addresses_at, call_neurons, spare_state, stage_at
+from spiking.nn.cpu.products import (
+    Product,
+    drive_from_blocks,
+    drive_from_events,
+    gradient_from_events,
+)
+from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, kernel, load, store_nonzero
 from spiking.utils.simd import LANES
 
 
@@ -67,26 +73,45 @@ def recurrent_forward(
 
 
 @kernel
-def recurrent_backward(
-    stage: Any,
-    scratch: Any,
-    transposed: Any,
-    steps: int,
-    saved: Any,
-    grad_output: Any,
-    grad_state: Any,
-    grad_constants: Any,
-) -> None:
-    pitch, heard = stage.pitch, scratch + stage.temporary_at
-    grad_latest = grad_state + stage.variables * pitch
-    for at in range((steps - 1) * pitch, -1, -pitch):
-        add(grad_latest, grad_output + at, pitch)
-        arguments = saved + at, grad_latest, grad_state, grad_constants
-        call_neurons(stage.backward, stage, scratch, 1, *arguments, 0)
-        copy(heard, saved + at, pitch)
-        for channel in range(stage.channels, pitch):  # padding channels have no weights
-            heard[channel] = 0
-        drive_from_events(_product(stage, scratch, heard, transposed, grad_latest))
+def recurrent_backward(job: Any, index: int, count: int, spaces: Any, gradients: Any) -> None:
+    """Take the neurons of `count` samples back through time, given their outputs' gradients."""
+    stage, zero, one = stage_at(job.stages, index), np.int64(0), np.int64(1)
+    pitch, grad_constants = stage.pitch, gradients + stage.constant_gradient_at
+    # The product has one entry, a block in which each sample stands for a step.
+    entry, grad_drives = as_ints(spaces + stage.feedback_at), spaces + (stage.feedback_at + LANES)
+    entry[0], entry[1], grad_latest = 0, 1, grad_drives + count * pitch
+    weights = floats_at(addresses_at(job.transposed_weights, 2 * index)[FEEDBACK])
+    block = (
+        entry,
+        zero,
+        one,
+        entry,
+        spaces + stage.feedback_at,
+        grad_drives,
+        pitch,
+        stage.channels,
+        pitch,
+    )
+    product = Product(grad_latest, pitch, zero, count, weights, *block)
+    for step in range(stage.steps - 1, -2, -1):
+        for member in range(count):
+            scratch, own = spaces + member * job.scratch_size, grad_latest + member * pitch
+            grad_state, at = spare_state(job, scratch) + stage.state_at, step * pitch
+            kept, history = grad_state + stage.variables * pitch, scratch + (stage.history_at + at)
+            if step == stage.steps - 1:
+                copy(own, kept, pitch)
+            if step < 0:
+                copy(kept, own, pitch)
+            elif step < first_step(stage, zero, zero, scratch):
+                clear(grad_drives + member * pitch, pitch)
+            else:
+                add(own, scratch + (stage.output_gradient_at + at), pitch)
+                call_neurons(
+                    stage.backward, stage, scratch, 1, history, own, grad_state, grad_constants, 0
+                )
+                copy(grad_drives + member * pitch, history, pitch)
+        if step >= 0:
+            drive_from_blocks(product)
 
 
 @kernel

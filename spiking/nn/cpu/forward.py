@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from spiking.nn.cpu.feedback import recurrent_forward
-from spiking.nn.cpu.input_lists import history_base, list_entries, list_pixels, onset_of
+from spiking.nn.cpu.input_lists import first_step, history_base, list_entries, list_pixels
 from spiking.nn.cpu.job import (
     CHAIN_INPUT,
     FEEDBACK,
@@ -27,17 +27,6 @@ def outputs_of(job: Any, index: int, sample: int, scratch: Any) -> Any:
     first = stage_at(job.stages, 0)
     size = first.in_height * first.in_width * first.steps * first.in_pitch
     return floats_at(job.inputs) + sample * size
-
-
-@kernel
-def first_step(stage: Any, y: int, x: int, scratch: Any) -> int:
-    """The step before which a pixel of the listed strip is at rest, and is skipped."""
-    if not scratch[stage.skips_at]:
-        return 0
-    onset = onset_of(stage, x, scratch)
-    if stage.shortcut == NO_STAGE:
-        return onset
-    return min(onset, int(scratch[stage.shortcut_onsets_at + y * stage.columns + x]))
 
 
 @kernel

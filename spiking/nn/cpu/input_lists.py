@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from spiking.nn.cpu.job import NO_STAGE
 from spiking.nn.cpu.layout import MAX_SPARSE_DENSITY
 from spiking.nn.cpu.products import BLOCK_STEPS
 from spiking.nn.cpu.vectors import (
@@ -158,10 +159,14 @@ def input_columns(stage: Any, x: int) -> tuple[int, int]:
 
 
 @kernel
-def onset_of(stage: Any, x: int, scratch: Any) -> int:
-    """The first step at which anything can reach the neurons in column `x` of the listed strip."""
+def first_step(stage: Any, y: int, x: int, scratch: Any) -> int:
+    """The step before which a pixel of the listed strip is at rest, and is skipped."""
     disable_unrolling()
+    if not scratch[stage.skips_at]:
+        return 0
     column_onsets, onset = scratch + stage.column_onsets_at, np.float32(stage.steps)
+    if stage.shortcut != NO_STAGE:
+        onset = scratch[stage.shortcut_onsets_at + y * stage.columns + x]
     first, end = input_columns(stage, x)
     for column in range(first, end):
         onset = column_onsets[column] if column_onsets[column] < onset else onset

@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 
-from spiking.nn.cpu.vectors import float_pointer, instruction
+from spiking.nn.cpu.vectors import float_pointer, instruction, kernel
 
 _GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
     stride_x padding_y padding_x height columns channels pitch pool out_height out_width
@@ -55,7 +55,8 @@ class Job(NamedTuple):
     skips_silent: int = 0
     saved_drives: int = 0
     saved_size: int = 0
-    # Used only by the backward pass.
+    # Used only by the backward pass. It takes `group` samples together, each with a scratch space.
+    group: int = 1
     transposed_weights: int = 0  # two for each stage: its weights and its feedback
     input_gradients: int = 0
     state_gradients: int = 0
@@ -97,3 +98,9 @@ def call_neurons(builder: Any, address: Any, *arguments: Any) -> Any:
     """Call a stage's `forward` or `backward`, which `spiking.nn.cpu.neurons` compiled."""
     signature = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments])
     return builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+
+
+@kernel
+def spare_state(job: Any, scratch: Any) -> Any:
+    """The end of a scratch space, which holds the replay's state and then its gradient."""
+    return scratch + (job.scratch_size - job.state_size)

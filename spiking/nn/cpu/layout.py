@@ -23,6 +23,8 @@ MAX_SPARSE_DENSITY = 0.35
 # The backward pass recomputes a stage's drive unless the forward pass saved it. Saving is faster
 # above a fan-in that depends on whether the saved values stay in the CPU cache.
 _MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 1024, 3_000_000
+# This many samples go back through a recurrent layer together, and share each read of its weights.
+GROUP = 4
 # A stage with no neurons passes its drive on.
 _IDENTITY = program_for(StepGraph((("input", 0),), (0,)), "analog")
 
@@ -192,7 +194,7 @@ def _place_buffers(row: np.record, scratch: _Allocator, for_backward: bool) -> N
     row.output_gradient_at = scratch.take(row.columns * size * for_backward)
     widest = max(row.columns * size, row.in_width * row.steps * padded(row.in_channels))
     row.spare_row_at = scratch.take(widest * for_backward)
-    row.feedback_at = scratch.take((3 * LANES + 2 * row.pitch) * row.has_feedback)
+    row.feedback_at = scratch.take((3 * LANES + 2 * GROUP * row.pitch) * row.has_feedback)
 
 
 def _place_gradients(row: np.record, stage: StageShape, gradient: _Allocator) -> list[View]:

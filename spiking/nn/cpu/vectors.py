@@ -19,7 +19,7 @@ _features = config.CPU_FEATURES  # type: ignore[attr-defined]
 if _features is None and config.ENABLE_AVX:  # type: ignore[attr-defined]
     _features = binding.get_host_cpu_features().flatten()
 CPU_FEATURES: str = _features or ""
-HAS_AVX512 = "+avx512f" in CPU_FEATURES
+HAS_AVX512, _HAS_AVX2 = "+avx512f" in CPU_FEATURES, "+avx2" in CPU_FEATURES
 
 # For functions that only other kernels call.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -162,6 +162,27 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.true_bit)
 
 
+def _store_permuted(
+    builder: Any, lanes: Any, bits: Any, values: Any, offsets: Any, first: Any, step: Any
+) -> None:
+    """AVX2 cannot compress, so a table gives the order of each half's non-zero lanes."""
+    orders = bytes(
+        lane for mask in range(256) for lane in sorted(range(8), key=lambda at: ~mask >> at & 1)
+    )
+    table = cgutils.global_constant(builder, "lane_orders", cgutils.make_bytearray(orders))
+    table = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+    integers = ir.VectorType(_INT32, 8)
+    first, step = (emit_splat(builder, builder.trunc(one, _INT32), 8) for one in (first, step))
+    for start in (0, 8):
+        half = builder.shuffle_vector(lanes, lanes, integers(list(range(start, start + 8))))
+        mask = builder.and_(builder.lshr(bits, _INT64(start)), _INT64(255))
+        order = builder.zext(builder.load(builder.gep(table, [mask]), align=1), integers)
+        emit_store(builder, values, _call(builder, "llvm.x86.avx2.permps", half.type, half, order))
+        numbers = builder.add(order, integers([start] * 8))
+        emit_store(builder, offsets, builder.add(builder.mul(numbers, step), first))
+        values, offsets = (builder.gep(one, [builder.ctpop(mask)]) for one in (values, offsets))
+
+
 @instruction(types.int64, vector, float_pointer, int_pointer, types.int64, types.int64)
 def store_nonzero(
     builder: Any, lanes: Any, values: Any, offsets: Any, first: Any, step: Any
@@ -179,6 +200,9 @@ def store_nonzero(
         for target, source, kind in ((values, lanes, "f32"), (offsets, lane_offsets, "i32")):
             name = f"llvm.x86.avx512.mask.compress.v16{kind}"
             emit_store(builder, target, _call(builder, name, source.type, source, source, mask))
+        return count
+    if _HAS_AVX2:
+        _store_permuted(builder, lanes, bits, values, offsets, first, step)
         return count
     remaining = cgutils.alloca_once_value(builder, bits)
     with cgutils.for_range(builder, count) as loop:

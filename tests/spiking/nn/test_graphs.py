@@ -57,8 +57,8 @@ def networks(draw):
     return with_exact_weights(nn.Sequential(*layers)), (first, 6, 9)[: 1 + 2 * has_pixels]
 
 
-def late_counts(shape, steps=5):
-    x = torch.randint(0, 3, (2, steps, *shape)) * (torch.rand(2, steps, *shape) < 0.3)
+def late_counts(shape, steps=5, batch=3):
+    x = torch.randint(0, 3, (batch, steps, *shape)) * (torch.rand(batch, steps, *shape) < 0.3)
     starts = torch.randint(0, steps * (4 if shape[1:] else 1), x[:, :1, :1].shape)
     return (x * (torch.arange(steps).view(-1, *[1] * len(shape)) >= starts)).float()
 
@@ -86,12 +86,13 @@ def test_a_network_and_a_stream_give_what_the_separate_layers_give(drawn):
     torch.testing.assert_close(torch.tensor(steps), expected[0].flatten(1))
 
 
-def test_a_long_wide_recurrent_layer_matches_plain_torch():
+@pytest.mark.parametrize("from_rest_only", [False, True])
+def test_a_long_wide_recurrent_layer_matches_plain_torch(from_rest_only):
     torch.manual_seed(0)
-    loop = nn.Recurrent(nn.LIF(0.0), nn.Linear(150, 150))
-    network = with_exact_weights(nn.Sequential(nn.Linear(30, 150), loop, nn.Linear(150, 4)))
+    loop = nn.Recurrent(nn.LIF(0.0), nn.Linear(150, 150, False))
+    network = with_exact_weights(nn.Sequential(nn.Linear(30, 150, False), loop, nn.Linear(150, 4)))
     loop.feedback.weight.data /= 16
-    assert assert_agrees_with_plain_torch(network, late_counts((30,), 40)).any()
+    assert assert_agrees_with_plain_torch(network, late_counts((30,), 40, 11), from_rest_only).any()
 
 
 def test_batch_norm_within_a_block_is_folded_and_a_loop_may_span_layers():

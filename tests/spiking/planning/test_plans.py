@@ -191,3 +191,51 @@ def test_cnn_sums_the_steps_only_where_one_picture_tells_the_class():
     assert plan_for(shapes, name="cnn")["sum_steps"] is True
     assert "sum_steps" not in plan_for(shapes, name="cnn", steps=8)
     assert "sum_steps" not in plan_for(flicker, name="cnn")
+
+
+def small_shape(random, label):
+    t, points = shapes(random, label)
+    return t, points - 16 - 16j
+
+
+def among_strokes(random, label):
+    t, points = small_shape(random, label)
+    centres = random.uniform(10, 50, (4, 2)) @ [1, 1j]
+    strokes = random.choice(centres[1:], COUNT // 4) + 2 * blur(random, COUNT // 4)
+    return np.r_[t, times(random, COUNT // 4)], np.r_[centres[0] + 0.7 * points, strokes]
+
+
+@pytest.mark.parametrize("name", ["snn", "cnn"])
+def test_a_shape_anywhere_among_others_is_pooled_over_the_picture(name, tmp_path):
+    clips = clips_of(among_strokes, (64, 60))
+    model = spiking.model(name, epochs=25, batch_size=12).fit(clips, LABELS)
+    assert model.plan_.value("global_pool") and "global_pool" not in plan_for(shapes)
+    model.save(tmp_path / "model.safetensors")
+    unseen = clips_of(among_strokes, (64, 60), seed=1)
+    assert spiking.load(tmp_path / "model.safetensors").score(unseen, LABELS) > 0.6
+
+
+def test_a_lamp_that_hides_a_small_shape_is_left_out():
+    def scene(random, label):
+        t, points = small_shape(random, label)
+        points = points + random.uniform(20, 220) + 1j * random.uniform(70, 170)
+        lamp = 280 + 25j + 6 * blur(random, 3 * COUNT)
+        return np.r_[t, times(random, 3 * COUNT)], np.r_[points, lamp]
+
+    plan = plan_for(scene, (320, 200))
+    assert plan["region"] == "centre" and [280, 25] in plan["hot_pixels"]
+    assert all(x > 250 and y < 50 for x, y in plan["hot_pixels"])
+
+
+def test_a_small_shape_keeps_both_its_outline_and_its_place():
+    def scene(random, label):
+        t, points = small_shape(random, label % 2)
+        return t, points + random.uniform(20, 200) + 400 * (label == 2) + 1j * random.uniform(
+            20, 400
+        )
+
+    clips = clips_of(scene, (640, 480))
+    model = spiking.model("knn", region=None).fit(clips, LABELS)
+    assert model.sensor_.width < 64
+    centres = np.array([clip.events().x.mean() for clip in model.preprocess(clips)])
+    assert centres[LABELS == 2].min() > centres[LABELS == 0].max()
