@@ -1,4 +1,4 @@
-"""What the converters share: constants by channel, input gains and refusals."""
+"""What the converters share: constants by channel, input gains and loops."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,29 +8,61 @@ import numpy as np
 import torch
 
 from spiking.errors import SpikingError
+from spiking.interop.holding import holding
+from spiking.interop.wiring import consumers_of, refusal
 from spiking.nn.network import Network, NetworkBuilder
-from spiking.nn.parts import Convolution, Dense, MaxPooling, Pooling, Population, TracedPopulation
+from spiking.nn.parts import (
+    Convolution,
+    Delay,
+    Dense,
+    MaxPooling,
+    Part,
+    Pooling,
+    Population,
+    Sum,
+    TracedPopulation,
+)
 from spiking.nn.surrogates import Surrogate
 
 # Stands in for a decay or a leak of zero that has to be divided by. It is lost in float32 rounding.
 VANISHING = 2.0**-30
-
-
-def refusal(name: str, cause: str) -> SpikingError:
-    return SpikingError(f"The layer {name!r} cannot be converted: {cause}.")
+_UNFOLDABLE = "a Scale must be above zero and follow weights that feed nothing else"
 
 
 def checked(network: Any) -> Network:
     if not isinstance(network, Network):
         raise SpikingError(
             f"This takes a Network, not a {type(network).__name__}. A trained model's network() "
-            "gives one, as do from_snntorch, from_norse and from_nir."
+            "gives one, as do from_snntorch, from_nir and the other importers."
         )
-    if not network.is_chain or any(
-        isinstance(p, TracedPopulation) for p in network.layers.values()
-    ):
-        raise SpikingError("Only a chain of layers with leaky neurons can be converted.")
     return network
+
+
+def exportable(network: Any, library: str) -> Network:
+    """The network, if its connections can be built and its neurons are leaky ones."""
+    for name, part in checked(network).layers.items():
+        if isinstance(part, TracedPopulation):
+            raise refusal(
+                name, f"its {part.definition.name} neurons cannot be written for {library}"
+            )
+    _check_connections(network)
+    return checked(network)
+
+
+def _check_connections(network: Network) -> None:
+    if not network.is_chain:
+        network.shapes()
+        network.to_module()
+
+
+def check_is_used_once(stateful: list[tuple[str, Any]]) -> None:
+    """Refuse a layer that keeps its state inside and stands in two places."""
+    firsts: dict[int, str] = {}
+    for name, layer in stateful:
+        if firsts.setdefault(id(layer), name) != name:
+            raise refusal(
+                name, "it is used twice, and so shares one state. Give each place its own"
+            )
 
 
 def with_encoder_and_classes(module: Any, network: Network) -> Any:
@@ -58,7 +90,15 @@ def leak_of(decay: np.ndarray) -> np.ndarray:
 
 
 class Converter(NetworkBuilder):
-    """Builds a network from neurons that are written in another library's terms."""
+    """Builds a network from neurons that are written in another library's terms.
+
+    Gains are applied last, when it is known which weights feed only the layer that has the gain.
+    """
+
+    def __init__(self, input_shape: tuple[int, ...]) -> None:
+        super().__init__(input_shape)
+        self.gains: dict[str, Any] = {}
+        self._holding: list[str] = []
 
     def by_channel(self, name: str, constant: Any) -> np.ndarray:
         """A constant that broadcasts over the next layer's neurons, as one value a channel."""
@@ -83,19 +123,12 @@ class Converter(NetworkBuilder):
         if (reset != rest).any():
             raise refusal(name, "its v_reset must equal its resting voltage, v_leak")
 
-    def scale_output(self, gain: np.ndarray) -> bool:
-        """Multiply the output so far by a positive gain, if there are weights to take it."""
-        if np.allclose(gain, 1, rtol=2e-7, atol=0):
-            return True
-        for name, part in reversed(self.parts.items()):
-            if isinstance(part, Convolution | Dense):
-                weight = np.ascontiguousarray((part.weight.T * gain).T, np.float32)
-                bias = None if part.bias is None else (part.bias * gain).astype(np.float32)
-                self.parts[name] = replace(part, weight=weight, bias=bias)
-                return True
-            if not isinstance(part, Pooling | MaxPooling):
-                break
-        return False
+    def add_scale(self, name: str, gain: np.ndarray) -> None:
+        """Multiply the output so far by a gain, which the weights before it have to take."""
+        if gain.min() <= 0:
+            raise refusal(name, _UNFOLDABLE)
+        self.add(name, Sum())
+        self.gains[self.tip] = gain
 
     def add_neurons(
         self,
@@ -106,26 +139,102 @@ class Converter(NetworkBuilder):
         reset_drop: np.ndarray | None = None,
         surrogate: Surrogate = Surrogate(),  # noqa: B008 (it is immutable)
         gain: Any = 1.0,
+        holds: bool = False,
     ) -> None:
-        """Neurons whose input is first multiplied by `gain`."""
+        """Neurons whose input is first multiplied by `gain`. `holds` makes them `HoldingLIF`."""
         if np.min(gain) <= 0:
             raise refusal(name, "its input gain must be above zero")
-        if not self.scale_output(gain):
-            if threshold is None:
-                raise refusal(name, "a readout with an input gain must follow weights")
-            threshold = threshold / gain
-            reset_drop = None if reset_drop is None else reset_drop / gain
         constants = decay, current_decay, threshold, reset_drop
         arrays: Any = [None if c is None else np.array(c, np.float32, ndmin=1) for c in constants]
         self.add(name, Population(*arrays, surrogate))  # type: ignore[call-arg]
+        self.gains[self.tip] = gain
+        if holds:
+            self._holding.append(self.tip)
+
+    def feed_back(self, name: str, weights: Part, entry: str | None = None) -> None:
+        """Return the output so far through weights to `entry`, by default the last layer."""
+        end = self.tip
+        self.add(name, weights)
+        self.close_loop(entry or end, end, self.tip)
+        self.tip = end
+
+    def close_loop(self, entry: str, end: str, feedback: str) -> None:
+        """Make the layers that follow `end`, up to `feedback`, the way back to `entry`."""
+        self.sources = inputs = self.inputs()
+        if self._shapes[end] != self._shapes[inputs[entry][0]]:
+            raise refusal(entry, "a loop must give steps of the same shape as it takes")
+        inputs[entry] += (feedback,)
+        way: list[str] = []
+        while feedback != end:
+            if isinstance(self.parts[feedback], Population | Delay):
+                raise refusal(feedback, "the feedback of a loop can hold no neurons and no delays")
+            way, feedback = [feedback, *way], inputs[feedback][0]
+        order = [name for name in self.parts if name not in way]
+        order[order.index(entry) : order.index(entry)] = way
+        self.parts = {name: self.parts[name] for name in order}
+
+    def network(
+        self, step_us: int, steps: int, encoder: Any = None, classes: Any = None
+    ) -> Network:
+        self.sources = self.inputs()
+        for name, gain in self.gains.items():
+            if not np.allclose(gain, 1, rtol=2e-7, atol=0):
+                self._apply_gain(name, gain)
+        for name in self.gains:
+            if isinstance(self.parts[name], Sum) and len(self.sources[name]) == 1:
+                self._bypass(name)
+        for name in self._holding:
+            self.parts[name] = holding(self.parts[name])  # type: ignore[arg-type]
+        network = super().network(step_us, steps, encoder, classes)
+        _check_connections(network)
+        return network
+
+    def _apply_gain(self, name: str, gain: Any) -> None:
+        part = self.parts[name]
+        if own_weights := self._own_weights(name):
+            for source, weights in own_weights.items():
+                weight = np.ascontiguousarray((weights.weight.T * gain).T, np.float32)
+                bias = None if weights.bias is None else (weights.bias * gain).astype(np.float32)
+                self.parts[source] = replace(weights, weight=weight, bias=bias)
+        elif not isinstance(part, Population):
+            raise refusal(name, _UNFOLDABLE)
+        elif part.threshold is None:
+            cause = "a readout with an input gain must follow weights that feed nothing else"
+            raise refusal(name, cause)
+        else:
+            drop = None if part.reset_drop is None else (part.reset_drop / gain).astype(np.float32)
+            threshold = (part.threshold / gain).astype(np.float32)
+            self.parts[name] = replace(part, threshold=threshold, reset_drop=drop)
+
+    def _own_weights(self, name: str) -> dict[str, Convolution | Dense]:
+        """The weights that make all of a layer's input, or none if any also feed something else."""
+        consumers, waiting = consumers_of(self.sources), list(self.sources[name])
+        found = {}
+        while waiting:
+            part = self.parts.get(source := waiting.pop())
+            if len(consumers[source]) > 1 or source == self.tip:
+                return {}
+            if isinstance(part, Convolution | Dense):
+                found[source] = part
+            elif isinstance(part, Pooling | MaxPooling | Sum):
+                waiting += self.sources[source]
+            else:
+                return {}
+        return found
+
+    def _bypass(self, name: str) -> None:
+        if len(self.parts) > 1:
+            del self.parts[name]
+            (source,) = self.sources.pop(name)
+            for other, own in self.sources.items():
+                self.sources[other] = tuple(source if one == name else one for one in own)
 
 
 def for_gains(network: Network, gain_of: Callable[[Population], Any]) -> Network:
     """The network that gives the same spikes where each population scales its input by a gain."""
-    converter = Converter(checked(network).input_shape)
-    for name, part in network.layers.items():
+    converter = Converter(network.input_shape)
+    converter.add_network(network)
+    for name, part in converter.parts.items():
         if isinstance(part, Population):
-            converter.add_neurons(name, **vars(part), gain=1 / gain_of(part))
-        else:
-            converter.add(name, part)
+            converter.gains[name] = 1 / gain_of(part)
     return converter.network(network.step_us, network.steps, network.encoder, network.classes)

@@ -5,18 +5,20 @@ A `Delay` and the weights after it are a branch for each tap: a Delay node, then
 
 from copy import copy
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spiking.interop.converting import refusal
+from spiking.interop.wiring import consumers_of, refusal, rewired, unused
 from spiking.nn.network import Network
-from spiking.nn.parts import Convolution, Delay, Dense, Flatten, Part, Pooling
+from spiking.nn.parts import Convolution, Delay, Dense, Flatten, Pooling
 
 Nodes = dict[str, Any]
 Edges = list[tuple[str, str]]
 
 _WEIGHTS = "Linear", "Affine", "Conv2d"
+_AFTER_DELAY = Convolution, Dense, Flatten, Pooling
 
 
 class Taps(NamedTuple):
@@ -27,45 +29,43 @@ class Taps(NamedTuple):
 
 def with_delays_at_weights(network: Network) -> Network:
     """Move each delay past pooling and flattening, which do not mix its copies."""
-    layers: dict[str, Part] = {}
-    held: dict[str, Part] = {}
-    for name, part in network.layers.items():
-        if isinstance(part, Convolution | Dense):
-            layers, held = layers | held, {}
-        elif held and not isinstance(part, Flatten | Pooling):
-            break
-        (held if isinstance(part, Delay) else layers)[name] = part
-    if held:
-        raise refusal(next(iter(held)), "NIR takes a delay only before weights")
-    return replace(network, layers=layers)
+    layers, inputs, order = network.layers, network.inputs(), list(network.layers)
+    for name in (name for name, part in layers.items() if isinstance(part, Delay)):
+        while True:
+            after, *others = consumers_of(inputs)[name] or [name]
+            if others or inputs[after] != (name,) or not isinstance(layers[after], _AFTER_DELAY):
+                raise refusal(
+                    name, "NIR takes a delay only before weights that have no other input"
+                )
+            if isinstance(layers[after], Convolution | Dense):
+                break
+            swapped = {name: after, after: name}
+            order = [swapped.get(one, one) for one in order]
+            inputs = {
+                swapped.get(one, one): tuple(swapped.get(source, source) for source in sources)
+                for one, sources in inputs.items()
+            }
+    return rewired(network, {name: layers[name] for name in order}, inputs)
 
 
-def branched(nir: Any, chain: Nodes, dt: float) -> tuple[Nodes, Edges]:
-    """The graph of a chain of nodes, among which each of our `Delay` parts precedes weights."""
-    nodes: Nodes = {}
-    edges: Edges = []
-
-    def add(name: str, node: Any, sources: list[str], tap: int | None = None) -> str:
-        if tap is not None:
-            name = f"{name}_tap{tap}"
-            while name in chain:
-                name += "_"
-        nodes[name] = node
-        edges.extend((source, name) for source in sources)
-        return name
-
-    ends: list[str] = []
-    for name, node in (remaining := iter(chain.items())):
-        if not isinstance(node, Delay):
-            ends = [add(name, node, ends)]
-            continue
-        (weights_name, weights), starts, ends = next(remaining), ends, []
-        for tap, weight in enumerate(np.split(weights.weight, len(node.steps), axis=1)):
+def branched(nir: Any, whole: Nodes, edges: Edges, dt: float) -> tuple[Nodes, Edges]:
+    """Give each tap of our `Delay` parts, which all precede weights, a branch of its own."""
+    nodes, copies = dict(whole), dict[str, list[str]]()
+    inner = [(name, after) for name, after in edges if isinstance(whole[name], Delay)]
+    for pair in inner:
+        delay, weights = map(nodes.pop, pair)
+        for tap, weight in enumerate(np.split(weights.weight, len(delay.steps), axis=1)):
             bias = {"bias": 0 * weights.bias} if tap and hasattr(weights, "bias") else {}
             share = replace(weights, weight=weight, **bias)
-            late = nir.Delay(np.full(share.input_type["input"], node.steps[tap] * dt))
-            ends.append(add(weights_name, share, [add(name, late, starts, tap)], tap))
-    return nodes, edges
+            late = nir.Delay(np.full(share.input_type["input"], delay.steps[tap] * dt))
+            for name, node in zip(pair, (late, share), strict=True):
+                copies.setdefault(name, []).append(unused(f"{name}_tap{tap}", whole))
+                nodes[copies[name][-1]] = node
+    result: Edges = []
+    for edge in edges:
+        sources, targets = (copies.get(name, [name]) for name in edge)
+        result += zip(sources, targets, strict=True) if edge in inner else product(sources, targets)
+    return nodes, result
 
 
 def unbranched(nodes: Nodes, edges: Edges) -> tuple[Nodes, Edges]:

@@ -1,5 +1,6 @@
 """Networks to and from Norse, whose neurons scale their input by the share that they leak."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,13 @@ from spiking.errors import import_optional
 from spiking.interop.converting import (
     Converter,
     encoder_and_classes,
+    exportable,
     for_gains,
     leak_of,
-    refusal,
     tensor_over_pixels,
     with_encoder_and_classes,
 )
+from spiking.interop.wiring import refusal, with_feedback
 from spiking.nn.conversion import as_array, build_layer, leaves
 from spiking.nn.delays import delayed
 from spiking.nn.network import Network
@@ -53,7 +55,8 @@ def from_norse(
 ) -> Network:
     """A `SequentialState` of torch layers and LIF, IAF or LI neurons, as it is when evaluating.
 
-    One of its steps is one of ours, whatever its `dt`. Input gains move into the weights.
+    LIF neurons may be recurrent. One of its steps is one of ours, whatever its `dt`.
+    Input gains move into the weights.
     """
     norse = import_optional("norse.torch", "norse")
     converter = Converter(input_shape)
@@ -63,6 +66,10 @@ def from_norse(
         if type(layer) is norse.LILinearCell:
             converter.add(f"{name}_weights", Dense(as_array(layer.input_weights)))
             _add_neurons(converter, name, layer)
+        elif type(layer) in (norse.LIFRecurrentCell, norse.LIFRecurrent):
+            converter.add(f"{name}_weights", Dense(as_array(layer.input_weights)))
+            _add_neurons(converter, name, layer)
+            converter.feed_back(f"{name}_feedback", Dense(as_array(layer.recurrent_weights)))
         elif type(layer) in kinds:
             _add_neurons(converter, name, layer)
         elif type(layer) is DelayCell:
@@ -78,14 +85,44 @@ def to_norse(network: Network) -> nn.Module:
     Its `dt` is the network's step, so its time constants are in real seconds.
     """
     norse = import_optional("norse.torch", "norse")
-    network = for_gains(network, _input_gain)
-    dt, layers = network.step_us / 1e6, []
-    for part, shape in zip(network.layers.values(), network.shapes().values(), strict=True):
-        if isinstance(part, Population):
-            layers += _cells(norse, part, shape, dt)
+    recurrent = {
+        name: _as_recurrent(name, part, feedback)
+        for name, part, feedback in with_feedback(exportable(network, "Norse"), "Norse")
+        if feedback
+    }
+    network = for_gains(replace(network, layers=network.layers | recurrent), _input_gain)
+    dt, shapes, layers = network.step_us / 1e6, network.shapes(), list[nn.Module]()
+    for name, part, feedback in with_feedback(network, "Norse"):
+        if feedback:
+            (cell,) = _cells(norse, part, shapes[name], dt)
+            _append_recurrent_cell(norse, layers, cell, feedback)
+        elif isinstance(part, Population):
+            layers += _cells(norse, part, shapes[name], dt)
         else:
             layers += [DelayCell(part.steps) if isinstance(part, Delay) else build_layer(part, nn)]
     return with_encoder_and_classes(norse.SequentialState(*layers), network)
+
+
+def _as_recurrent(name: str, part: Any, feedback: Any) -> Population:
+    """Norse's recurrent LIF always has a current, which may last for only one step."""
+    if not isinstance(feedback, Dense) or part.threshold is None or part.reset_drop is not None:
+        raise refusal(name, "Norse's recurrent LIF has dense feedback, fires and resets to zero")
+    current_decay = np.zeros(1, np.float32) if part.current_decay is None else part.current_decay
+    neurons: Population = replace(part, current_decay=current_decay)
+    return neurons
+
+
+def _append_recurrent_cell(norse: Any, layers: list[nn.Module], cell: Any, feedback: Any) -> None:
+    """The cell has input weights of its own and no bias, so it takes in any dense layer it can."""
+    weight = np.eye(len(feedback.weight), dtype=np.float32)
+    if feedback.bias is not None:
+        layers.append(build_layer(Dense(weight, feedback.bias), nn))
+    elif layers and isinstance(layers[-1], nn.Linear) and layers[-1].bias is None:
+        weight = as_array(layers.pop(-1).weight)
+    arrays = {"input_weights": weight, "recurrent_weights": feedback.weight}
+    weights = {key: nn.Parameter(torch.tensor(array)) for key, array in arrays.items()}
+    sizes = weight.shape[::-1]
+    layers.append(norse.LIFRecurrentCell(*sizes, cell.p, dt=cell.dt, autapses=True, **weights))
 
 
 def _add_neurons(converter: Converter, name: str, layer: Any) -> None:

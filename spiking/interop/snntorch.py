@@ -14,15 +14,16 @@ from spiking.errors import import_optional
 from spiking.interop.converting import (
     VANISHING,
     Converter,
-    checked,
+    check_is_used_once,
     encoder_and_classes,
-    refusal,
+    exportable,
     tensor_over_pixels,
     with_encoder_and_classes,
 )
-from spiking.nn.conversion import build_layer, leaves
+from spiking.interop.wiring import refusal, with_feedback
+from spiking.nn.conversion import build_layer, describe_layer, leaves
 from spiking.nn.network import Network
-from spiking.nn.parts import Delay, Population
+from spiking.nn.parts import Convolution, Delay, Dense, Part, Population
 from spiking.nn.surrogates import Surrogate
 
 if TYPE_CHECKING:
@@ -53,16 +54,19 @@ def from_snntorch(
 ) -> Network:
     """A Sequential of torch layers and `Leaky` or `Synaptic` neurons, as it is when evaluating.
 
+    They may be recurrent, as `RLeaky` or `RSynaptic`.
     Neurons that come last and never reset become a readout, which gives out its voltage.
     """
     snntorch = import_optional("snntorch", "snntorch")
     converter, layers = Converter(input_shape), list(leaves(module))
+    check_is_used_once([pair for pair in layers if getattr(pair[1], "init_hidden", False)])
     for number, (name, layer) in enumerate(layers, 1):
         if type(layer).forward in (snntorch.Leaky.forward, snntorch.Synaptic.forward):
-            if layer.init_hidden and any(layer is earlier for _, earlier in layers[: number - 1]):
-                cause = "it is used twice, and so shares one voltage. Give each place its own"
-                raise refusal(name, cause)
             _add_neurons(converter, name, layer, is_last=number == len(layers))
+        elif type(layer).forward in (snntorch.RLeaky.forward, snntorch.RSynaptic.forward):
+            _check_recurrent_reset(name, layer)
+            _add_neurons(converter, name, layer, is_last=False)
+            converter.feed_back(f"{name}_feedback", _feedback(converter, name, layer))
         elif isinstance(layer, _hidden_delay()):
             converter.add(name, Delay(layer.steps))
         else:
@@ -75,11 +79,12 @@ def to_snntorch(network: Network) -> nn.Sequential:
 
     If it ends in neurons it returns their tuple: spikes first, and the voltage last.
     """
-    shapes, last = checked(network).shapes(), next(reversed(network.layers))
+    shapes, last = exportable(network, "snnTorch").shapes(), next(reversed(network.layers))
     layers: OrderedDict[str, nn.Module] = OrderedDict()
-    for name, part in network.layers.items():
+    for name, part, feedback in with_feedback(network, "snnTorch"):
         if isinstance(part, Population):
-            layers[name] = _neurons(name, part, shapes[name], is_last=name == last)
+            options = _options(name, part, shapes[name], is_last=name == last)
+            layers[name] = _recurrent(name, options, feedback) if feedback else _neurons(options)
         elif isinstance(part, Delay):
             layers[name] = _hidden_delay()(part.steps)
         else:
@@ -94,6 +99,24 @@ def _hidden_delay() -> "type[HiddenDelay]":
     return HiddenDelay
 
 
+def _check_recurrent_reset(name: str, layer: Any) -> None:
+    if hasattr(layer, "syn") and not layer.reset_delay:
+        raise refusal(name, f"snnTorch's RSynaptic does not honour reset_delay=False. {_WRAP_IT}")
+    if layer.reset_mechanism == "zero" and layer.reset_delay:
+        cause = "a recurrent layer's delayed reset to zero also drops the next step's input"
+        raise refusal(name, f"{cause}. {_WRAP_IT}")
+
+
+def _feedback(converter: Converter, name: str, layer: Any) -> Part:
+    if layer.all_to_all:
+        return describe_layer(name, layer.recurrent)
+    channels = converter.shape[0]
+    own = np.resize(converter.by_channel(name, layer.recurrent.V), channels).astype(np.float32)
+    if len(converter.shape) == 1:
+        return Dense(np.diag(own))
+    return Convolution(own.reshape(-1, 1, 1, 1), groups=channels)
+
+
 def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> None:
     def constant(values: Any) -> np.ndarray:
         return converter.by_channel(name, values)
@@ -105,7 +128,7 @@ def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> 
     if is_last and layer.reset_mechanism == "none":
         converter.add_neurons(name, decay, current_decay)
         return
-    subtracted, drop = constant(layer.threshold), None
+    subtracted, drop, holds = constant(layer.threshold), None, False
     surrogate, offset = _spike_function(name, layer.spike_grad)
     threshold = subtracted + constant(offset)
     if (threshold < 0).any():
@@ -118,12 +141,11 @@ def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> 
             decay = np.maximum(decay, VANISHING)
             drop = subtracted / decay
         case "subtract", False:
-            cause = "with reset_delay=False, snnTorch holds back the next spike of a neuron that "
-            raise refusal(name, f"{cause}stays above threshold. {_WRAP_IT}")
+            holds = True
         case "zero", True if current_decay is not None:
             cause = "a Synaptic with a delayed reset to zero also drops the next step's input"
             raise refusal(name, f"{cause}. Train it with reset_delay=False")
-    converter.add_neurons(name, decay, current_decay, threshold, drop, surrogate)
+    converter.add_neurons(name, decay, current_decay, threshold, drop, surrogate, holds=holds)
 
 
 def _spike_function(name: str, spike_grad: Any) -> tuple[Surrogate, Any]:
@@ -139,7 +161,8 @@ def _spike_function(name: str, spike_grad: Any) -> tuple[Surrogate, Any]:
     return Surrogate(), 0.0
 
 
-def _neurons(name: str, part: Population, shape: tuple[int, ...], is_last: bool) -> nn.Module:
+def _options(name: str, part: Population, shape: tuple[int, ...], is_last: bool) -> dict[str, Any]:
+    """The arguments of snnTorch's neurons."""
     snntorch = import_optional("snntorch", "snntorch")
 
     tensor = partial(tensor_over_pixels, shape=shape)
@@ -162,6 +185,35 @@ def _neurons(name: str, part: Population, shape: tuple[int, ...], is_last: bool)
         options["spike_grad"] = OurSpike(surrogate, tensor(part.threshold - level))
         if level is part.threshold and surrogate.shape in _SHARPNESS_NAMES:
             options["spike_grad"] = getattr(snntorch.surrogate, surrogate.shape)(surrogate.k)
-    if part.current_decay is None:
-        return snntorch.Leaky(**options)
-    return snntorch.Synaptic(alpha=tensor(part.current_decay), **options)
+    return options | ({} if part.current_decay is None else {"alpha": tensor(part.current_decay)})
+
+
+def _neurons(options: dict[str, Any]) -> nn.Module:
+    snntorch = import_optional("snntorch", "snntorch")
+    return (snntorch.Synaptic if "alpha" in options else snntorch.Leaky)(**options)
+
+
+def _recurrent(name: str, options: dict[str, Any], feedback: Convolution | Dense) -> nn.Module:
+    snntorch, reset = import_optional("snntorch", "snntorch"), options.get("reset_mechanism")
+    if reset == "none":
+        raise refusal(name, "snnTorch feeds back only spikes, and a readout has none")
+    if reset == "zero" and "alpha" in options:
+        raise refusal(name, "snnTorch's RSynaptic cannot reset to zero without dropping input")
+    size = len(feedback.weight)
+    options = options | {"reset_delay": reset != "zero"}
+    if isinstance(feedback, Dense):
+        options["linear_features"] = size
+    else:
+        options |= {"conv2d_channels": size, "kernel_size": feedback.weight.shape[2:]}
+    with torch.random.fork_rng([]):
+        layer = (snntorch.RSynaptic if "alpha" in options else snntorch.RLeaky)(**options)
+    layer.recurrent = build_layer(feedback, nn)
+    if "alpha" in options:
+        layer.register_forward_pre_hook(_forget_spikes_at_rest)
+    return layer
+
+
+def _forget_spikes_at_rest(layer: Any, _inputs: Any) -> None:
+    """`snntorch.utils.reset` leaves an RSynaptic's last spikes, which the next sample gets."""
+    if not layer.mem.any():
+        layer.spk = torch.zeros_like(layer.spk)

@@ -1,6 +1,6 @@
 """Any torch module as a model, with the same input and training loop as `snn` and `cnn`."""
 
-import inspect
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any, Self
@@ -10,18 +10,26 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from spiking.analysis.profile import DataProfile
+from spiking.encoders.counts import MAX_COUNT, CountEncoder
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.interop import foreign
+from spiking.interop.adapter import ModuleAdapter
+from spiking.interop.converting import encoder_and_classes
 from spiking.interop.norse import from_norse
+from spiking.interop.pretrained import UNCHANGED_INPUT, Pretrained
 from spiking.interop.snntorch import from_snntorch
+from spiking.interop.spikingjelly import from_spikingjelly
 from spiking.models.base import Spikes
 from spiking.models.file import State
-from spiking.models.parameters import Count, Positive, Region, Steps
+from spiking.models.parameters import Count, Positive, Steps
 from spiking.models.readouts import SoftmaxReadout, SpikeReadout
-from spiking.models.torch_classifier import TorchClassifier, layer_name
+from spiking.models.torch_classifier import layer_name
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
+from spiking.planning.plan import USUAL
+from spiking.planning.timing import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
 
 _AXES = {
     "step": "(batch, channel, height, width), once for each step",
@@ -31,66 +39,11 @@ _AXES = {
 }
 
 
-class ModuleAdapter(nn.Module):
-    """From a batch to logits: the mean over time of each class's outputs from `layers`, scaled."""
-
-    logit_scale: Tensor
-
-    def __init__(self, module: nn.Module, layout: foreign.Layout, classes: int) -> None:
-        super().__init__()
-        self.layers, self.layout, self.classes = foreign.copy_of(module), layout, classes
-        self.register_buffer("logit_scale", torch.tensor(1.0))
-        for layer in foreign.firing_layers(self.layers):
-            layer.gives_spikes = True  # type: ignore[assignment]
-        later_parameters = list(inspect.signature(module.forward).parameters)[1:]
-        self._takes_state = any("state" in name for name in later_parameters[:1])
-        ends_in_readout = isinstance(module, nn.Sequential) and foreign.voltage_readout(module)
-        self._output_index = -1 if ends_in_readout else 0
-        self._reset = foreign.StateReset(self.layers)
-
-    def dry_run(self, batch: Tensor) -> Tensor:
-        """Run once, which makes any lazy layers and shows where the module keeps its state."""
-        with torch.no_grad():
-            outputs = self.eval()._outputs(batch)
-        self._reset.find_state()
-        self._reset.restore(batch.device)
-        return outputs
-
-    def forward(self, batch: Tensor) -> Tensor:
-        self._reset.restore(batch.device)
-        try:
-            outputs = self._outputs(batch)
-        finally:
-            self._reset.restore(batch.device)
-        return self.logit_scale * outputs.float().unflatten(2, (self.classes, -1)).mean((1, 3))
-
-    def _outputs(self, batch: Tensor) -> Tensor:
-        """From `(batch, height, width, time, channel)` to `(batch, time or 1, output)`."""
-        x = batch.permute(0, 3, 4, 1, 2).contiguous()
-        if self.layout == "step":
-            outputs, state = [], None
-            for step in x.transpose(0, 1).contiguous():
-                result = self.layers(step) if state is None else self.layers(step, state)
-                outputs.append(self._first(result))
-                if self._takes_state and isinstance(result, tuple):
-                    state = result[1]
-            return torch.stack(outputs, 1)
-        if self.layout == "stacked":
-            return self._first(self.layers(x.flatten(1, 2)))[:, None]
-        time_axis = int(self.layout == "batch_first")
-        output = self._first(self.layers(x.movedim(1, time_axis).contiguous()))
-        return output[:, None] if output.ndim == 2 else output.movedim(time_axis, 1)
-
-    def _first(self, result: Any) -> Tensor:
-        output: Tensor = result[self._output_index] if isinstance(result, tuple) else result
-        return output
-
-
-class WrappedModule(TorchClassifier):
+class WrappedModule(Pretrained):
     """A copy of any torch module, trained from its present weights on OFF and ON counts.
 
-    The module's outputs fall into equal groups, one for each class in sorted order. It also takes
-    the parameters of `TorchClassifier`.
+    With `epochs=0` it is left as it is, and so is its input. It also takes the parameters of
+    `TorchClassifier`.
 
     Parameters
     ----------
@@ -100,8 +53,13 @@ class WrappedModule(TorchClassifier):
         By default it is inferred from the module's layers.
     logit_scale : float, optional
         A class's logit is its mean output times this: by default 10 for spikes, and else 1.
-    steps, step_us, side
-        As for `spiking.models.snn.SNN`.
+    classes : tuple, optional
+        The classes in the order of the outputs, which fall into equal, consecutive groups. By
+        default they are `classes_` or, with `epochs=0`, found as the "network" model finds them.
+    steps, step_us, side, ceiling : int, optional
+        As for `spiking.models.snn.SNN`. By default 8 steps span a clip, and `side` is 48. With
+        `epochs=0`, there is by default no pooling and no ceiling, and a module that we exported
+        keeps its own encoder.
 
     Examples
     --------
@@ -111,10 +69,9 @@ class WrappedModule(TorchClassifier):
     module: nn.Module | None = None
     layout: foreign.Layout | None = None
     logit_scale: Positive | None = None
-    steps: Steps = 8
+    steps: Steps | None = None
     step_us: Count | None = None
-    side: Count = 48
-    region: Region | None = "sensor"  # the module is built for the sensor's size
+    side: Count | None = None
 
     uses_cuda_graphs = False
 
@@ -131,14 +88,52 @@ class WrappedModule(TorchClassifier):
         return self.network_.get_submodule("layers")
 
     def network(self) -> Network:
-        """The trained module as plain data, if it is a chain of layers that can be converted."""
+        """The trained module as plain data, if its layers can be converted."""
         names = set().union(*map(foreign.class_names, self.module_.modules()))
-        converters = {"snntorch": from_snntorch, "norse": from_norse}
+        converters = {
+            "snntorch": from_snntorch,
+            "norse": from_norse,
+            "spikingjelly": from_spikingjelly,
+        }
         package = min({name.split(".")[0] for name in names} & converters.keys(), default="")
         convert = converters.get(package, Network.from_module)
         encoder = self.encoder_
         layers = convert(self.module_, encoder.shape, encoder.step_us, encoder.steps)
-        return replace(layers, encoder=encoder)
+        labels = {str(label): label for label in self.classes_.tolist()}
+        classes = tuple(labels.get(name, name) for name in self.output_classes_)
+        return replace(layers, encoder=encoder, classes=classes)
+
+    def notes(self) -> list[str]:
+        if self.epochs != 0:
+            return []
+        return [
+            "It is a module that was trained elsewhere, whose earlier training data is unknown."
+        ]
+
+    def own_encoder(self) -> CountEncoder | None:
+        return encoder_and_classes(self.module)[0] if self.epochs == 0 else None
+
+    def make_encoder(self, profile: DataProfile) -> Any:
+        plan, own = self.plan_, self.own_encoder()
+        if own is not None:
+            given = {
+                name: plan.value(name) for name in ("steps", "step_us", "ceiling") if name in plan
+            }
+            pooling = pooling_to(self.sensor_, self.side) if self.side else own.downsample
+            return replace(own, preprocessing=self.preprocessing_, downsample=pooling, **given)
+        steps = plan.choose("steps", USUAL_STEPS, USUAL)
+        if self.epochs != 0:
+            plan.choose("side", USUAL_SIDE, USUAL)
+            return super().make_encoder(profile)
+        spanning_us = math.ceil(window_us(profile.clip_sample.durations_us) / steps)
+        reason = "The steps span a clip. Give step_us if the module was trained with another."
+        return CountEncoder(
+            self.preprocessing_,
+            plan.choose("step_us", spanning_us, reason),
+            steps,
+            pooling_to(self.sensor_, plan.choose("side", max(self.sensor_[:2]), UNCHANGED_INPUT)),
+            self.ceiling or MAX_COUNT,
+        )
 
     def __sklearn_clone__(self) -> Self:
         """Clones can share `module`, since `fit` never changes it."""
@@ -151,7 +146,7 @@ class WrappedModule(TorchClassifier):
                 "use spiking.model('torch', module=...) or spiking.load(path, module=...)."
             )
         layout, classes = self.layout or foreign.default_layout(self.module), len(self.classes_)
-        adapter = ModuleAdapter(self.module, layout, classes).to(self.torch_device)
+        adapter = ModuleAdapter(self.module, layout).to(self.torch_device)
         # A batch size that no other axis has shows a module that takes the axes in another order.
         (_, height, width), steps = self.encoder_.shape, self.encoder_.steps
         samples = min({3, 5, 7} - {steps, classes})
@@ -164,12 +159,17 @@ class WrappedModule(TorchClassifier):
             outputs = adapter.dry_run(trial.to(self.torch_device))
         except Exception as error:
             raise SpikingError(f"The module failed on a trial batch: {error}. {given}") from error
-        if outputs.ndim != 3 or len(outputs) != samples or outputs.shape[2] % classes:
+        is_batch = outputs.ndim == 3 and len(outputs) == samples
+        if is_batch and not hasattr(self, "output_classes_"):
+            self.output_classes_: list[str] = self._named_outputs(outputs.shape[2])
+        if not is_batch or outputs.shape[2] % (classes := len(self.output_classes_)):
             raise SpikingError(
                 f"The module must give {classes} outputs, or a multiple, for each sample. For "
                 f"{samples} samples over time it gave {tuple(outputs.shape)}. {given}"
             )
-        if not any(parameter.requires_grad for parameter in adapter.parameters()):
+        adapter.group_count = classes
+        adapter.groups = [self.output_classes_.index(str(label)) for label in self.classes_]
+        if not any(one.requires_grad or self.epochs == 0 for one in adapter.parameters()):
             raise SpikingError("The module has no parameter to train.")
         are_spikes = self.is_spiking and ((outputs == 0) | (outputs == 1)).all()
         usual_scale = SpikeReadout.logit_scale if are_spikes else 1
@@ -199,10 +199,20 @@ class WrappedModule(TorchClassifier):
             calls.clear()
         return {name: tuple(np.concatenate(parts, 1)) for name, parts in found.items()}
 
+    def get_state(self) -> State:
+        arrays, metadata = super().get_state()
+        return State(arrays, metadata | {"output_classes": self.output_classes_})
+
     def set_state(self, state: State) -> None:
+        self.output_classes_ = state.metadata.get("output_classes", list(map(str, self.classes_)))
         try:
             super().set_state(state)
         except RuntimeError as error:
             raise SpikingError(
                 f"This module is not built like the one that was saved. {error}"
             ) from error
+
+    def _named_outputs(self, count: int) -> list[str]:
+        if self.epochs != 0 and self.classes is None:
+            return list(map(str, self.classes_))
+        return self.classes_by_output(encoder_and_classes(self.module)[1], (count,))

@@ -56,8 +56,10 @@ class _Assembly:
             end, *others = self._forward[entry]
             if others:
                 end = self._fork(entry)
-                branches = (_as_one(self.series(end, one)) for one in self._forward[entry])
-                last.insert(0, (f"{entry}_sum" if last else entry, Residual(*branches)))
+                name = f"{entry}_sum" if last else entry
+                ends = zip(("body", "shortcut"), self._forward[entry], strict=True)
+                branches = (_as_one(self.series(end, one), f"{name}_{role}_") for role, one in ends)
+                last.insert(0, (name, Residual(*branches)))
             modules = last + modules
         return modules
 
@@ -68,9 +70,10 @@ class _Assembly:
         entry, way = self._loops.pop(end)
         inner = self.series(entry, end)
         feedback = [one for name in way for one in self._built(name)]
-        loop: Any = _as_one(self._built(entry) + inner), _as_one(feedback)
-        name = end.removesuffix("_neurons")
-        return entry, [(end if name in self._order else name, Recurrent(*loop))]
+        name = end.rpartition("_neurons")[0] or end
+        name = end if name in self._order else name
+        neurons: Any = _as_one(self._built(entry) + inner, f"{name}_neurons_")
+        return entry, [(name, Recurrent(neurons, _as_one(feedback, f"{name}_feedback_")))]
 
     def _built(self, name: str) -> _Named:
         self.uses[name] += 1
@@ -88,7 +91,10 @@ class _Assembly:
         return ends.pop()
 
 
-def _as_one(modules: _Named) -> nn.Module:
+def _as_one(modules: _Named, prefix: str) -> nn.Module:
+    """Without the prefix that `Network.from_module` adds, names survive a round trip."""
+    if all(name.startswith(prefix) for name, _ in modules):
+        modules = [(name.removeprefix(prefix), module) for name, module in modules]
     if len(modules) > 1:
         return Sequential(OrderedDict(modules))
     return modules[0][1] if modules else nn.Identity()

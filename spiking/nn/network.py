@@ -121,19 +121,29 @@ class NetworkBuilder:
 
     def add(self, name: str, part: Part, *other_sources: str) -> None:
         shape = output_shape(name, part, self.shape)
-        # The name has to be free, and to suit a torch module.
-        name = name.replace(".", "_") or "_"
-        while name in self.parts or hasattr(Sequential, name) or name == "training":
-            name += "_"
+        name = self._free_name(name)
         if other_sources or self.tip != next(reversed(self.parts), INPUT):
             self.sources[name] = self.tip, *other_sources
         self.parts[name], self._shapes[name], self.tip = part, shape, name
+
+    def add_network(self, network: Network) -> None:
+        """All of a network's layers, with their connections."""
+        names = {INPUT: self.tip}
+        for name, shape in network.shapes().items():
+            self.tip = names[name] = self._free_name(name)
+            self.parts[self.tip], self._shapes[self.tip] = network.layers[name], shape
+        for name, sources in network.inputs().items():
+            self.sources[names[name]] = tuple(names[source] for source in sources)
+
+    def inputs(self) -> dict[str, tuple[str, ...]]:
+        """The sources of every layer so far."""
+        return _sources(self.parts, self.sources)
 
     def add_module(self, name: str, module: nn.Module) -> None:
         """Our layers or torch's, as they are when evaluating."""
         start = len(self.parts)
         for path, layer in leaves(module, name=name):
-            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and has_known_forward(layer):
                 # Within a branch, the layer before the branch also feeds the other one.
                 is_own = len(self.parts) > start or not self._is_branching
                 self.parts[self.tip] = with_norm(
@@ -149,7 +159,16 @@ class NetworkBuilder:
     def network(
         self, step_us: int, steps: int, encoder: Any = None, classes: Any = None
     ) -> Network:
-        return Network(self.parts, self.input_shape, step_us, steps, encoder, classes, self.sources)
+        chain = _sources(self.parts, {})
+        sources = {name: own for name, own in self.inputs().items() if own != chain[name]}
+        return Network(self.parts, self.input_shape, step_us, steps, encoder, classes, sources)
+
+    def _free_name(self, name: str) -> str:
+        """A name that no layer has, and that suits a torch module."""
+        name = name.replace(".", "_") or "_"
+        while name in self.parts or hasattr(Sequential, name) or name == "training":
+            name += "_"
+        return name
 
     def _add_branch(self, name: str, module: nn.Module, start: str) -> str:
         """Add a module that takes the output of `start`, and return the name of its last layer."""
@@ -174,12 +193,12 @@ class NetworkBuilder:
             self.add(f"{name}_feedback", Sum())
             feedback = self.tip
         heads, count = list(self.parts)[count:], len(self.parts)
-        inputs = _sources(self.parts, self.sources)
+        inputs = self.inputs()
         output = self._add_branch(f"{name}_neurons", loop.neurons, drive)
         for head in heads:
             if drive in inputs[head]:
                 self.sources[head] = tuple(output if one == drive else one for one in inputs[head])
-        inputs = _sources(self.parts, self.sources)
+        inputs = self.inputs()
         for entry in list(self.parts)[count:]:
             if drive in inputs[entry]:
                 self.sources[entry] = *inputs[entry], feedback

@@ -157,13 +157,13 @@ def test_what_nir_lacks_is_refused_by_name(layer, cause):
 @pytest.mark.parametrize(
     ("edges", "message"),
     [
-        ("in-a a-b b-a a-out", "'a'.*branches or loops"),
-        ("in-a in-b a-out b-out", "'in'.*branches or loops"),
-        ("in-a a-out", "'b'.*one chain"),
+        ("in-a a-b a-out", "'b'.*neither leads to the Output"),
+        ("in-a a-out", "'b'.*no path leads to it"),
+        ("in-a a-c c-out", "'c'.*no such node"),
         ("in-a a-b b-out", "'b'.*Threshold"),
     ],
 )
-def test_graphs_that_are_no_chain_of_known_nodes_are_refused_by_name(edges, message):
+def test_graphs_with_stray_or_unknown_nodes_are_refused_by_name(edges, message):
     nodes = {"in": nir.Input([2]), "a": nir.Linear(np.eye(2)), "b": nir.Threshold(np.ones(2))}
     pairs = [tuple(edge.split("-")) for edge in edges.split()]
     graph = nir.NIRGraph(nodes | {"out": nir.Output([2])}, pairs, type_check=False)

@@ -96,7 +96,7 @@ def test_their_time_constants_are_in_real_seconds():
         (lambda: box(reset_method=lambda *given: given[1]), "reset_method"),
         (lambda: norse.LICell(norse.LIParameters(v_leak=torch.tensor(1.0))), "v_leak"),
         (norse.LICell, "must follow weights"),
-        (lambda: norse.LIFRecurrentCell(3, 3), "LIFRecurrentCell"),
+        (lambda: norse.LSNNRecurrentCell(3, 3), "LSNNRecurrentCell"),
         (norse.LIFRefracCell, "LIFRefracCell"),
     ],
 )

@@ -26,6 +26,8 @@ from tests.spiking.interop.networks import (
 
 Leaky = partial(snntorch.Leaky, init_hidden=True)
 Synaptic = partial(snntorch.Synaptic, init_hidden=True)
+RLeaky = partial(snntorch.RLeaky, init_hidden=True)
+RSynaptic = partial(snntorch.RSynaptic, init_hidden=True)
 CHANNELS = torch.tensor(BY_CHANNEL).view(4, 1, 1)
 THEIRS = {
     "default": lambda: Leaky(0.8),
@@ -36,6 +38,11 @@ THEIRS = {
     "zero at once": lambda: Leaky(0.8, reset_mechanism="zero", reset_delay=False),
     "no reset": lambda: Leaky(0.8, reset_mechanism="none"),
     "other surrogate": lambda: Leaky(0.8, spike_grad=surrogate.straight_through_estimator()),
+    "subtract at once": lambda: Leaky(CHANNELS, reset_delay=False),
+    "synaptic at once": lambda: Synaptic(0.6, 0.8, reset_delay=False),
+    "recurrent": lambda: RLeaky(0.8, conv2d_channels=4, kernel_size=3),
+    "recurrent at once": lambda: RLeaky(0.8, V=-CHANNELS, all_to_all=False, reset_delay=False),
+    "recurrent synaptic": lambda: RSynaptic(0.6, 0.8, V=-0.7, all_to_all=False),
     "synaptic": lambda: Synaptic(0.6, 0.8),
     "synaptic zero": lambda: Synaptic(0.6, 0.8, reset_mechanism="zero", reset_delay=False),
 }
@@ -93,7 +100,6 @@ def test_their_own_network_goes_back_as_it_came():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: Leaky(0.8, reset_delay=False), "reset_delay=False"),
         (lambda: Synaptic(0.5, 0.8, reset_mechanism="zero"), "delayed reset"),
         (lambda: Leaky(0.8, graded_spikes_factor=2.0), "graded"),
         (lambda: Leaky(0.8, state_quant=torch.round), "state_quant"),
@@ -101,7 +107,8 @@ def test_their_own_network_goes_back_as_it_came():
         (lambda: Leaky(0.8, spike_grad=torch.sigmoid), "spike_grad"),
         (lambda: Leaky(torch.linspace(0, 1, 8)), "all over a channel"),
         (lambda: Leaky(torch.ones(5)), "does not fit"),
-        (lambda: snntorch.RLeaky(0.8, all_to_all=False), "RLeaky"),
+        (lambda: RLeaky(0.8, all_to_all=False, reset_mechanism="zero"), "delayed reset"),
+        (lambda: RSynaptic(0.5, 0.8, all_to_all=False, reset_delay=False), "reset_delay=False"),
         (lambda: snntorch.Lapicque(0.8), "Lapicque"),
     ],
 )

@@ -9,7 +9,7 @@ from spikingjelly.activation_based import functional, layer, neuron
 from torch.nn import Flatten, Linear, Sequential
 
 import spiking
-from spiking import Events, SpikingError, nn
+from spiking import Events, SpikingError, interop, nn
 from spiking.interop.foreign import copy_of
 from tests.spiking.interop.networks import each, run_ours
 from tests.tiny import HEIGHT, WIDTH, column
@@ -145,12 +145,56 @@ def test_a_copy_of_norses_recurrent_cell_still_has_no_self_connections():
     assert torch.equal(cell.recurrent_weights.grad, 1 - torch.eye(3))
 
 
-@pytest.mark.parametrize("name", ["snntorch", "norse", "ours"])
+@pytest.mark.parametrize("name", ["snntorch", "norse", "spikingjelly", "ours"])
 def test_the_trained_module_becomes_a_network(name):
     model = fitted(**SPIKING[name]())
     spikes = run_ours(model.network(), torch.tensor(model.inputs(CLIPS[0])))
     ((_, neurons),) = model.spikes(CLIPS[0]).values()
     assert spikes.nonzero()[:, 2].tolist() == neurons.tolist() != []
+
+
+def trained_elsewhere(columns, width=WIDTH):
+    """Output i answers to the events in `columns[i]`. It is frozen, and in training mode."""
+    dense = Linear(2 * HEIGHT * width, len(columns), bias=False)
+    dense.weight.data = 2 * torch.eye(width)[list(columns)].repeat(1, 2 * HEIGHT)
+    layers = Flatten(), dense, torch.nn.BatchNorm1d(len(columns)), neuron.IFNode()
+    return Sequential(*layers).requires_grad_(False)
+
+
+def test_with_no_epochs_nothing_changes_and_it_saves_and_streams(tmp_path):
+    module = trained_elsewhere([9, 5, 1])
+    settings = {"classes": ("right", "middle", "left"), "steps": 4, "step_us": 2500, "ceiling": 1}
+    model = spiking.model("torch", module=module, epochs=0, **settings).fit(CLIPS, LABELS)
+    torch.testing.assert_close(model.module_.state_dict(), module.state_dict(), rtol=0, atol=0)
+    assert (model.encoder_.steps, model.encoder_.step_us, model.encoder_.ceiling) == (4, 2500, 1)
+    model.save(tmp_path / "m.safetensors")
+    loaded = spiking.load(tmp_path / "m.safetensors", module=trained_elsewhere([0, 0, 0]))
+    for one in (model, loaded, interop.as_model(loaded.network(), ["left", "right"])):
+        assert one.predict(CLIPS).tolist() == LABELS
+        assert one.stream().push(CLIPS[-1])[-1].label == "right"
+
+
+def test_with_no_epochs_the_input_is_whole_and_numbered_classes_are_in_numeric_order():
+    def burst(x):
+        """A hot pixel throughout, and a short action late in the clip."""
+        t = np.sort(np.r_[np.arange(0, 80_000, 100), [70_000] * 300])
+        return Events(t, np.where(t == 70_000, x, 99), 0 * t, 0 * t, 100, HEIGHT)
+
+    clips, labels = list(map(burst, range(11))), list(map(str, range(11)))
+    model = spiking.model("torch", module=trained_elsewhere(range(11), 100), epochs=0)
+    assert model.fit(clips, labels).predict(clips).tolist() == labels
+    assert model.inputs(clips[0]).sum() == len(clips[0])
+    with pytest.raises(SpikingError, match="Give all of its classes"):
+        model.fit(clips[:2], labels[:2])
+
+
+def test_with_no_epochs_an_exported_module_keeps_its_encoder_and_classes():
+    source = interop.from_spikingjelly(trained_elsewhere([9, 1, 5]), (2, HEIGHT, WIDTH), 700, 5)
+    ready = interop.as_model(source, ["right", "left", "middle"], ceiling=2)
+    model = spiking.model("torch", module=interop.to_snntorch(ready.network()), epochs=0)
+    assert model.fit(CLIPS, LABELS).predict(CLIPS).tolist() == LABELS
+    np.testing.assert_array_equal(model.inputs(CLIPS[0]), ready.inputs(CLIPS[0]))
+    assert "earlier training data is unknown" in model.notes()[0]
 
 
 def test_loading_needs_a_module_that_is_built_the_same_way(tmp_path):
