@@ -15,7 +15,7 @@ from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError, import_optional, unknown
 from spiking.interop.converting import exportable, for_gains, leak_of, over_pixels
 from spiking.interop.nir_delays import branched, with_delays_at_weights
-from spiking.interop.nir_graphs import connected, ordered
+from spiking.interop.nir_graphs import connected, ordered, without_feedback_biases
 from spiking.interop.nir_nodes import Reset, converted
 from spiking.interop.wiring import refusal
 from spiking.nn.assembly import INPUT
@@ -36,7 +36,7 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
     _check_dt(dt)
     network = exportable(network, "NIR")
     network = for_gains(network, lambda one: leak_of(one.decay) if _has_gain_in_weights(one) else 1)
-    network = with_delays_at_weights(network)
+    network = with_delays_at_weights(without_feedback_biases(network))
     shapes, nodes = network.shapes() | {INPUT: network.input_shape}, {}
     for name, (source, *_) in network.inputs().items():
         if not isinstance(part := network.layers[name], Sum):

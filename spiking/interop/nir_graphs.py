@@ -1,6 +1,7 @@
 """Branches and loops in NIR, where a node sums all that reaches it and a loop takes one step."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from spiking.interop.nir_delays import Edges, Nodes, unbranched
 from spiking.interop.wiring import consumers_of, refusal, unused
 from spiking.nn.assembly import INPUT
 from spiking.nn.network import Network
-from spiking.nn.parts import Sum
+from spiking.nn.parts import Dense, Sum
 
 Sources = dict[str, list[str]]
 
@@ -30,6 +31,23 @@ class OrderedGraph(NamedTuple):
     nodes: Nodes
     sources: Sources
     loops: list[Loop]
+
+
+def without_feedback_biases(network: Network) -> Network:
+    """Move each into its loop's input weights, since other importers give no feedback at step 0."""
+    layers, inputs = dict(network.layers), network.inputs()
+    consumers, order = consumers_of(inputs), list(layers)
+    for entry, (first, *others) in inputs.items():
+        for last in others:
+            drive, feedback = layers.get(first), layers.get(last)
+            if not (isinstance(drive, Dense) and isinstance(feedback, Dense)):
+                continue
+            is_loop = inputs[last][0] in order[order.index(entry) :]
+            is_own = consumers[first] == consumers[last] == [entry]
+            if is_loop and is_own and feedback.bias is not None:
+                bias = feedback.bias if drive.bias is None else drive.bias + feedback.bias
+                layers |= {first: replace(drive, bias=bias), last: replace(feedback, bias=None)}
+    return replace(network, layers=layers)
 
 
 def connected(nir: Any, network: Network, layers: Nodes) -> tuple[Nodes, Edges]:

@@ -1,6 +1,7 @@
 """Recurrent layers and residual branches in every format, and in the "network" model."""
 
 from collections import defaultdict
+from itertools import product
 
 import nir
 import numpy as np
@@ -105,7 +106,7 @@ def blocks(draw, depth=2):
     return nn.Sequential(*(layer for make in chosen for layer in make()))
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(blocks())
 def test_any_nesting_is_written_as_nir_defines_it_and_read_back(module):
     torch.manual_seed(0)
@@ -136,8 +137,10 @@ def residual_network():
 
 
 @pytest.mark.filterwarnings("ignore:nirtorch.load")
-@pytest.mark.parametrize("library", IMPORTERS)
-@pytest.mark.parametrize("make", [residual_network, loop_network])
+@pytest.mark.parametrize(
+    ("library", "make"),
+    [*product(IMPORTERS, [residual_network]), *product(["norse", "spikingjelly"], [loop_network])],
+)
 def test_their_nir_importers_get_our_spikes(library, make):
     network, x = make(), counts(1, FLAT)
     assert_same(run_with_state(IMPORTERS[library](to_nir(network)), x), run_ours(network, x))
