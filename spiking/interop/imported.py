@@ -13,14 +13,22 @@ from spiking.analysis.motion import ClipStats
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
-from spiking.events import Sensor
+from spiking.events import Clip, Sensor
 from spiking.interop.converting import checked
 from spiking.interop.outputs import with_outputs_in_order
-from spiking.interop.pretrained import Pretrained
-from spiking.models import model
+from spiking.interop.pretrained import (
+    UNTRAINED_CAUSE,
+    Epochs,
+    adopt_weights,
+    classes_by_output,
+    on_top_of,
+)
+from spiking.models import LabelledClips, model
+from spiking.models.base import History
 from spiking.models.file import State
-from spiking.models.parameters import Fraction, NonNegative, Positive
+from spiking.models.parameters import Ceiling, Fraction, NonNegative, Positive, Region
 from spiking.models.readouts import Readout
+from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Layer, Network, Surrogate
 from spiking.nn.conversion import leaves
 from spiking.nn.network import NetworkBuilder
@@ -33,7 +41,7 @@ from spiking.transforms.preprocessing import Preprocessing
 _PARTS = {kind.__name__: kind for kind in get_args(Part)}
 
 
-class ImportedNetwork(Pretrained):
+class ImportedNetwork(TorchClassifier):
     """A `Network` on OFF and ON counts, trained further from its own weights on our kernels.
 
     The network's own encoder is used if it has one. It also takes the parameters of
@@ -53,27 +61,47 @@ class ImportedNetwork(Pretrained):
     """
 
     source: Network | None = None
+    classes: tuple[Any, ...] | None = None
+    ceiling: Ceiling | None = None
+    epochs: Epochs | None = None
     logit_scale: Positive = 10.0
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
     # The network was made for its own input.
     hot_pixels: bool | Sequence[Sequence[int]] | None = False
     trim: bool | None = False
+    region: Region | None = "sensor"
 
     is_spiking = True
 
     def notes(self) -> list[str]:
         return ["It began as an imported network, whose earlier training data is not known here."]
 
-    def own_encoder(self) -> CountEncoder | None:
-        return self._checked_source().encoder
+    def make_plan(self, profile: DataProfile) -> None:
+        if self.epochs != 0:
+            super().make_plan(profile)
+
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        if self.epochs == 0:
+            return adopt_weights(self, self.make_encoder(training.profile))
+        return super().learn(training, validation)
+
+    def recover(self, training: LabelledClips) -> bool:
+        return self.epochs != 0 and super().recover(training)
+
+    def likely_cause(self, training: LabelledClips) -> str:
+        return UNTRAINED_CAUSE if self.epochs == 0 else super().likely_cause(training)
+
+    def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
+        return self.for_source(super().make_preprocessing(clips))
 
     def for_source(self, own: Preprocessing) -> Preprocessing:
+        """This model's filters, for the sensor and on top of the filters that the source had."""
         source, sensor = self._checked_source(), own.input_sensor
         if len(source.input_shape) == 3 and not sensor.declared and not own.settings():
             _, height, width = source.input_shape
             sensor = Sensor(max(sensor.width, width), max(sensor.height, height), False)
-        return super().for_source(replace(own, input_sensor=sensor))
+        return on_top_of(source.encoder, replace(own, input_sensor=sensor))
 
     def make_encoder(self, profile: DataProfile | None) -> CountEncoder:
         source = self._checked_source()
@@ -94,7 +122,7 @@ class ImportedNetwork(Pretrained):
     def build_network(self) -> Layer:
         source = self._checked_source()
         *_, shape = source.shapes().values()
-        named = self.classes_by_output(source.classes, shape)
+        named = classes_by_output(self, source.classes, shape)
         groups = [named.index(str(label)) for label in self.classes_]
         network = with_outputs_in_order(source, groups, len(named))
         builder = NetworkBuilder(self.encoder_.shape)
@@ -142,8 +170,7 @@ class ImportedNetwork(Pretrained):
         sources = {name: tuple(own) for name, own in state.metadata.get("sources", {}).items()}
         timing = encoder.step_us, encoder.steps
         self.source = Network(layers, encoder.shape, *timing, encoder, self.classes, sources)
-        self.encoder_ = self.make_encoder(None)
-        self.adopt_weights()
+        adopt_weights(self, self.make_encoder(None))
         self.peak_drives_ = state.metadata["peak_drives"]
 
     def _checked_source(self) -> Network:
@@ -184,6 +211,5 @@ def as_model(
     ready.preprocessing_ = ready.for_source(unfiltered.updated(**ready.filter_settings()))
     ready.classes_, ready.clip_stats_ = np.unique(labels), ClipStats()
     ready.plan_, ready.failure_ = Plan(), None
-    ready.encoder_ = ready.make_encoder(None)
-    ready.history_ = ready.adopt_weights()
+    ready.history_ = adopt_weights(ready, ready.make_encoder(None))
     return ready

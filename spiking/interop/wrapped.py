@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,19 +19,28 @@ from spiking.interop import foreign
 from spiking.interop.adapter import ModuleAdapter
 from spiking.interop.converting import encoder_and_classes
 from spiking.interop.norse import from_norse
-from spiking.interop.pretrained import UNCHANGED_INPUT, Pretrained
+from spiking.interop.pretrained import (
+    UNTRAINED_CAUSE,
+    Epochs,
+    adopt_weights,
+    classes_by_output,
+    on_top_of,
+)
 from spiking.interop.snntorch import from_snntorch
 from spiking.interop.spikingjelly import from_spikingjelly
-from spiking.models.base import Spikes
+from spiking.models import LabelledClips
+from spiking.models.base import History, Spikes
 from spiking.models.file import State
-from spiking.models.parameters import Count, Positive, Steps
+from spiking.models.parameters import Ceiling, Count, Positive, Region, Steps
 from spiking.models.readouts import SoftmaxReadout, SpikeReadout
-from spiking.models.torch_classifier import layer_name
+from spiking.models.torch_classifier import TorchClassifier, layer_name
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
 from spiking.planning.plan import USUAL
 from spiking.planning.timing import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
+from spiking.transforms.preprocessing import Preprocessing
 
+_UNCHANGED_INPUT = "The module is not trained here, so its input stays as it is."
 _AXES = {
     "step": "(batch, channel, height, width), once for each step",
     "time_first": "(time, batch, channel, height, width)",
@@ -39,7 +49,7 @@ _AXES = {
 }
 
 
-class WrappedModule(Pretrained):
+class WrappedModule(TorchClassifier):
     """A copy of any torch module, trained from its present weights on OFF and ON counts.
 
     With `epochs=0` it is left as it is, and so is its input. It also takes the parameters of
@@ -72,6 +82,10 @@ class WrappedModule(Pretrained):
     steps: Steps | None = None
     step_us: Count | None = None
     side: Count | None = None
+    classes: tuple[Any, ...] | None = None
+    ceiling: Ceiling | None = None
+    epochs: Epochs | None = None
+    region: Region | None = "sensor"  # the module is built for the sensor's size
 
     uses_cuda_graphs = False
 
@@ -110,11 +124,32 @@ class WrappedModule(Pretrained):
             "It is a module that was trained elsewhere, whose earlier training data is unknown."
         ]
 
-    def own_encoder(self) -> CountEncoder | None:
-        return encoder_and_classes(self.module)[0] if self.epochs == 0 else None
+    def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
+        if self.epochs == 0:
+            for name, value in {"hot_pixels": False, "trim": False, "region": "sensor"}.items():
+                self.plan_.choose(name, value, _UNCHANGED_INPUT)
+        return on_top_of(self._own_encoder(), super().make_preprocessing(clips))
+
+    def make_plan(self, profile: DataProfile) -> None:
+        if self.epochs == 0:
+            self.encoder_ = self.make_encoder(profile)
+        else:
+            super().make_plan(profile)
+
+    def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        is_kept = self.epochs == 0
+        return (
+            adopt_weights(self, self.encoder_) if is_kept else super().learn(training, validation)
+        )
+
+    def recover(self, training: LabelledClips) -> bool:
+        return self.epochs != 0 and super().recover(training)
+
+    def likely_cause(self, training: LabelledClips) -> str:
+        return UNTRAINED_CAUSE if self.epochs == 0 else super().likely_cause(training)
 
     def make_encoder(self, profile: DataProfile) -> Any:
-        plan, own = self.plan_, self.own_encoder()
+        plan, own = self.plan_, self._own_encoder()
         if own is not None:
             given = {
                 name: plan.value(name) for name in ("steps", "step_us", "ceiling") if name in plan
@@ -131,7 +166,7 @@ class WrappedModule(Pretrained):
             self.preprocessing_,
             plan.choose("step_us", spanning_us, reason),
             steps,
-            pooling_to(self.sensor_, plan.choose("side", max(self.sensor_[:2]), UNCHANGED_INPUT)),
+            pooling_to(self.sensor_, plan.choose("side", max(self.sensor_[:2]), _UNCHANGED_INPUT)),
             self.ceiling or MAX_COUNT,
         )
 
@@ -212,7 +247,10 @@ class WrappedModule(Pretrained):
                 f"This module is not built like the one that was saved. {error}"
             ) from error
 
+    def _own_encoder(self) -> CountEncoder | None:
+        return encoder_and_classes(self.module)[0] if self.epochs == 0 else None
+
     def _named_outputs(self, count: int) -> list[str]:
         if self.epochs != 0 and self.classes is None:
             return list(map(str, self.classes_))
-        return self.classes_by_output(encoder_and_classes(self.module)[1], (count,))
+        return classes_by_output(self, encoder_and_classes(self.module)[1], (count,))
