@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from spiking.models import Classifier
 
 SPLITS = ("train", "validation", "test")
-NOT_JUDGED = "It was stopped before it had learned, so the verdict leaves it out."
+NOT_JUDGED = "It was given too little training to learn, so the verdict leaves it out."
 _LEFT_OUT: list[tuple[str, Any]] = [("part_accuracy", None), ("plan", {})]
 # 32-bit floating point in a 45 nm process (Horowitz 2014), without memory traffic.
 JOULES_PER_ACCUMULATE = 0.9e-12

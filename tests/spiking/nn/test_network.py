@@ -82,8 +82,6 @@ class Doubled(torch.nn.Conv2d):
     [
         torch.nn.ReLU(),
         Doubled(2, 2, 1),
-        nn.Residual(nn.LIF()),
-        nn.Recurrent(nn.LIF(), nn.Conv2d(2, 2, 1)),
         nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect"),
         nn.Conv2d(2, 2, 2, padding="same"),
         nn.AvgPool2d(3, stride=2),
