@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from hw.loihi.lowering import with_pooling_neurons
-from spiking.nn import Neuron
+from hw.loihi.topology import Chain
+from spiking.nn import Neuron, Recurrent
+from spiking.nn.conversion import build_layer
 from spiking.nn.network import Network
 
 _VALUES_PER_BATCH = 2**22
@@ -29,17 +30,25 @@ class FloatNetwork:
     """Runs a Network layer by layer, to expose each population's input and output."""
 
     def __init__(self, network: Network) -> None:
-        self._module = with_pooling_neurons(network).to_module().eval()
+        chain = Chain.of(network)
+        self._layers: dict[str, Any] = {
+            name: build_layer(part).eval() for name, part in chain.layers.items()
+        }
+        for name, feedback in chain.feedback.items():
+            self._layers[name] = Recurrent(self._layers[name], build_layer(feedback)).eval()
         widest = max(map(math.prod, [network.input_shape, *network.shapes().values()]))
         self.batch_size = max(_VALUES_PER_BATCH // (widest * network.steps), 1)
 
     def run(self, windows: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Yield each population's name, input and spikes."""
+        """Yield each population's name, input (its own feedback included) and spikes."""
         x = torch.from_numpy(np.array(windows, np.float32, order="C"))
-        for name, layer in self._module.named_children():
+        for name, layer in self._layers.items():
             with torch.no_grad():
                 drive, (x, _) = x, layer(x)
-            if isinstance(layer, Neuron):
+                if isinstance(layer, Recurrent):
+                    before = torch.nn.functional.pad(x, (0, 0, 1, -1))
+                    drive = drive + layer.feedback(before)[0]
+            if isinstance(layer, Neuron | Recurrent):
                 yield name, drive.numpy(), x.numpy()
 
 

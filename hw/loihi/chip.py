@@ -1,28 +1,22 @@
 """A network in Loihi 2's integers. Construction checks every value against the chip's ranges."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hw.loihi.neurons import DECAY_UNIT, LIF, ChipNeurons, message_scale
 from spiking.errors import SpikingError
 from spiking.nn.network import NetworkBuilder
 from spiking.nn.parts import Convolution, Delay, Dense
 
 Synapses = Convolution | Dense
 
-DECAY_UNIT = 4096
 # Weights are even, and -256 is left out: Lava would clip it in a layer with no positive weight.
 MAX_WEIGHT = 254
-MAX_BIAS = 4095
-MAX_THRESHOLD = 2**17 - 1
-MAX_DRIVE = 2**15 - 1
 MAX_INPUT = 2**15 - 1
 MAX_DELAY = 62
-# Current and voltage have 24 bits, of which this many are fractional.
-FRACTION_BITS = 6
-MAX_STATE = 2**23 - 1
 _MAX_GEOMETRY = 127  # Lava holds a convolution's sizes in 8 bits
 
 NO_DELAY = Delay((0,))
@@ -33,29 +27,30 @@ WITHOUT_DELAYS = "memory=0 gives an snn without delays"
 class ChipLayer:
     """Synapses with integer weights and biases, and their neurons, whose `shape` is the output's.
 
-    With `D(x, d) = x (4096 - d) / 4096`, rounded toward zero, each step is
-
-        u = D(u, du + 1) + 64 (weights x input)     which wraps at 24 bits
-        v = D(v, dv) + u + 64 bias                  which saturates at 24 bits
-        spike = v > 64 vth, and then v = 0
-
     The input is the output of `delay`, so there is a weight for each source and each of its taps.
+    `feedback` has the `(out, in)` weights on the layer's own spikes of the step before.
     """
 
     name: str
     synapses: Synapses
     shape: tuple[int, ...]
-    du: int
-    dv: int
-    vth: int
+    model: ChipNeurons
     delay: Delay = NO_DELAY
+    feedback: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self._check("du", self.du, 0, DECAY_UNIT - 1)
-        self._check("dv", self.dv, 0, DECAY_UNIT - 1)
-        self._check("threshold", self.vth, 0, MAX_THRESHOLD)
+        for constant in fields(self.model):
+            what = "threshold" if constant.name == "vth" else constant.name
+            self._check(what, getattr(self.model, constant.name), *constant.metadata["range"])
         self._check("weights", self.synapses.weight, -MAX_WEIGHT, MAX_WEIGHT, step=2)
-        self._check("biases", self.bias, -MAX_BIAS, MAX_BIAS)
+        self._check("biases", self.bias, -self.model.max_bias, self.model.max_bias)
+        if self.feedback is not None:
+            self._check("recurrent weights", self.feedback, -MAX_WEIGHT, MAX_WEIGHT, step=2)
+            if self.feedback.shape != self.shape * 2:
+                raise SpikingError(
+                    f"The recurrent layer {self.name!r} needs dense synapses before its neurons, "
+                    "and a recurrent weight for each pair of them."
+                )
         if isinstance(conv := self.synapses, Convolution):
             sizes = *conv.weight.shape[2:], *conv.stride, *conv.padding, *conv.dilation, conv.groups
             self._check("kernel size, stride, padding and groups", sizes, 0, _MAX_GEOMETRY)
@@ -71,10 +66,12 @@ class ChipLayer:
         return np.zeros(self.shape[0], np.int32) if array is None else array
 
     @property
-    def needs_input_to_fire(self) -> bool:
-        """Whether it is silent in every step in which no input arrives."""
-        has_current = self.du < DECAY_UNIT - 1
-        return not has_current and int(self.bias.max()) * DECAY_UNIT <= self.vth * self.dv
+    def spike_type(self) -> type:
+        return np.int32 if self.model.is_graded else bool
+
+    @property
+    def recurrent_weights(self) -> int:
+        return 0 if self.feedback is None else self.feedback.size
 
     def _check(self, what: str, values: ArrayLike, low: int, high: int, step: int = 1) -> None:
         array = np.atleast_1d(values)
@@ -105,7 +102,17 @@ class ChipNetwork:
                 )
         for index, layer in enumerate(self.layers[1:], 1):
             if layer.delay != NO_DELAY:
-                _check_synaptic_delays(layer, self.layers[:index])
+                _check_synaptic_delays(layer, self.layers[:index] if self.resets_itself else ())
+
+    @property
+    def resets_itself(self) -> bool:
+        """Whether `LIFReset` is enough. If not, `Reset` processes clear neurons and synapses."""
+        return all(isinstance(one.model, LIF) and one.feedback is None for one in self.layers)
+
+    @property
+    def input_scales(self) -> list[float]:
+        """For each layer, the integer that stands for an input of 1."""
+        return [1, *(message_scale(layer.model) for layer in self.layers[:-1])]
 
     @property
     def input_shapes(self) -> list[tuple[int, ...]]:
@@ -116,13 +123,16 @@ class ChipNetwork:
 
     @property
     def drain_steps(self) -> int:
-        """For how long after a window a delayed spike may still be on its way."""
-        return sum(max(layer.delay.steps) for layer in self.layers[1:])
+        """The empty steps that a window needs after it, so that no delayed spike outlives it."""
+        longest = sum(max(layer.delay.steps) for layer in self.layers[1:])
+        # A `Reset` also clears the spikes due in the next step, so that one must be empty.
+        return longest if self.resets_itself else min(longest, 1)
 
     @property
     def reset_interval(self) -> int:
-        """A power of two, as the chip requires. A reset does not clear delayed spikes."""
-        return 1 << (self.steps + self.drain_steps - 1).bit_length()
+        """For `LIFReset` alone it is a power of two, as the chip requires."""
+        steps = self.steps + self.drain_steps
+        return 1 << (steps - 1).bit_length() if self.resets_itself else steps
 
     def checked(self, windows: ArrayLike) -> np.ndarray:
         """Validate `(window, time, *input_shape)` input, and return it as integers."""
@@ -153,12 +163,20 @@ def _check_synaptic_delays(layer: ChipLayer, earlier: tuple[ChipLayer, ...]) -> 
             f"The layer {layer.name!r} has a delay of {longest} steps, and Loihi's longest is "
             f"{MAX_DELAY}. Train it with shorter delays ({WITHOUT_DELAYS})."
         )
-    if restless := [one.name for one in earlier if not one.needs_input_to_fire]:
+    if restless := [one.name for one in earlier if not _needs_input_to_fire(one)]:
         raise SpikingError(
             f"The layer {restless[0]!r} can fire between windows, through its bias or its "
             f"synaptic current, and the delays of {layer.name!r} would carry those spikes past the "
             f"chip's reset. Train it with neither, or with no delays ({WITHOUT_DELAYS})."
         )
+
+
+def _needs_input_to_fire(layer: ChipLayer) -> bool:
+    """Whether it is silent in every step in which no input arrives."""
+    lif = layer.model
+    if not isinstance(lif, LIF) or lif.du < DECAY_UNIT - 1:
+        return False
+    return int(layer.bias.max()) * DECAY_UNIT <= lif.vth * lif.dv
 
 
 def output_shape(synapses: Synapses, source: tuple[int, ...], name: str = "") -> tuple[int, ...]:

@@ -1,18 +1,20 @@
 """Converting a model, evaluating it on test data, and writing the deployment folder."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hw.loihi import fit
+from hw.loihi.chip import ChipNetwork
 from hw.loihi.conversion import EPOCHS, ChipModel, class_indices, convert, sample_inputs, targets_of
 from hw.loihi.environment import lava_python
-from hw.loihi.folder import FORMAT_VERSION, check_folder, write_folder
+from hw.loihi.folder import check_folder, format_version, write_folder
 from hw.loihi.lava import TIME_LIMIT_S, estimated_seconds, run_lava
 from hw.loihi.lowering import lower
 from hw.loihi.measurement import NO_ANSWER, SimulationTotals, divergence, predict, simulate_clips
+from hw.loihi.neurons import LIF
 from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
 from spiking.data.splits import make_folds
@@ -114,7 +116,7 @@ def deploy(
     float_answers = class_indices(model, model.predict(test.recordings))
     layers = _layer_rows(converted, test, counts, chips, seed)
     summary: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version(converted.network),
         "model": type(model).__name__,
         "classes": model.classes_.tolist(),
         "data": {
@@ -129,7 +131,12 @@ def deploy(
         },
         "changed_answers": int(np.sum(float_answers != counts.answers)),
         "unanswered": int(np.sum(counts.answers == NO_ANSWER)),
-        "conversion": converted.history + converted.split.notes + _bias_notes(converted),
+        "conversion": [
+            *converted.history,
+            *converted.split.notes,
+            *_bias_notes(converted),
+            *_netx_notes(converted.network),
+        ],
         "host_stages": converted.split.host_stages,
         "input_shape": list(converted.network.input_shape),
         "steps": converted.network.steps,
@@ -182,6 +189,7 @@ def _layer_rows(
     divergences = divergence(network, converted.simulator, np.concatenate(list(compared.values())))
     blocks, placements, rows = lower(network), fit.place(chip, chips), []
     for index, layer in enumerate(chip.layers):
+        block = blocks[index].with_input_scale(chip.input_scales[index])
         work = {
             "synaptic_operations": float(counts.operations[index] / len(test)),
             "neuron_updates": float(counts.windows.mean() * chip.reset_interval * layer.neurons),
@@ -192,12 +200,13 @@ def _layer_rows(
                 "name": layer.name,
                 "shape": list(layer.shape),
                 "neurons": layer.neurons,
-                "weights": layer.synapses.weight.size,
+                "weights": layer.synapses.weight.size + layer.recurrent_weights,
                 "delays": list(layer.delay.steps),
-                "du": layer.du,
-                "dv": layer.dv,
-                "vth": layer.vth,
-                "clipped_weights": clipped_weights(blocks[index], layer.vth),
+                "recurrent": layer.feedback is not None,
+                "neuron": type(layer.model).__name__,
+                **asdict(layer.model),
+                "vth": layer.model.vth,
+                "clipped_weights": clipped_weights(block, layer.model.vth),
                 "overflows": int(counts.overflows[index]),
                 "saturations": int(counts.saturations[index]),
                 "compared_clips": len(compared),
@@ -221,7 +230,18 @@ def _bias_notes(converted: ChipModel) -> list[str]:
         f"The bias of {block.name} feeds a decaying current, and the chip's feeds the voltage. It "
         "was multiplied by the current's mean gain, which is not exact."
         for block in lower(converted.split.network)
-        if block.current_decay and block.synapses.bias is not None and block.synapses.bias.any()
+        if block.neurons.mean("current_decay") and np.any(block.synapses.bias)
+    ]
+
+
+def _netx_notes(network: ChipNetwork) -> list[str]:
+    if network.resets_itself:
+        return []
+    others = ", ".join(layer.name for layer in network.layers if not isinstance(layer.model, LIF))
+    lack = f"hold the neurons of {others}" if others else "clear recurrent spikes between windows"
+    return [
+        f"netx cannot {lack}. Load network.net with run_network.py, which does that with Lava's "
+        "own processes, and runs this network only in Lava's simulator."
     ]
 
 

@@ -74,6 +74,7 @@ def joules(operations: float, updates: float, spikes: float) -> float:
 
 def _place_dense(layer: ChipLayer) -> Placement:
     neurons, inputs = layer.synapses.weight.shape
+    inputs += layer.recurrent_weights // neurons
     if inputs > MAX_DENSE_INPUTS:
         taps = f" Each delay of an input counts as one, and {WITHOUT_DELAYS}."
         raise SpikingError(

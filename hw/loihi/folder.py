@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hw.loihi.chip import ChipNetwork
 from hw.loihi.conversion import ChipModel
 from hw.loihi.lava import SCRIPTS
 from hw.loihi.netx import write_netx
@@ -17,8 +18,12 @@ from spiking.errors import SpikingError
 from spiking.evaluate.results import json_text
 from spiking.utils.files import replacing
 
-FORMAT_VERSION = 1
 FILES = ("deploy.json", "network.net", "run_network.py", "example.npz", "report.html")
+
+
+def format_version(network: ChipNetwork) -> int:
+    """That of deploy.json. In version 1, every layer is a feed-forward one of LIF neurons."""
+    return 1 if network.resets_itself else 2
 
 
 def check_folder(folder: Path) -> None:

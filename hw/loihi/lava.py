@@ -28,6 +28,7 @@ TIME_LIMIT_S = 900.0
 # Lava holds all the input of a run as 32-bit integers.
 _VALUES_PER_RUN = 2**26
 _SECONDS_PER_PRODUCT, _SECONDS_PER_LAYER = 4e-9, 1e-3
+_RESET_SLOWDOWN = 3  # a layer then has up to five processes instead of two
 _GRACE_S = 10
 
 
@@ -50,6 +51,8 @@ def estimated_seconds(network: ChipNetwork) -> float:
         taps = layer.delay.steps
         products += layer.synapses.weight.size // len(taps) * sum(taps)
         connections += len(taps)
+    products += sum(layer.recurrent_weights for layer in network.layers)
+    connections *= 1 if network.resets_itself else _RESET_SLOWDOWN
     step = _SECONDS_PER_PRODUCT * products + _SECONDS_PER_LAYER * connections
     return step * network.reset_interval
 
@@ -88,7 +91,7 @@ def run_lava(
     """
     inputs, interpreter = network.checked(windows), lava_python(python)
     layers = network.layers if hidden else network.layers[-1:]
-    spikes = [np.zeros((*inputs.shape[:2], *layer.shape), bool) for layer in layers]
+    spikes = [np.zeros((*inputs.shape[:2], *layer.shape), layer.spike_type) for layer in layers]
     seconds, deadline, size = 0.0, monotonic() + time_limit_s, _windows_per_run(network)
     with TemporaryDirectory(prefix="spiking-lava-") as name:
         folder = Path(name)

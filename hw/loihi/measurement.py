@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hw.loihi.calibration import FloatNetwork
+from hw.loihi.lowering import lower
+from hw.loihi.neurons import message_scale
 from hw.loihi.simulator import Simulator
 from spiking.nn import Network
 from spiking.utils.parallel import parallel_map
@@ -27,6 +29,7 @@ class SimulationTotals(NamedTuple):
 class Divergence(NamedTuple):
     """A layer's firing rates, and the fraction of spikes that only one of the networks fires.
 
+    Graded spikes count by their size in that fraction, and once each in the rates.
     `differing_alone` feeds the layer the float network's input, to isolate its own error.
     """
 
@@ -37,7 +40,7 @@ class Divergence(NamedTuple):
 
 
 def class_votes(spikes: np.ndarray, classes: int) -> np.ndarray:
-    """Each class's spike count in a clip's `(window, time, ...)` output."""
+    """The sum of each class's spikes in a clip's `(window, time, ...)` output."""
     return spikes.sum(axis=(0, 1)).reshape(classes, -1).sum(axis=1)
 
 
@@ -63,17 +66,26 @@ def simulate_clips(
 def divergence(network: Network, simulator: Simulator, windows: np.ndarray) -> list[Divergence]:
     """Compare each layer of both networks on the same `(window, time, ...)` input."""
     float_network, layers = FloatNetwork(network), simulator.network.layers
-    counts = np.zeros((len(layers), 5), int)
+    pairs = zip(layers, lower(network), strict=True)
+    scales = [message_scale(layer.model) / block.output_unit for layer, block in pairs]
+    counts = np.zeros((len(layers), 7), int)
     for start in range(0, len(windows), float_network.batch_size):
         source = simulator.network.checked(windows[start : start + float_network.batch_size])
-        pairs = zip(float_network.run(source), simulator.run(source), strict=True)
-        for index, ((_, _, output), (spikes, *_)) in enumerate(pairs):
-            expected = output.reshape(spikes.shape) != 0
+        both = zip(float_network.run(source), simulator.run(source), strict=True)
+        for index, ((_, _, output), (spikes, *_)) in enumerate(both):
+            expected = np.rint(output * scales[index]).astype(spikes.dtype).reshape(spikes.shape)
             alone = simulator.run_layer(index, source).spikes
-            compared = expected, spikes, alone, expected != spikes, expected != alone
-            counts[index] += [np.count_nonzero(array) for array in compared]
+            sizes = [_distance(array, False) for array in (expected, spikes, alone)]
+            errors = [_distance(array, expected) for array in (spikes, alone)]
+            counts[index] += [np.count_nonzero(output), np.count_nonzero(spikes), *sizes, *errors]
             source = expected
     neuron_steps = [max(len(windows), 1) * network.steps * layer.neurons for layer in layers]
     rates = counts[:, :2] / np.array(neuron_steps)[:, None]
-    mismatches = counts[:, 3:] / (counts[:, :1] + counts[:, 1:3]).clip(min=1)
+    mismatches = counts[:, 5:] / (counts[:, 2:3] + counts[:, 3:5]).clip(min=1)
     return [Divergence(*row) for row in np.hstack([rates, mismatches]).tolist()]
+
+
+def _distance(spikes: np.ndarray, other: np.ndarray | bool) -> int:
+    if spikes.dtype == bool:
+        return int(np.count_nonzero(spikes != other))
+    return int(np.abs(spikes - other).sum())

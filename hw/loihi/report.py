@@ -128,29 +128,35 @@ def _divergence_table(layers: list[Summary]) -> Table:
     ]
     caption = (
         f"On {counted(layers[0]['compared_clips'], 'clip')}. A rate is spikes per neuron and step. "
-        "A spike differs if the other network lacks it at that step. Alone, a layer gets the float "
-        "network's input, so that column shows where differences start."
+        "A spike differs if the other network lacks it at that step, and a graded one by its "
+        "difference in size. Alone, a layer gets the float network's input, so that column shows "
+        "where differences start."
     )
     return Table(header, rows, caption)
 
 
 def _integer_table(layers: list[Summary]) -> Table:
-    columns = {
-        "du": "du",
-        "dv": "dv",
-        "vth": "vth",
+    constants = "du", "dv", "dtheta", "jump", "cos", "sin", "shift", "vth"
+    columns = {key: key for key in constants if any(key in layer for layer in layers)} | {
         "Weights": "weights",
         "Clipped": "clipped_weights",
         "Overflows": "overflows",
         "Saturations": "saturations",
     }
-    rows = [[layer["name"], *(f"{layer[key]:,}" for key in columns.values())] for layer in layers]
+    rows = [
+        [
+            layer["name"],
+            layer["neuron"] + ", recurrent" * layer["recurrent"],
+            *(f"{layer[key]:,}" if key in layer else MISSING for key in columns.values()),
+        ]
+        for layer in layers
+    ]
     caption = (
-        "du, dv and vth are the parameters of Lava's LIF. Weights were multiplied by vth over the "
+        "The constants are those of Lava's processes. Weights were multiplied by vth over the "
         "float threshold, and rounded to even numbers within ±254. Overflows and saturations "
         "count neuron steps in all clips."
     )
-    return Table(["Layer", *columns], rows, caption)
+    return Table(["Layer", "Neurons", *columns], rows, caption)
 
 
 def _fit_table(summary: Summary) -> Table:

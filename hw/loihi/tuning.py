@@ -12,8 +12,10 @@ from hw.loihi.chip import MAX_WEIGHT, NO_DELAY, ChipNetwork
 from hw.loihi.lowering import Block, lower
 from hw.loihi.quantisation import rounded
 from hw.loihi.split import Split
+from hw.loihi.topology import Chain
+from spiking.nn import Neuron, Recurrent
 from spiking.nn.network import Network
-from spiking.nn.parts import Dense, Flatten, Part, Population
+from spiking.nn.parts import Dense, Flatten, Part
 from spiking.training import Recipe, train
 
 _BATCH_SIZE = 32
@@ -23,9 +25,9 @@ _SMOOTHING = 0.1
 
 
 class _FakeQuantise(nn.Module):
-    """Maps parameters of unit RMS to weights, rounded as for the integer `threshold`."""
+    """Maps parameters of unit RMS to weights, rounded as when `threshold` scales them."""
 
-    def __init__(self, rms: float, threshold: int) -> None:
+    def __init__(self, rms: float, threshold: float) -> None:
         super().__init__()
         self.rms, self.step = rms, 2 / threshold
 
@@ -51,11 +53,13 @@ def fine_tune(
     network, blocks = split.network, lower(split.network)
     module = _trainable(blocks, network).to_module()
     synapses = [layer for layer in module if isinstance(layer, nn.Conv2d | nn.Linear)]
-    for layer, on_chip in zip(synapses, chip.layers, strict=True):
-        rms = max(float(layer.weight.detach().square().mean().sqrt()), 1 / on_chip.vth)
-        parametrize.register_parametrization(layer, "weight", _FakeQuantise(rms, on_chip.vth))
-        if layer.bias is not None:
-            layer.bias.requires_grad_(False)
+    populations = [layer for layer in module if isinstance(layer, Neuron | Recurrent)]
+    loops = [getattr(layer, "feedback", None) for layer in populations]
+    rows = list(zip(blocks, synapses, loops, chip.layers, chip.input_scales, strict=True))
+    for _, layer, loop, on_chip, input_scale in rows:
+        _round_in_training(layer, on_chip.model.vth / input_scale)
+        if loop is not None:
+            _round_in_training(loop, on_chip.model.vth)
 
     def objective(batch: Tensor, soft_targets: Tensor) -> tuple[Tensor, Tensor]:
         output = module(batch.movedim((-2, -1), (1, 2)))[0]
@@ -70,20 +74,31 @@ def fine_tune(
     with torch.random.fork_rng([]):
         train(module, objective, samples, targets, classes, recipe)
     layers = []
-    for block, layer, on_chip in zip(blocks, synapses, chip.layers, strict=True):
+    for block, layer, loop, on_chip, input_scale in rows:
         trained = replace(block.synapses, weight=layer.weight.detach().numpy())
-        layers.append(rounded(replace(block, synapses=trained), on_chip.vth, network.steps))
+        feedback = None if loop is None else loop.weight.detach().numpy()
+        block = replace(block, synapses=trained, feedback=feedback).with_input_scale(input_scale)
+        layers.append(rounded(block, on_chip.model, network.steps))
     return replace(chip, layers=tuple(layers))
+
+
+def _round_in_training(layer: nn.Conv2d | nn.Linear, threshold: float) -> None:
+    rms = max(float(layer.weight.detach().square().mean().sqrt()), 1 / threshold)
+    parametrize.register_parametrization(layer, "weight", _FakeQuantise(rms, threshold))
+    if layer.bias is not None:
+        layer.bias.requires_grad_(False)
 
 
 def _trainable(blocks: Sequence[Block], network: Network) -> Network:
     layers: dict[str, Part] = {}
+    feedback: dict[str, Dense] = {}
     for index, block in enumerate(blocks):
         if isinstance(block.synapses, Dense):
             layers[f"flatten{index}"] = Flatten()
         if block.delay != NO_DELAY:
             layers[f"delay{index}"] = block.delay
         layers[f"synapses{index}"] = block.synapses
-        current_decay = np.full(1, block.current_decay) if block.current_decay else None
-        layers[f"neurons{index}"] = Population(np.full(1, block.decay), current_decay, np.ones(1))
-    return replace(network, layers=layers)
+        layers[f"neurons{index}"] = block.neurons.as_part()
+        if block.feedback is not None:
+            feedback[f"neurons{index}"] = Dense(block.feedback)
+    return Chain(layers, feedback).network(network)

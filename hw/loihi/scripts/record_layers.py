@@ -32,10 +32,10 @@ from run_network import as_windows, load
 class Recorder(AbstractProcess):
     """Writes spikes to a mapped file, because Lava's own sink returns only 30,000 values/s."""
 
-    def __init__(self, path: Path, shape: tuple[int, ...], steps: int) -> None:
+    def __init__(self, path: Path, shape: tuple[int, ...], steps: int, dtype: type) -> None:
         super().__init__(path=path)
         self.spikes = InPort(shape)
-        self.recorded = np.lib.format.open_memmap(path, "w+", bool, (steps, *shape[::-1]))
+        self.recorded = np.lib.format.open_memmap(path, "w+", dtype, (steps, *shape[::-1]))
 
 
 @implements(proc=Recorder, protocol=LoihiProtocol)
@@ -57,7 +57,8 @@ def record(folder: Path, count: int) -> None:
     player.s_out.connect(net.inp)
     steps, recorders = player.data.shape[-1], {}
     for delay, layer in list(enumerate(net.layers, 1))[-count:]:
-        recorders[delay] = Recorder(folder / f"{delay}.npy", layer.out.shape, steps)
+        dtype = np.int32 if layer.output_message_bits else bool
+        recorders[delay] = Recorder(folder / f"{delay}.npy", layer.out.shape, steps, dtype)
         layer.out.connect(recorders[delay].spikes)
     models = dict.fromkeys(recorders.values(), RecorderModel)
     config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=models)

@@ -5,6 +5,7 @@ import pytest
 
 from hw.loihi.chip import ChipLayer, ChipNetwork, output_shape
 from hw.loihi.environment import NoPython, lava_python
+from hw.loihi.neurons import LIF
 from spiking.nn.parts import Convolution, Dense
 
 
@@ -38,7 +39,7 @@ def random_chip():
                 du, dv = du // 16, dv // 16
             shape = output_shape(synapses, source)
             vth = int(random.integers(100, 500))
-            layers.append(ChipLayer(f"layer{len(layers)}", synapses, shape, du, dv, vth))
+            layers.append(ChipLayer(f"layer{len(layers)}", synapses, shape, LIF(du, dv, vth)))
             return shape
 
         geometries = [

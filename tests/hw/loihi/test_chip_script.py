@@ -17,7 +17,10 @@ MODULES = (
     "lava.magma.core.run_conditions",
     "lava.magma.core.run_configs",
     "lava.magma.core.sync.protocols.loihi_protocol",
+    "lava.proc.atrlif.process",
     "lava.proc.dense.process",
+    "lava.proc.rf_iz.process",
+    "lava.proc.sdn.process",
     "lava.proc.io",
     "lava.proc.embedded_io.spike",
     "lava.utils.system",
@@ -32,7 +35,9 @@ def test_the_input_adapter_suits_the_first_layer(monkeypatch, tmp_path, shape, a
     for name in MODULES:
         monkeypatch.setitem(sys.modules, name, lava)
     net = MagicMock()
-    lava.hdf5.Network = type("Loader", (), {"__new__": lambda *_, **__: net})
+    lava.hdf5.Network = type(
+        "Loader", (), {"__new__": lambda *_, **__: net, "get_neuron_params": None}
+    )
     net.inp.shape, net.reset_interval, net.__len__.return_value = shape, 4, 1
     lava.sink.RingBuffer.return_value.data.get.return_value = np.zeros((3, 5))
     with h5py.File(tmp_path / "network.net", "w") as file:

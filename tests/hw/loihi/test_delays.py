@@ -15,6 +15,7 @@ from hw.loihi.fit import place
 from hw.loihi.lava import run_lava
 from hw.loihi.measurement import divergence
 from hw.loihi.netx import write_netx
+from hw.loihi.neurons import LIF
 from hw.loihi.quantisation import quantise
 from hw.loihi.simulator import Simulator
 from hw.loihi.split import Split
@@ -31,7 +32,9 @@ def relays(*delays, steps=8, weights=None):
     layers = []
     for index, taps in enumerate(delays):
         weight = np.array([(weights or {}).get(index, [2] * len(taps))])
-        layers.append(ChipLayer(f"layer{index}", Dense(weight), (1,), 4095, 4095, 1, Delay(taps)))
+        layers.append(
+            ChipLayer(f"layer{index}", Dense(weight), (1,), LIF(4095, 4095, 1), Delay(taps))
+        )
     return ChipNetwork(tuple(layers), (1,), steps)
 
 
@@ -77,7 +80,9 @@ def test_the_simulator_is_lava_with_one_tap_unsorted_taps_and_a_last_bias(lava):
 
     def layer(taps, du=4095, bias=0):
         weight = 2 * random.integers(-100, 128, (7, 7 * len(taps)))
-        return ChipLayer("any", Dense(weight, np.full(7, bias)), (7,), du, 1024, 200, Delay(taps))
+        return ChipLayer(
+            "any", Dense(weight, np.full(7, bias)), (7,), LIF(du, 1024, 200), Delay(taps)
+        )
 
     layers = layer((2, 0), bias=50), layer((3,)), layer((4, 0, 4, 1), du=2000, bias=60)
     assert_agree(ChipNetwork(layers, (7,), 9), random.poisson(0.5, (4, 9, 7)))

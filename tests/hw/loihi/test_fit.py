@@ -5,6 +5,7 @@ import pytest
 
 from hw.loihi.chip import ChipLayer, ChipNetwork, output_shape
 from hw.loihi.fit import joules, place
+from hw.loihi.neurons import LIF
 from spiking.errors import SpikingError
 from spiking.nn.parts import Convolution, Dense
 
@@ -18,7 +19,7 @@ def network(input_shape, *sizes):
         else:
             synapses = Convolution(np.zeros((size[0], source[0], 3, 3), np.int8), None, *size[1:])
         source = output_shape(synapses, source)
-        layers.append(ChipLayer(f"layer{index}", synapses, source, 0, 0, 1))
+        layers.append(ChipLayer(f"layer{index}", synapses, source, LIF(0, 0, 1)))
     return ChipNetwork(tuple(layers), input_shape, 8)
 
 

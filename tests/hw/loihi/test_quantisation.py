@@ -53,11 +53,11 @@ def test_an_exact_tie_with_the_threshold_stays_one():
 def test_constants_become_the_chips():
     synapses = Dense(np.array([[0.5, -0.25]], np.float32), np.array([0.125], np.float32))
     (layer,) = quantise(chain(synapses, lif(0.75, 2.0), shape=(2,))).layers
-    assert (layer.du, layer.dv) == (4095, 1024)
-    assert (layer.synapses.weight / layer.vth).tolist() == [[0.25, -0.125]]
-    assert layer.bias / layer.vth == 0.0625
+    assert (layer.model.du, layer.model.dv) == (4095, 1024)
+    assert (layer.synapses.weight / layer.model.vth).tolist() == [[0.25, -0.125]]
+    assert layer.bias / layer.model.vth == 0.0625
     (layer,) = quantise(chain(dense([1]), lif(0.0, current_decay=0.5))).layers
-    assert (layer.du, layer.dv) == (2047, 4095)
+    assert (layer.model.du, layer.model.dv) == (2047, 4095)
 
 
 def test_calibration_keeps_large_counts_from_overflowing():
@@ -77,7 +77,7 @@ def test_an_outlier_on_a_silent_input_is_clipped_and_counted():
     counts[..., 0] = 0
     (layer,) = quantise(network, calibrate(network, counts)).layers
     assert layer.synapses.weight[0, 0] == 254
-    assert clipped_weights(lower(network)[0], layer.vth) == 1
+    assert clipped_weights(lower(network)[0], layer.model.vth) == 1
 
 
 def pooled_networks(random):
@@ -152,7 +152,8 @@ def test_divergence_finds_the_layer_at_fault():
     network = chain(*(part for dense in weights for part in (dense, lif())), shape=(30,))
     chip = quantise(network)
     first, second, third = chip.layers
-    broken = replace(chip, layers=(first, replace(second, vth=second.vth * 2), third))
+    deaf = replace(second.model, vth=second.model.vth * 2)
+    broken = replace(chip, layers=(first, replace(second, model=deaf), third))
     found = divergence(network, Simulator(broken), random.poisson(1, (20, 8, 30)))
     assert [layer.differing_alone > 0.05 for layer in found] == [False, True, False]
     assert [layer.differing > 0.05 for layer in found] == [False, True, True]

@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hw.loihi.chip import ChipLayer, ChipNetwork
+from hw.loihi.neurons import LIF
 from hw.loihi.simulator import Simulator
 from spiking.errors import SpikingError
 from spiking.nn.parts import Convolution, Dense
 
 
 def one_neuron(inputs, *, weight=2, bias=0, du=4095, dv=0, vth=10):
-    layer = ChipLayer("only", Dense(np.array([[weight]]), np.array([bias])), (1,), du, dv, vth)
+    layer = ChipLayer("only", Dense(np.array([[weight]]), np.array([bias])), (1,), LIF(du, dv, vth))
     network = ChipNetwork((layer,), (1,), len(inputs))
     return Simulator(network).run(np.reshape(inputs, (1, -1, 1)))[0]
 
@@ -55,7 +56,7 @@ def test_the_current_wraps_and_the_voltage_saturates():
 def test_operations_are_the_non_zero_weights_that_a_message_reaches():
     kernel = np.full((2, 1, 3, 3), 2)
     kernel[1, 0, 1, 1] = 0
-    layer = ChipLayer("conv", Convolution(kernel, padding=(1, 1)), (2, 3, 4), 0, 0, 9)
+    layer = ChipLayer("conv", Convolution(kernel, padding=(1, 1)), (2, 3, 4), LIF(0, 0, 9))
     windows = np.zeros((1, 1, 1, 3, 4), int)
     windows[..., 0, 0], windows[..., 1, 2] = 1, 7
     activity = Simulator(ChipNetwork((layer,), (1, 3, 4), 1)).run(windows)[0]
@@ -70,7 +71,7 @@ def test_a_convolution_is_torchs(random_chip, seed):
         conv = layer.synapses
         tensors = (torch.tensor(a, dtype=float) for a in (source[:, 0], conv.weight, conv.bias))
         drive = torch.conv2d(*tensors, conv.stride, conv.padding, conv.dilation, conv.groups)
-        np.testing.assert_array_equal(activity.spikes[:, 0], drive > layer.vth)
+        np.testing.assert_array_equal(activity.spikes[:, 0], drive > layer.model.vth)
         source = activity.spikes
 
 
