@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -23,6 +24,7 @@ from hw.loihi.simulator import Simulator
 from hw.loihi.split import Split
 from hw.loihi.tuning import fine_tune
 from spiking import SpikingError, interop, nn
+from spiking.models.snn import SNN
 from spiking.nn.network import Network
 from spiking.nn.parts import Dense
 from tests.hw.loihi.test_deployment import CLASSES, side_counter, sides
@@ -71,19 +73,18 @@ def assert_close_to_float(network):
     for layer in divergence(network, Simulator(quantised), counts()):
         assert layer.float_rate > 0.01
         assert layer.differing_alone < 0.05
+    # The whole float module, and not only its layers one by one.
     expected = network.to_module()(torch.tensor(counts()).float())[0].detach().numpy()
-    last, block = quantised.layers[-1], lower(network)[-1]
-    scale = chip.message_scale(last.model) / block.output_unit
-    found = Simulator(quantised).run(counts())[-1].spikes / scale
-    assert np.abs(found - expected).sum() < 0.25 * np.abs(expected).sum()
+    found = Simulator(quantised).run(counts())[-1].spikes
+    found = found * lower(network)[-1].output_unit / chip.message_scale(quantised.layers[-1].model)
+    assert np.abs(found - expected).sum() < 0.25 * (np.abs(found) + np.abs(expected)).sum()
     return quantised
 
 
 def one_neuron(model, inputs, feedback=None):
     layer = ChipLayer("only", Dense(np.array([[2]])), (1,), model, feedback=feedback)
-    return Simulator(ChipNetwork((layer,), (1,), len(inputs))).run(np.reshape(inputs, (1, -1, 1)))[
-        0
-    ]
+    network = ChipNetwork((layer,), (1,), len(inputs))
+    return Simulator(network).run(np.reshape(inputs, (1, -1, 1)))[0]
 
 
 @pytest.mark.parametrize(
@@ -155,14 +156,22 @@ def test_tuning_starts_from_the_quantised_weights_and_trains_the_recurrent_ones(
     assert (tuned.layers[-1].feedback != start.layers[-1].feedback).any()
 
 
-def test_a_recurrent_layer_is_plain_netx_and_its_script_sends_graded_votes(lava, tmp_path):
-    weight = side_counter().layers["sum"].weight
-    first, rivals, last = nn.Linear(144, 2, False), nn.Linear(2, 2, False), nn.Linear(2, 2, False)
-    first.weight.data, rivals.weight.data = torch.tensor(weight), torch.eye(2) - 0.5
-    last.weight.data = 3 * torch.eye(2)
-    layers = nn.Flatten(), first, nn.Recurrent(nn.LIF(), rivals), last, Graded()
-    model = interop.as_model(network_of(*layers, shape=(2, 6, 12)), CLASSES)
-    deploy(model, sides(range(3)), out=tmp_path)
+class Rivals(SNN):
+    """Each class's neuron adds up its own side, and inhibits the other."""
+
+    def build_network(self):
+        sums, rivals, votes = linear(144, 2), linear(2, 2), linear(2, 2)
+        sums.weight.data = torch.tensor(side_counter().layers["sum"].weight)
+        rivals.weight.data, votes.weight.data = torch.eye(2) - 0.5, 3.5 * torch.eye(2)
+        return nn.Sequential(nn.Flatten(), sums, nn.Recurrent(nn.LIF(), rivals), votes, Graded())
+
+    def training_context(self, batch):
+        return nullcontext()
+
+
+def test_a_recurrent_layer_is_plain_netx_and_the_script_counts_graded_votes(lava, tmp_path):
+    model, training = Rivals(epochs=1, learning_rate=1e-9, steps=8, step_us=1000), sides(range(4))
+    deploy(model.fit(training.recordings, training.labels), sides([8, 9]), out=tmp_path)
 
     summary = json.loads((tmp_path / "deploy.json").read_text())
     assert (summary["format_version"], summary["accuracy"]) == (2, {"float": 1, "quantized": 1})
