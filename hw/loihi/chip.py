@@ -66,8 +66,8 @@ class ChipLayer:
         return np.zeros(self.shape[0], np.int32) if array is None else array
 
     @property
-    def spike_type(self) -> type:
-        return np.int32 if self.model.is_graded else bool
+    def spike_type(self) -> np.dtype:
+        return np.dtype(np.int32 if self.model.is_graded else bool)
 
     @property
     def recurrent_weights(self) -> int:

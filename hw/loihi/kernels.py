@@ -181,8 +181,8 @@ def _step_resonator(
         fired[neuron] = fires = _clamped(y) > constants.threshold
         real[neuron] = 0 if fires else _clamped(x)
         imag[neuron] = min(_clamped(y), constants.threshold)
-        overflows += abs(summed) > _MAX_DRIVE
-        saturations += max(abs(x), abs(y)) > MAX_STATE
+        overflows += int(abs(summed) > _MAX_DRIVE)
+        saturations += int(max(abs(x), abs(y)) > MAX_STATE)
     return overflows, saturations
 
 
@@ -203,10 +203,10 @@ def _step_graded(
         summed, drive[neuron] = int64(drive[neuron]), 0
         total[neuron] += _received(summed, sum_wraps)
         change = int64(int32(max(int32(total[neuron] + bias[neuron]), 0) - sent[neuron]))
-        change = change if abs(change) >= constants.threshold else 0
+        change = change if abs(change) >= constants.threshold else int64(0)
         sent[neuron] += change
         fired[neuron] = change >> constants.shift
-        overflows += max(abs(summed), abs(total[neuron])) > MAX_STATE
+        overflows += int(max(abs(summed), abs(total[neuron])) > MAX_STATE)
     return overflows, 0
 
 

@@ -100,8 +100,8 @@ def _computes_the_same(first: Definition, second: Definition) -> bool:
             source = definition.nodes[given[0]] if given else node
             if node[0] == "sigmoid" and source[0] == "tensor":
                 key = "tensor", str(source[1]).removesuffix(".logit") + ".fixed"
-            is_copy = node[0] == "detach"
-            found.append(key[1] if is_copy else expressions.setdefault(key, len(expressions)))
+            number = expressions.setdefault(key, len(expressions))
+            found.append(found[given[0]] if node[0] == "detach" else number)
         return [found[index] for index in definition.results]
 
     return results(first) == results(second)

@@ -19,7 +19,8 @@ from unittest.mock import Mock, patch
 import h5py
 import numpy as np
 
-if find_spec("torch") is None:  # lava-dl imports these, but does not use them for these layers
+# lava-dl imports these, but does not use them for these layers. Lava runs this file a second time.
+if "torch" not in sys.modules and find_spec("torch") is None:
     sys.modules.update({"torch": Mock(), "lava.lib.dl.slayer.neuron.rf": Mock()})
 
 from lava.lib.dl.netx import hdf5
