@@ -31,7 +31,7 @@ class _ChipWindow(SlidingWindow):
 
     def firing(self) -> dict[str, np.ndarray]:
         return {
-            layer.name: np.moveaxis(activity.spikes[-1, -1], 0, -1).ravel()
+            layer.name: np.moveaxis(activity.spikes[-1, -1], 0, -1).ravel() != 0
             for layer, activity in zip(self._chip.network.layers, self._activity, strict=False)
             if len(activity.spikes)
         }

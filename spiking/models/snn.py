@@ -143,8 +143,8 @@ class SNN(TorchClassifier):
         for index, convolution in enumerate(convolutions, 1):
             layers[f"conv{index}"] = nn.Conv2d(*convolution, bias=False)
             layers[f"lif{index}"] = neurons(convolution.outputs)
-        if layout.pools:
-            layers["pool"] = nn.AvgPool2d(layout.side_after(shape[1]))
+        if layout.pools and (side := layout.side_after(shape[1])) > 1:
+            layers["pool"] = nn.AvgPool2d(side)
         layers["flatten"] = nn.Flatten()
         for index, (outputs, taps, spacing) in enumerate(layout.dense, len(convolutions) + 1):
             if taps > 1:

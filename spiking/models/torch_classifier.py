@@ -75,6 +75,8 @@ class TorchClassifier(Classifier):
     label_smoothing : float
     shift, zoom, rotation, turn, warp, gain, blanking, stretch, jitter, dither, noise : optional
         See `spiking.training.Augmentation`. By default each is as strong as keeps the label.
+    spared : float, optional
+        The fraction of each batch that is not augmented.
     flip, mixing
         Two more such changes, which are off unless set.
     device : {"auto", "cpu", "cuda"}
@@ -106,6 +108,7 @@ class TorchClassifier(Classifier):
     jitter: Fraction | None = None
     dither: Fraction | None = None
     noise: Fraction | None = None
+    spared: Fraction | None = None
     flip: bool = False
     mixing: Fraction = 0.0
     device: Literal["auto", "cpu", "cuda"] = "auto"

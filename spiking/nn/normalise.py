@@ -43,15 +43,16 @@ def _calibrate(layer: Any, inputs: tuple[Any, ...]) -> None:
 
 def peak_drives(network: nn.Module, x: Tensor) -> dict[str, float]:
     """The largest input that each layer of neurons gets in one step of the batch `x`."""
-    peaks = {}
+    peaks: dict[str, float] = {}
 
     def record(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        peaks[name.replace(".", "_")] = inputs[0].abs().max().item()
+        peaks[name] = max(peaks.get(name, 0), inputs[0].abs().max().item())
 
     with torch.inference_mode(), ExitStack() as hooks:
         for name, layer in network.named_modules():
             if isinstance(layer, Neuron):
-                hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+                hook = partial(record, name.replace(".", "_"))
+                hooks.enter_context(layer.register_forward_pre_hook(hook))
         network(x)
     return peaks
 

@@ -15,12 +15,12 @@ from spiking.training import Augmentation
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
 _TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter", "dither", "noise"
-PLANNED_CHANGES = *_TRIED, "blanking", "turn"
+PLANNED_CHANGES = *_TRIED, "blanking", "turn", "spared"
 # Strong changes, for data that varies this much itself. They are kept only where they help.
 _STRONG: dict[str, Any] = {"turn": 180.0, "shift": 0.2}
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
 _FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08, dither=0.35, noise=0.05)
-_MIN_SHIFTED_POSITIONS = 32
+_MIN_SHIFTED_POSITIONS, _SPARED = 32, 0.2
 _STRENGTHS = 1, 0.5, 0.25, 0
 _COPIES, _STRONG_COPIES, _COPY_SIDE = 6, 12, 24
 _MATCHED, _STRONG_GAIN = 0.9, 0.1
@@ -38,6 +38,9 @@ def plan_augmentation(plan: Plan, sample: ClipSample, usual: Augmentation) -> No
         usual = replace(usual, shift=shift, zoom=0, rotation=0, warp=0)
     if plan.value("global_pool"):
         plan.choose("shift", usual.shift, "Places do not tell the class.")
+        plan.choose(
+            "spared", _SPARED, "Sums over a picture would otherwise suit only changed ones."
+        )
     wanted = [name for name in _TRIED if getattr(usual, name) and name not in plan]
     if wanted and len(sample.durations_us):
         with torch.random.fork_rng([]):

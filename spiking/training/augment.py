@@ -5,7 +5,7 @@ never reversed, since either can change a label.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -42,6 +42,8 @@ class Augmentation:
         Stray events, as a fraction of the clip's counts above zero.
     mixing : float
         The CutMix probability.
+    spared : float
+        The fraction of each batch that is left as it is.
     """
 
     shift: float = 0.0
@@ -57,9 +59,13 @@ class Augmentation:
     turn: float = 0.0
     dither: float = 0.0
     noise: float = 0.0
+    spared: float = 0.0
 
     def __call__(self, batch: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The changed batch, and its `(batch, class)` target probabilities."""
+        if count := min(round(self.spared * len(batch)), len(batch) - 1):
+            changed, mixed = replace(self, spared=0)(batch[count:], targets[count:])
+            return torch.cat([batch[:count], changed]), torch.cat([targets[:count], mixed])
         if self.shift or self.zoom or self.rotation or self.warp or self.flip or self.turn:
             batch = self._transformed(batch)
         if self.noise:

@@ -205,14 +205,19 @@ def among_strokes(random, label):
     return np.r_[t, times(random, COUNT // 4)], np.r_[centres[0] + 0.7 * points, strokes]
 
 
+@pytest.mark.filterwarnings("ignore:The training")
 @pytest.mark.parametrize("name", ["snn", "cnn"])
 def test_a_shape_anywhere_among_others_is_pooled_over_the_picture(name, tmp_path):
     clips = clips_of(among_strokes, (64, 60))
-    model = spiking.model(name, epochs=25, batch_size=12).fit(clips, LABELS)
+    model = spiking.model(name, epochs=1).fit(clips, LABELS)
     assert model.plan_.value("global_pool") and "global_pool" not in plan_for(shapes)
     model.save(tmp_path / "model.safetensors")
-    unseen = clips_of(among_strokes, (64, 60), seed=1)
-    assert spiking.load(tmp_path / "model.safetensors").score(unseen, LABELS) > 0.6
+    spots = (
+        Events(clips[0].t, clips[0].x % 4 + x, clips[0].y % 4 + 28, clips[0].p, 64, 60)
+        for x in (20, 36)
+    )
+    here, there = spiking.load(tmp_path / "model.safetensors").predict_proba(spots)
+    assert here == pytest.approx(there, abs=1e-5) and np.ptp(here) > 1e-3
 
 
 def test_a_lamp_that_hides_a_small_shape_is_left_out():

@@ -93,3 +93,9 @@ def test_a_turn_keeps_the_distance_from_the_centre():
     offsets = Augmentation(turn=180)(batch, torch.empty(0))[0].nonzero()[:, 1:3] - 10
     assert (offsets.float().norm(dim=1) - 8).abs().max() < 0.75
     assert offsets.amin(0).tolist() == [-8, -8]
+
+
+def test_a_share_of_the_batch_is_spared():
+    batch = torch.ones(10, 4, 4, 2, 2)
+    changed, _ = Augmentation(gain=0.5, spared=0.2)(batch, torch.eye(10))
+    assert (changed == batch).flatten(1).all(1).tolist() == [True] * 2 + [False] * 8
