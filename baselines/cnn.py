@@ -19,7 +19,7 @@ from spiking.models.parameters import (
     Steps,
 )
 from spiking.models.torch_classifier import TorchClassifier
-from spiking.planning.timing import one_picture_is_enough
+from spiking.planning.pictures import one_picture_is_enough
 
 _CHANNELS = 32, 96, 128
 # Of whole channels, as in `snn`. Dropping single steps hardly regularises.

@@ -229,6 +229,70 @@ class Scene:
         edges = phase % 0.5 < 0.1
         return self._clip(t[edges], points[edges], phase[edges] < 0.5, (240, 180))
 
+    def hands(self):
+        """two clock hands 40° to 160° apart, turned any way, anywhere"""
+        ways = np.exp(1j * (self._uniform(0, TAU) + np.radians([0, 40 + 40 * self.label])))
+        points = self._uniform(0, self._uniform(18, 30), 2500) * self.random.choice(ways, 2500)
+        points += self._place(40, 600, 40, 440) + self._blur(0.8, 2500)
+        return self._clip(self._uniform(0, 0.15, 2500), points, None, (640, 480))
+
+    def waving(self):
+        """a hand that waves along one of four lines for seconds, beside a restless body"""
+        t, body = self._uniform(0, self._uniform(2, 4), 15_000), self._place(130, 210, 140, 170)
+        swing = self._uniform(18, 32) * np.sin(
+            TAU * (self._uniform(1, 2.5) * t + self.random.random())
+        )
+        line = np.exp(1j * (TAU / 8 * self.label + self.random.normal(0, 0.1)))
+        hand = body + self.random.choice([-70, 70]) - 60j + swing * line + self._circle(9, len(t))
+        points = np.where(self.random.random(len(t)) < 0.6, hand, body + self._circle(50, len(t)))
+        return self._clip(t, points, None, (346, 260))
+
+    def typing(self):
+        """three of 32 keys in one of four orders, with pauses of any length"""
+        keys = np.array(((5, 16, 27), (27, 16, 5), (16, 5, 27), (5, 27, 16))[self.label])
+        which, onsets = self.random.integers(0, 3, 90), np.cumsum(self._uniform(0.08, 0.6, 3))
+        t = onsets[which] + self._uniform(0, 0.05, 90)
+        presses = t, keys[which] + self._blur(0.7, 90).real, self.random.random(90) < 0.5
+        return self._clip(*np.hstack([presses, self._noise(0, 2, 8, (32, 1))]), (32, 1))
+
+    def dashes(self):
+        """a ring of 3, 4, 6 or 9 dashes, of any size, turned any way"""
+        count = (3, 4, 6, 9)[self.label]
+        angles = (self.random.integers(0, count, 3000) + self._uniform(0, 0.5, 3000)) / count
+        ring = self._uniform(14, 28) * np.exp(1j * TAU * (angles + self.random.random()))
+        points = self._place(35, 205, 35, 145) + ring + self._blur(0.6, 3000)
+        return self._clip(self._uniform(0, 0.1, 3000), points, None, (240, 180))
+
+    def falling(self):
+        """a ball that falls at speeds 1.35 times apart, at any time in a second"""
+        u = self._uniform(0, 1, 3000)
+        seconds = 0.3 / 1.35**self.label * self._uniform(0.95, 1.05)
+        ball = self._place(15, 113, 0, 0) + 128j * u + self._circle(self._uniform(4, 8), 3000)
+        fall = self._uniform(0, 0.7) + seconds * u, ball, self.random.random(3000) < 0.5
+        return self._clip(*np.hstack([fall, self._noise(0, 1, 1000, (128, 128))]), (128, 128))
+
+    def phases(self):
+        """two lights at 25 Hz, 0° to 270° out of step"""
+        t, second = self._uniform(0, 0.5, 10_000), self.random.integers(0, 2, 10_000)
+        is_lit = (25 * t + self.random.random() + second * self.label / 4) % 1 < 0.4
+        points = self._place(15, 25, 20, 44) + 24 * second + self._blur(2, 10_000)
+        return self._clip(t[is_lit], points[is_lit])
+
+    def worn(self):
+        """digits with dead rows, and other hot pixels in each clip"""
+        t, points, is_on = self._digit()
+        alive = ~np.isin(points.imag, self.random.choice(34, 5))
+        pixels = self.random.choice(self._noise(0, 1, 12, (34, 34))[1], 9000)
+        hot = self._uniform(0, 0.3, 9000), pixels, np.ones(9000, bool)
+        return self._clip(*np.hstack([(t[alive], points[alive], is_on[alive]), hot]), (34, 34))
+
+    def mirrors(self):
+        """the digit 2 as it is, mirrored, with its polarity swapped, or backwards in time"""
+        t, points, is_on = replace(self, label=2)._digit()
+        points = 33 - points.conj() if self.label == 1 else points
+        t = t.max() - t if self.label == 3 else t
+        return self._clip(t, points, is_on ^ (self.label == 2), (34, 34))
+
     def _uniform(self, low, high, count=None):
         return self.random.uniform(low, high, count)
 

@@ -37,7 +37,7 @@ from spiking.models.torch_classifier import TorchClassifier, layer_name
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
 from spiking.planning.plan import USUAL
-from spiking.planning.timing import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
+from spiking.planning.scales import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
 from spiking.transforms.preprocessing import Preprocessing
 
 _UNCHANGED_INPUT = "The module is not trained here, so its input stays as it is."

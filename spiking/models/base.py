@@ -18,7 +18,7 @@ from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.models.arguments import clip_list, paired, with_labels
-from spiking.models.diagnosis import FailedTrainingWarning, symptom
+from spiking.models.diagnosis import FailedTrainingWarning, suspect_settings, symptom
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.parameters import Count, Region, check_parameters
 from spiking.models.seen import training_digests
@@ -30,7 +30,6 @@ from spiking.transforms import find_hot_pixels
 from spiking.transforms.mapping import Fit
 from spiking.transforms.preprocessing import FILTER_DEFAULTS, Preprocessing
 from spiking.utils.files import PathLike
-from spiking.utils.formatting import format_setting
 
 History = list[dict[str, float]]
 Spikes = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -290,16 +289,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def likely_cause(self, training: LabelledClips) -> str:
         """Why the training failed, in a sentence."""
         defaults = {one.name: one.default for one in fields(self)}
-        changed = [
-            f"{name}={format_setting(value)}"
-            for name, value in self.get_params(deep=False).items()
-            if isinstance(value, int | float | str | tuple)
-            and name not in _HARMLESS
-            and value != defaults[name]
-        ]
-        if changed:
-            return f"The likely cause is among these settings: {', '.join(changed)}."
-        return "Check the labels with `spiking info`: the classes may not differ in what it sees."
+        return suspect_settings(self.get_params(deep=False), defaults)
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
         """The result of `costs`. By default it is only the size of the stored arrays."""
@@ -451,7 +441,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 _SET_BY_FIT = {"classes_", "preprocessing_", "clip_stats_", "plan_"}
 _SET_BY_FIT |= {"history_", "failure_", "cut_short_", "training_digests_"}
-_HARMLESS = "seed", "device", "checkpoint"
 
 
 def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:

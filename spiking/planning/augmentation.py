@@ -10,7 +10,7 @@ from spiking.analysis.cues import blurred, shape_cues, timing_cues
 from spiking.analysis.probe import Probe, Score
 from spiking.analysis.sample import ClipSample
 from spiking.planning.plan import Plan
-from spiking.planning.timing import USUAL_SIDE, pooling_to, single_pictures
+from spiking.planning.scales import USUAL_SIDE, pooling_to, single_pictures
 from spiking.training import Augmentation
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.

@@ -9,7 +9,7 @@ from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import MAX_COUNT, CountEncoder
 from spiking.errors import SpikingError
 from spiking.planning.plan import Plan
-from spiking.planning.timing import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
+from spiking.planning.scales import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
 from spiking.utils.parallel import parallel_map
 
 _CEILING_CLIPS, _FEW_CLIPS = 48, 12

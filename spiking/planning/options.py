@@ -9,7 +9,7 @@ import numpy as np
 from spiking.analysis.cues import outline_cues, shape_cues, timing_cues
 from spiking.analysis.probe import Score
 from spiking.analysis.sample import ClipSample
-from spiking.planning.timing import USUAL_SIDE, pooling_to, single_pictures, window_us
+from spiking.planning.scales import USUAL_SIDE, pooling_to, single_pictures, window_us
 from spiking.transforms.preprocessing import Preprocessing
 
 _STEPS_AND_SIDES = (16, 12), (256, 2)

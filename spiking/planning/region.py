@@ -9,7 +9,7 @@ import numpy as np
 from spiking.events import Events
 from spiking.planning.options import Option
 from spiking.planning.plan import Plan
-from spiking.planning.timing import USUAL_SIDE
+from spiking.planning.scales import USUAL_SIDE
 from spiking.planning.trimming import rounded
 from spiking.transforms.region import Follow, active_pixels
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spiking.events import Events
-from spiking.planning.timing import window_us
+from spiking.planning.scales import window_us
 from spiking.transforms.idle import EventRate, IdleTrim
 
 _BINS_PER_ACTION = 16
