@@ -132,7 +132,7 @@ class Neuron(Layer):
     def _trace(self) -> _Traced:
         (graph, tape), kind = self._graph_and_tape(), "analog"
         if graph.output_is_discrete if self.gives_spikes is None else self.gives_spikes:
-            kind = "spikes" if graph.is_never_negative(graph.results[0]) else "signed"
+            kind = "spikes" if graph.output_is_never_negative else "signed"
         parts = split(graph)
         return _Traced(parts, program_for(parts.core, kind), tape)
 

@@ -67,15 +67,14 @@ def where(mask: Expression, if_true: Operand, if_false: Operand) -> Expression:
 def in_order(results: Iterable[Expression], known: Collection[Expression] = ()) -> list[Expression]:
     """All that has to be computed for `results`, given `known`, each after its operands."""
     order: dict[Expression, None] = {}
-
-    def visit(expression: Expression) -> None:
-        if expression not in order and expression not in known:
-            for operand in expression.operands:
-                visit(operand)
-            order[expression] = None
-
-    for result in results:
-        visit(result)
+    waiting = list(results)[::-1]
+    while waiting:
+        if waiting[-1] in order or waiting[-1] in known:
+            waiting.pop()
+        elif missing := [x for x in waiting[-1].operands if x not in order and x not in known]:
+            waiting += missing[::-1]
+        else:
+            order[waiting.pop()] = None
     return list(order)
 
 

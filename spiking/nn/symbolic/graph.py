@@ -48,15 +48,21 @@ class StepGraph(NamedTuple):
         used = {self.nodes[index][0] for index in self.reachable(self.results[:1])}
         return not used.isdisjoint({"spike", "floor", "round", *MASKS})
 
-    def is_never_negative(self, index: int) -> bool:
-        operation, *given = self.nodes[index]
-        if operation == "number":
-            return bool(given[0] >= 0)
-        if operation == "sub":
-            return self.nodes[given[0]] == ("number", 1) and self.nodes[given[1]][0] == "spike"
-        if operation in ("where", "add", "mul", "minimum", "floor", "round", "detach"):
-            return all(map(self.is_never_negative, given[-2:]))
-        return operation in ("spike", "abs", "exp", "sigmoid")
+    @property
+    def output_is_never_negative(self) -> bool:
+        known: list[bool] = []
+        for operation, *given in self.nodes:
+            if operation == "number":
+                known.append(given[0] >= 0)
+            elif operation == "sub":
+                known.append(
+                    self.nodes[given[0]] == ("number", 1) and self.nodes[given[1]][0] == "spike"
+                )
+            elif operation in ("where", "add", "mul", "minimum", "floor", "round", "detach"):
+                known.append(all(known[index] for index in given[-2:]))
+            else:
+                known.append(operation in ("spike", "abs", "exp", "sigmoid"))
+        return known[self.results[0]]
 
 
 class Split(NamedTuple):

@@ -88,12 +88,12 @@ class Program:
 
     def _fewest_values(self, results: Sequence[Expression]) -> tuple[Expression, ...]:
         """Cut the forward pass where the fewest values cross. The rest is computed again."""
-        early = self._inputs()
-        best = crossing = _crossing(results, early)
+        early = dict.fromkeys(self._inputs())
+        best, needed = _crossing(results, early), set(in_order(results))
         for value in in_order([self.output, *self.next_state], early):
-            if not set(early).isdisjoint(value.operands):
-                early.append(value)
-                crossing = _crossing(results, early)
+            if not early.keys().isdisjoint(value.operands):
+                early[value] = None
+                crossing = _crossing(results, early) if value in needed else best
                 if len(crossing) <= len(best) and all(v.operation not in MASKS for v in crossing):
                     best = crossing
         return best
@@ -104,14 +104,16 @@ def program_for(graph: StepGraph, kind: OutputKind) -> Program:
     return Program(graph, kind)
 
 
-def _crossing(results: Sequence[Expression], early: list[Expression]) -> tuple[Expression, ...]:
+def _crossing(
+    results: Sequence[Expression], early: dict[Expression, None]
+) -> tuple[Expression, ...]:
     """Those of the `early` values from which all the others that `results` need can be computed."""
-    used = {*results, *(one for late in in_order(results, set(early)) for one in late.operands)}
+    used = {*results, *(one for late in in_order(results, early) for one in late.operands)}
     kept: list[Expression] = []
+    unknown: set[Expression] = set()
     for value in early:
-        needs = {one.operation for one in in_order([value], kept)}
-        if value in used and needs & {"input", "state"}:
-            kept.append(value)
+        if not value.operands or not unknown.isdisjoint(value.operands):
+            (kept.append if value in used else unknown.add)(value)
     return tuple(kept)
 
 

@@ -18,6 +18,7 @@ from spiking.nn.symbolic.graph import MASKS, OF_PARAMETERS, Node, StepGraph, ope
 from spiking.nn.symbolic.recipes import Untraceable
 from spiking.nn.symbolic.tape import Call, Tape
 
+_MAX_OPERATIONS = 1000
 _PROPERTIES = {"dtype": torch.float32, "device": torch.device("cpu")}
 _SCALAR_MAKERS = torch.tensor, torch.as_tensor, torch.scalar_tensor
 
@@ -42,13 +43,19 @@ def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> tuple[
                 results = step(*arguments)
         finally:
             changed = [k for k, v in vars(neuron).items() if attributes.get(k) is not v]
-            vars(neuron).clear()
-            vars(neuron).update(attributes)
+            for name in changed:  # it may hold a placeholder
+                del vars(neuron)[name]
+            vars(neuron).update({name: attributes[name] for name in attributes.keys() & changed})
     if changed:
         raise Untraceable(f"an assignment to self.{changed[0]}")
     results = checked_results(results, variables)
     indices = tuple(tracer.as_float(tracer.index_of(result)) for result in results)
-    return StepGraph(tuple(tracer.nodes), indices).pruned(), Tape(arguments, tracer.calls, results)
+    graph = StepGraph(tuple(tracer.nodes), indices).pruned()
+    if len(graph.nodes) > _MAX_OPERATIONS:
+        raise Untraceable(f"more than {_MAX_OPERATIONS} operations")
+    if not (tape := Tape(arguments, tracer.calls, results)).still_describes(step):
+        raise Untraceable("a number that changes from step to step")
+    return graph, tape
 
 
 def checked_results(results: Any, variables: int) -> tuple[Tensor, ...]:

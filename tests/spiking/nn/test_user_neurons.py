@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import random
 import warnings
 
 import msgspec
@@ -126,6 +127,7 @@ class Halved(torch.autograd.Function):
         (rolled, "roll"),
         (branching, "sum"),
         (noisy, "randn"),
+        (lambda self, x, v: (self.fire(x - 1), v + x + 1e-9 * random.random()), "changes"),
         (counting_calls, "self.calls"),
         (lambda self, x, v: (self.fire(x.sin()), v + x), "sin"),
         (lambda self, x, v: (Halved.apply(x), v + x), "autograd.Function"),
