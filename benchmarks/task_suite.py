@@ -293,6 +293,78 @@ class Scene:
         t = t.max() - t if self.label == 3 else t
         return self._clip(t, points, is_on ^ (self.label == 2), (34, 34))
 
+    def beats(self):
+        """a screen whose 60 Hz flicker swells 2 to 9 times a second"""
+        t, phase = self._uniform(0, 1.5, 30_000), self.random.random()
+        swell = (1 + np.sin(TAU * ((2, 3.3, 5.5, 9)[self.label] * t + phase))) / 2
+        t = t[(self.random.random(len(t)) < swell) & (60 * t % 1 < 0.5)]
+        corner = self._place(10, 150, 10, 110)
+        points = corner + self._uniform(0, 70, len(t)) + 1j * self._uniform(0, 50, len(t))
+        return self._clip(t, points, 60 * t % 1 < 0.25, (240, 180))
+
+    def writing(self):
+        """a pen tip that draws Z, N, U or C, of any size, anywhere, in seconds"""
+        corners = ((0, 1, 1j, 1 + 1j), (1j, 0, 1 + 1j, 1), (0, 1j, 1 + 1j, 1), (1, 0, 1j, 1 + 1j))
+        u, stroke = self._uniform(0, 3, 4000), corners[self.label] + self._blur(0.07, 4)
+        points = self._place(20, 1000, 20, 450) + self._uniform(80, 240) * np.interp(
+            u, range(4), stroke
+        )
+        pen = (
+            self._uniform(0, 1) + u * self._uniform(0.3, 0.9),
+            points + self._blur(2, 4000),
+            u * 99 % 1 < 0.5,
+        )
+        return self._clip(*np.hstack([pen, self._noise(0, 4, 1500, (1280, 720))]), (1280, 720))
+
+    def traffic(self):
+        """a short or a long vehicle that passes either way"""
+        t, length = self._uniform(0, 2, 20_000), (30, 60)[self.label // 2] * self._uniform(0.9, 1.1)
+        is_front = self.random.random(len(t)) < 0.5
+        along = self._uniform(170, 260) * t - self._uniform(0, 60) - length * ~is_front
+        across = self._uniform(60, 120) + self._uniform(0, 20, len(t))
+        points = (along, 303 - along)[self.label % 2] + 1j * across + self._blur(0.8, len(t))
+        return self._clip(t, points, is_front, (304, 240))
+
+    def clicks(self):
+        """clicks that reach two ears of 16 channels up to 3 ms apart"""
+        ear, onsets = self.random.integers(0, 2, 400), self._uniform(0.005, 0.09, 5)
+        t = self.random.choice(onsets, 400) + ear * 0.002 * (self.label - 1.5)
+        points = self._uniform(0, 15, 400) + 1j * ear
+        return self._clip(t + self.random.exponential(0.0005, 400), points, None, (16, 2))
+
+    def grip(self):
+        """a flat, round, edged or double contact anywhere on 16x16 taxels"""
+        across, is_on = self._uniform(-3, 3, 150), self.random.random(150) < 0.5
+        shapes = (
+            across + 1j * self._uniform(-3, 3, 150),
+            self._circle(2.5, 150),
+            across,
+            2.5 * np.sign(across),
+        )
+        points = self._place(5, 10, 5, 10) + shapes[self.label] * np.exp(1j * self._uniform(0, TAU))
+        t = self._uniform(0, 0.05, 150) + ~is_on * self._uniform(0.3, 1.2)
+        return self._clip(t, points + self._blur(0.4, 150), is_on, (16, 16))
+
+    def distance(self):
+        """a digit of 30 to 150 pixels anywhere on a 640x480 sensor"""
+        t, points, is_on = self._digit()
+        points = (points + self._blur(0.3, len(t))) * 5 ** self.random.random() * 0.9
+        return self._clip(t, points + self._place(0, 480, 0, 320), is_on, (640, 480))
+
+    def pace(self):
+        """digits that are shown for 0.1 to 1.2 s"""
+        t, points, is_on = self._digit()
+        return self._clip(t * 12 ** self.random.random() / 3, points, is_on, (34, 34))
+
+    def flashes(self):
+        """digits between which the whole scene flashes"""
+        t, points, is_on = self._digit()
+        starts = self._uniform(0, 1.5, 3)
+        flashes = (self._noise(start, start + 0.01, 200_000, (34, 34)) for start in starts)
+        return self._clip(
+            *np.hstack([(t + self._uniform(0, 1.2), points, is_on), *flashes]), (34, 34)
+        )
+
     def _uniform(self, low, high, count=None):
         return self.random.uniform(low, high, count)
 

@@ -1,7 +1,7 @@
 """What one pass over the training clips shows. Every model sets itself up from this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,9 +66,8 @@ class DataProfile:
         count = min(len(self.originals), max(_MOTION_CLIPS, self.targets.max() + 1))
         chosen = np.argsort(self.targets, kind="stable")[evenly_chosen(len(self.originals), count)]
         stages = self.preprocessing
-        pixels_only = Preprocessing(
-            stages.input_sensor, stages.filters.halves()[0], trim=stages.trim
-        )
+        filters = stages.filters.halves()[0]
+        pixels_only = replace(stages, filters=filters, remove_refresh=False, follow=None)
         return ClipStats.of([pixels_only(self.originals[index]) for index in chosen])
 
     @cached_property

@@ -337,7 +337,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def setting(self, name: str, default: Any = None) -> Any:
         """A parameter's planned value, or else its own, or else `default`."""
-        value = self.plan_.value(name, getattr(self, name, None))
+        value = getattr(self, "plan_", Plan()).value(name, getattr(self, name, None))
         return default if value is None else value
 
     def filter_settings(self) -> dict[str, Any]:

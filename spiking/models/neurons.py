@@ -2,7 +2,7 @@
 
 import inspect
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -28,7 +28,8 @@ class NeuronChoice:
     neuron: Any
     given: dict[str, Any]
     usual: dict[str, Any]
-    surrogate: Surrogate | None = None
+    surrogate: str | None = None
+    surrogate_width: float = 1
 
     def __call__(self, channels: int) -> Neuron:
         if isinstance(self.neuron, dict):
@@ -39,8 +40,8 @@ class NeuronChoice:
                 f"neuron must be a subclass of spiking.nn.Neuron or one of {', '.join(NAMED)}, "
                 f"not {self.neuron!r}."
             )
-        if self.surrogate is not None:
-            layer.surrogate = self.surrogate
+        surrogate = Surrogate(self.surrogate) if self.surrogate else layer.surrogate
+        layer.surrogate = replace(surrogate, sharpness=surrogate.k / self.surrogate_width)
         return layer
 
     def stored(self, layers: list[Neuron]) -> Any:

@@ -29,13 +29,12 @@ from spiking.models.parameters import (
 from spiking.models.readouts import as_sequence
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
-from spiking.nn.surrogates import USUAL_SHARPNESS
 from spiking.planning.plan import USUAL
 
 _CHANNELS = 32, 64, 64
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
-_DEEP_RATE, _SHORT_DECAY = 0.006, 0.2
+_DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
 _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
 
 
@@ -96,7 +95,7 @@ class SNN(TorchClassifier):
     decay: Fraction | None = None
     learn_decay: bool | None = None
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
-    surrogate_width: Positive = 1.0
+    surrogate_width: Positive | None = None
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive | None = None  # type: ignore[assignment]
     muon_rate: Fraction = 0.0
@@ -105,7 +104,7 @@ class SNN(TorchClassifier):
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
 
-    planned = (*TorchClassifier.planned, *_USUAL, "decay", "weight_decay")
+    planned = (*TorchClassifier.planned, *_USUAL, "decay", "surrogate_width", "weight_decay")
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
@@ -116,6 +115,9 @@ class SNN(TorchClassifier):
         encoder = plan_input_and_layers(plan, profile, _CHANNELS, is_per_event)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
+            plan.choose(
+                "surrogate_width", _DEEP_WIDTH, "A narrow one passes mostly noise down six layers."
+            )
         elif plan.value("memory"):
             if self.neuron == "lif":
                 plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
@@ -221,11 +223,8 @@ def _neurons(model: SNN | VGGSNN, **usual: Any) -> NeuronChoice:
     given = {
         name: settings[name] for name in ("decay", "learn_decay") if settings.get(name) is not None
     }
-    shape, width = settings.get("surrogate", "atan"), settings.get("surrogate_width", 1)
-    surrogate = nn.Surrogate(shape, USUAL_SHARPNESS[shape] / width)
-    return NeuronChoice(
-        model.neuron, given, usual, None if (shape, width) == ("atan", 1) else surrogate
-    )
+    shape, width = settings.get("surrogate", "atan"), model.setting("surrogate_width", 1)
+    return NeuronChoice(model.neuron, given, usual, None if shape == "atan" else shape, width)
 
 
 def _with_stored_neuron(model: SNN | VGGSNN) -> dict[str, Any]:

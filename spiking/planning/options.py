@@ -35,7 +35,7 @@ class Option:
         return Option(changed, self.sample.through(stage))
 
     def then(self, **stage: Any) -> "Option":
-        """With a `trim` or a `follow`."""
+        """With a `trim`, a `follow` or `own_hot_pixels`."""
         sample = self.sample.through(Preprocessing(self.sample.sensor, **stage))
         if trim := stage.get("trim"):
             stage["trim"] = replace(trim, peak=trim.peak * sample.thinning)

@@ -4,6 +4,9 @@ A rule proposes each step. It is dropped if the probe then tells the classes apa
 a lone pixel, a delay or a place may be the very thing that the label means.
 """
 
+import math
+from collections import Counter
+
 import numpy as np
 
 from spiking.analysis.sample import ClipSample
@@ -18,6 +21,8 @@ from spiking.utils.formatting import counted, duration
 
 # Training clips are trimmed if the action fills less than this fraction of a typical one.
 _UNTRIMMED_FRACTION = 0.75
+# Each clip loses its own hot pixels if those that most clips lack make this share of the events.
+_HOT_SHARE, _HOT_CLIPS = 0.1, 24
 # A lamp or a screen covers at most this fraction of the view, and this many pixels.
 _LAMP_FRACTION, _MAX_LAMP_PIXELS = 0.15, 50_000
 
@@ -31,7 +36,7 @@ def plan_preprocessing(
     """
     if not len(sample.durations_us):
         return filters, sample
-    cleaned = _choose_hot_pixels(plan, Option(filters, sample))
+    cleaned = _choose_hot_pixels(plan, _choose_own_hot_pixels(plan, Option(filters, sample)))
     other_plan = Plan(plan)
     option = choose_region(plan, _choose_trim(plan, cleaned), prefers_centre)
     lamp = [] if plan.is_given("hot_pixels") else _lamp_pixels(cleaned)
@@ -68,6 +73,24 @@ def _choose_hot_pixels(plan: Plan, current: Option) -> Option:
         return current
     reason = f"The neighbours of {counted(len(found), 'pixel')} fire far less."
     plan.choose("hot_pixels", cleaned.hot_pixels, reason)
+    return cleaned
+
+
+def _choose_own_hot_pixels(plan: Plan, current: Option) -> Option:
+    if plan.is_given("hot_pixels") or current.sample.is_flat:
+        return current
+    clips = [clip for clip in current.sample.clips if len(clip)]
+    clips = clips[:: math.ceil(len(clips) / _HOT_CLIPS)]
+    found = [[y * clip.width + x for x, y in find_hot_pixels([clip])] for clip in clips]
+    counts = Counter(pixel for pixels in found for pixel in pixels)
+    rare = ([pixel for pixel in own if counts[pixel] <= len(clips) / 2] for own in found)
+    share = np.mean(
+        [np.isin(c.y * c.width + c.x, own).mean() for c, own in zip(clips, rare, strict=True)]
+    )
+    if share < _HOT_SHARE or (cleaned := current.then(own_hot_pixels=True)).is_worse_than(current):
+        return current
+    reason = f"Pixels that are hot in only some clips make {share:.0%} of the events."
+    plan.choose("own_hot_pixels", True, reason)
     return cleaned
 
 

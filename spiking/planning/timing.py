@@ -14,7 +14,9 @@ from spiking.planning.scales import SOLVED, USUAL_SIDE, is_worth_the_time, pooli
 MAX_STEPS = 128
 _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 36, 16, 144
 _COARSE_STEPS, _MOVING_STEPS, _FLAT_STEPS, _FINER_STEPS = 16, 48, 56, (128, 384, 1152)
-_RHYTHM_STEPS, _STEPS_PER_CYCLE = 4096, 3.2
+_RHYTHM_STEPS = 4096
+# The fewest steps that show a rhythm, and the number from which spikes can compare its phases.
+_STEPS_PER_CYCLE, _STEPS_PER_PHASED_CYCLE = 3.2, 7.5
 _MIN_EVENTS_PER_STEP = 0.25
 _PROBED_STEPS, _PROBED_SIDE = 48, 24
 # Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
@@ -105,7 +107,9 @@ def _steps_for_rhythms(sample: ClipSample) -> int:
     span_us = window_us(sample.durations_us)
     steps = min(_RHYTHM_STEPS, int(span_us) + 4)
     cycles = strongest_rhythms(sample.counts(span_us / steps, steps, pooling_to(sample.sensor, 2)))
-    return 16 * math.ceil(_STEPS_PER_CYCLE * np.percentile(cycles, 90) / 16)
+    most = np.percentile(cycles, 90)
+    wanted = max(_STEPS_PER_CYCLE * most, min(_STEPS_PER_PHASED_CYCLE * most, MAX_STEPS))
+    return 16 * math.ceil(wanted / 16)
 
 
 def _choose_moving_side(plan: Plan, sample: ClipSample, steps: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spiking.events import Clip, common_sensor
+from spiking.events import Clip, Events, common_sensor
 
 _NEIGHBOUR_RATIO, _CLUSTER_RATIO, _MARGIN_EVENTS = 5, 20, 20
 _MIN_HZ, _MIN_CLUSTER_HZ = 5, 50
@@ -47,6 +47,14 @@ def find_hot_pixels(clips: Sequence[Clip], *, clusters: bool = False) -> list[tu
         is_busy = own > np.maximum(_CLUSTER_RATIO * (usual + 1), _MIN_CLUSTER_HZ * seconds)
         is_hot |= is_busy & (clips_with[y * width + x] >= _CLUSTER_CLIPS * len(clips))
     return list(zip(x[is_hot].tolist(), y[is_hot].tolist(), strict=True))
+
+
+def without_own_hot_pixels(events: Events) -> Events:
+    """The events without those of the pixels that are hot in this clip alone."""
+    hot = [y * events.width + x for x, y in find_hot_pixels([events])]
+    kept = ~np.isin(events.y * events.width + events.x, hot)
+    t, x, y, p = (column[kept] for column in (events.t, events.x, events.y, events.p))
+    return Events.trusted(t, x, y, p, events.sensor, events.start_us, events.end_us)
 
 
 def _around(image: np.ndarray, y: np.ndarray, x: np.ndarray, radius: int, edge: str) -> np.ndarray:

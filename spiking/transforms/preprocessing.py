@@ -9,6 +9,7 @@ from typing import Any
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
 from spiking.transforms.filters import Filtering, Filters
+from spiking.transforms.hot_pixels import without_own_hot_pixels
 from spiking.transforms.idle import IdleTrim
 from spiking.transforms.refresh import remove_refresh
 from spiking.transforms.region import Follow
@@ -35,6 +36,8 @@ class Preprocessing:
         Cuts the idle time out of the filtered clip.
     follow : Follow, optional
         Then keeps a region around the activity.
+    own_hot_pixels : bool
+        Whether each clip first loses the pixels that are hot in it, as with clips of many cameras.
     """
 
     input_sensor: Sensor
@@ -42,6 +45,7 @@ class Preprocessing:
     remove_refresh: bool = False
     trim: IdleTrim | None = None
     follow: Follow | None = None
+    own_hot_pixels: bool = False
 
     @cached_property
     def sensor(self) -> Sensor:
@@ -51,7 +55,7 @@ class Preprocessing:
     @property
     def needs_whole_clip(self) -> bool:
         """Whether a stream has to be taken a window at a time, and not packet by packet."""
-        return self.remove_refresh or self.follow is not None
+        return self.remove_refresh or self.own_hot_pixels or self.follow is not None
 
     @cached_property
     def key(self) -> str:
@@ -104,6 +108,10 @@ class PreprocessedClip:
 
     def events(self) -> Events:
         stages = self.preprocessing
+        if stages.own_hot_pixels:
+            whole = without_own_hot_pixels(Events.join(self._filtered(self.original.chunks())))
+            rest = replace(stages.after_filters(), own_hot_pixels=False)
+            return rest(whole).events()
         if stages.trim:
             events = Events.join(self._trimmed(stages.trim))
         else:

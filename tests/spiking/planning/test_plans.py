@@ -244,3 +244,15 @@ def test_a_small_shape_keeps_both_its_outline_and_its_place():
     assert model.sensor_.width < 64
     centres = np.array([clip.events().x.mean() for clip in model.preprocess(clips)])
     assert centres[LABELS == 2].min() > centres[LABELS == 0].max()
+
+
+def test_each_clip_loses_the_hot_pixels_of_its_own_camera():
+    def scene(random, label):
+        t, points = small_shape(random, label)
+        hot = random.choice(random.integers(100, 200, (3, 2)) @ [1, 1j], 2 * COUNT)
+        return np.r_[t, times(random, 2 * COUNT)], np.r_[points + 40 + 50j, hot]
+
+    model = spiking.model("hats").fit(clips_of(scene, (200, 200)), LABELS)
+    unseen = model.preprocess(clips_of(scene, (200, 200), seed=1))
+    assert model.plan_.value("own_hot_pixels") and "own_hot_pixels" not in plan_for(shapes)
+    assert {len(clip.events()) for clip in unseen} == {COUNT} and model.sensor_.width < 48
