@@ -126,6 +126,8 @@ def figures(geometry, size, folder):
         f"{rate.mean():.0%}" for rate in nn.firing_rates(ours(training.time_first(x))[1])
     )
     yield Figure(f"training step (firing {rates})", size, times, once(steps["ours"])[1])
+    stepped = {name: seconds for name, seconds in times.items() if "loop" not in name}
+    yield Figure("the same, against peers whose loop is not compiled", size, stepped)
     yield Figure("the same, against a built-in neuron", size, own)
 
 

@@ -222,6 +222,8 @@ def _untrained_model(name: str) -> Description:
 def _settings_table(settings: dict[str, Any], title: str) -> "Table":
     from spiking.utils.formatting import Table, format_setting
 
+    if isinstance(neuron := settings.get("neuron"), dict):  # a whole traced step
+        settings = settings | {"neuron": neuron.get("name")}
     return Table(
         ["Setting", title], [[key, format_setting(value)] for key, value in settings.items()]
     )

@@ -128,7 +128,7 @@ class ResonateAndFire(Neuron):
 
 
 class GradedLIF(Neuron):
-    """LIF neurons whose spikes are whole numbers, up to `levels` (I-LIF, Luo et al. 2024).
+    """LIF neurons whose spikes are whole numbers, as in I-LIF (Luo et al. 2024), but rounded down.
 
         voltage = decay * voltage + x
         spike   = floor(voltage / threshold), from 0 to levels

@@ -15,11 +15,13 @@ import spiking
 from spiking import nn
 from spiking.data import Recording
 from spiking.models.file import FORMAT_VERSION
+from tests.adaptive import Adaptive
 
 HERE = Path(__file__).parent
 CLASSES = ("0", "1", "7")
 VIDEO = {"width": 1 / 64, "frames": 4, "side": 16, "epochs": 30}
 MEMORY = {"steps": 24, "memory": 20, "dense": (12, 12, 12), "epochs": 30}
+POOLED = {"channels": (8, 16), "side": 16, "epochs": 60, "memory": 0, "global_pool": True}
 DEEP = {"channels": (4, 8, 8, 8, 8), "side": 32, "epochs": 60}
 
 
@@ -54,6 +56,9 @@ SETTINGS = {
     "snn+dense": MEMORY | {"crop": (0, 14, 32, 2)},
     "cnn+memory": MEMORY | {"channels": (4,), "side": 8, "region": "track"},
     "cnn+dense": MEMORY | {"crop": (0, 14, 32, 2)},
+    "snn+neuron": POOLED | {"neuron": Adaptive},
+    "snn+resonate": POOLED | {"neuron": "resonate", "learn_decay": True},
+    "cnn+pooled": POOLED,
     "snn-deep": DEEP,
     "cnn-deep": DEEP,
     "snn-vgg": {"channels": (4, 8), "side": 16, "epochs": 30, "learning_rate": 0.01},
