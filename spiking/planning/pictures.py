@@ -22,6 +22,8 @@ from spiking.planning.scales import (
 _FINE_SIDE, _FRAME_SIDE = 96, 24
 # Networks learn places better than the probe does, so they give them up only for this much.
 _POOLING_GAIN = 0.2
+# Among fewer clips, such a gain comes by chance.
+_MIN_CLIPS = 20
 
 
 class StillTrial:
@@ -68,13 +70,17 @@ class StillTrial:
     def _try_pooling(self) -> str | None:
         """The reason to pool over the picture, if small patterns tell far more than places do."""
         probe, images = self._probe, self._images
+        if len(images) < _MIN_CLIPS:
+            return None
         if (placed := probe.score(template_cues(probe, images))).accuracy > 1 - _POOLING_GAIN:
             return None
         anywhere = probe.score(self._local + placeless_cues(probe, images))
         is_better = anywhere.accuracy - placed.accuracy >= max(
             _POOLING_GAIN, (1 - placed.accuracy) / 2
         )
-        if not is_better or probe.score(self.cues + self._local).beats(anywhere):
+        if not (is_better and anywhere.beats(placed)) or probe.score(self.cues + self._local).beats(
+            anywhere
+        ):
             return None
         return f"A trial scores {anywhere} on patterns anywhere, and {placed} on places."
 
