@@ -23,7 +23,7 @@ _FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08, dither=0.35, noi
 _MIN_SHIFTED_POSITIONS, _SPARED = 32, 0.2
 _STRENGTHS = 1, 0.5, 0.25, 0
 _COPIES, _STRONG_COPIES, _COPY_SIDE = 6, 12, 24
-_MATCHED, _STRONG_GAIN = 0.9, 0.1
+_MATCHED, _STRONG_GAIN = 0.96, 0.1
 _TIMED_SIDE, _MAX_SIDE = 16, 144
 # The probe learns less than a network, so a harmless change also costs it some accuracy.
 _ALLOWED_LOSS, _ALLOWED_PER_ERROR = 0.06, 1.0
@@ -61,7 +61,8 @@ def _try_strong(plan: Plan, trial: "_Trial") -> None:
     for name, value in _STRONG.items():
         if name not in plan and before.accuracy < _MATCHED:
             after = trial.matching(Augmentation(**{name: value}), _STRONG_COPIES)
-            if after.beats(before) and after.accuracy > before.accuracy + _STRONG_GAIN:
+            needed = min(_STRONG_GAIN, (1 - before.accuracy) / 2)
+            if after.beats(before) and after.accuracy > before.accuracy + needed:
                 plan.choose(name, value, f"With it a trial rises from {before} to {after}.")
 
 
