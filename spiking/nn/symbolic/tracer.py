@@ -33,7 +33,8 @@ def named_tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
 
 def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> tuple[StepGraph, Tape]:
     """The graph of `step(x, *state)`, or else `Untraceable` with the reason."""
-    attributes = dict(vars(neuron))
+    tables = [table for part in neuron.modules() for table in (vars(part), part._buffers)]
+    before = list(map(dict, tables))
     with torch.inference_mode(False), torch.enable_grad():
         tracer = _Tracer(neuron)
         leaves = ("input", 0), *(("state", index) for index in range(variables))
@@ -42,10 +43,7 @@ def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> tuple[
             with tracer:
                 results = step(*arguments)
         finally:
-            changed = [k for k, v in vars(neuron).items() if attributes.get(k) is not v]
-            for name in changed:  # it may hold a placeholder
-                del vars(neuron)[name]
-            vars(neuron).update({name: attributes[name] for name in attributes.keys() & changed})
+            changed = [name for names in map(_restore, tables, before) for name in names]
     if changed:
         raise Untraceable(f"an assignment to self.{changed[0]}")
     results = checked_results(results, variables)
@@ -56,6 +54,15 @@ def trace(neuron: nn.Module, step: Callable[..., Any], variables: int) -> tuple[
     if not (tape := Tape(arguments, tracer.calls, results)).still_describes(step):
         raise Untraceable("a number that changes from step to step")
     return graph, tape
+
+
+def _restore(table: dict[str, Any], before: dict[str, Any]) -> list[str]:
+    """Undo assignments, which may hold placeholders, and return their names."""
+    changed = [name for name, value in table.items() if before.get(name) is not value]
+    for name in changed:
+        del table[name]
+    table.update({name: before[name] for name in before.keys() & changed})
+    return changed
 
 
 def checked_results(results: Any, variables: int) -> tuple[Tensor, ...]:

@@ -151,6 +151,17 @@ def test_an_untraceable_step_runs_in_plain_torch_with_one_warning(step, operatio
     assert len(caught) == 1 and spikes.shape == (2, 4, 4, 5, 6)
 
 
+def test_a_step_that_assigns_a_buffer_does_so_at_every_step():
+    def step(self, x):
+        self.calls = self.calls + 1
+        return x + self.calls
+
+    neurons = neuron_of(step, ())
+    neurons.register_buffer("calls", torch.zeros(1))
+    with pytest.warns(UserWarning, match="self.calls"):
+        assert neurons(torch.zeros(1, 3, 1))[0].flatten().tolist() == [1, 2, 3]
+
+
 def test_a_step_may_work_in_place():
     def step(self, x, v):
         v = v * 0.5
