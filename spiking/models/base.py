@@ -337,7 +337,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def setting(self, name: str, default: Any = None) -> Any:
         """A parameter's planned value, or else its own, or else `default`."""
-        value = getattr(self, "plan_", Plan()).value(name, getattr(self, name, None))
+        plan = self.plan_ if hasattr(self, "plan_") else Plan()
+        value = plan.value(name, getattr(self, name, None))
         return default if value is None else value
 
     def filter_settings(self) -> dict[str, Any]:
