@@ -8,7 +8,7 @@ import numpy as np
 from hw.loihi.recognition import recognise
 from spiking.errors import SpikingError
 from spiking.nn.assembly import INPUT
-from spiking.nn.network import Network
+from spiking.nn.network import Network, unused
 from spiking.nn.parts import Dense, MaxPooling, Part, Pooling, Population, Sum, TracedPopulation
 
 Neurons = Population | TracedPopulation
@@ -47,7 +47,7 @@ class Chain(NamedTuple):
         sources: dict[str, tuple[str, ...]] = {}
         for name, part in self.layers.items():
             if name in self.feedback:
-                loop = _unused(f"{name}_feedback", self.layers)
+                loop = unused(f"{name}_feedback", self.layers)
                 sources |= {loop: (name,), name: (next(reversed(layers), INPUT), loop)}
                 layers[loop] = self.feedback[name]
             layers[name] = part
@@ -60,7 +60,7 @@ def _with_pooling_neurons(given: dict[str, Part]) -> dict[str, Part]:
     for name, part in given.items():
         if isinstance(part, MaxPooling) and _ends_in_binary_spikes(layers):
             layers[name] = Pooling(part.side, 1.0)
-            name = _unused(f"{name}_any", given)
+            name = unused(f"{name}_any", given)
             part = Population(np.zeros(1), threshold=np.full(1, 0.5))
         if not isinstance(part, Sum):
             layers[name] = part
@@ -70,7 +70,3 @@ def _with_pooling_neurons(given: dict[str, Part]) -> dict[str, Part]:
 def _ends_in_binary_spikes(layers: dict[str, Part]) -> bool:
     name, last = next(reversed(layers.items()), (INPUT, None))
     return isinstance(last, Neurons) and not recognise(name, last).kind.is_graded
-
-
-def _unused(name: str, layers: dict[str, Part]) -> str:
-    return _unused(f"{name}_", layers) if name in layers else name

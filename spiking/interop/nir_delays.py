@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spiking.interop.wiring import consumers_of, refusal, rewired, unused
-from spiking.nn.network import Network
+from spiking.interop.wiring import consumers_of, refusal, rewired
+from spiking.nn.network import Network, unused
 from spiking.nn.parts import Convolution, Delay, Dense, Flatten, Pooling
 
 Nodes = dict[str, Any]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spiking.interop.nir_delays import Edges, Nodes, unbranched
-from spiking.interop.wiring import consumers_of, refusal, unused
+from spiking.interop.wiring import consumers_of, refusal
 from spiking.nn.assembly import INPUT
-from spiking.nn.network import Network
+from spiking.nn.network import Network, unused
 from spiking.nn.parts import Dense, Sum
 
 Sources = dict[str, list[str]]

@@ -1,7 +1,7 @@
 """Reading and changing the connections between a network's layers."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from spiking.errors import SpikingError
@@ -13,10 +13,6 @@ Inputs = dict[str, tuple[str, ...]]
 
 def refusal(name: str, cause: str) -> SpikingError:
     return SpikingError(f"The layer {name!r} cannot be converted: {cause}.")
-
-
-def unused(name: str, taken: Container[str]) -> str:
-    return unused(f"{name}_", taken) if name in taken else name
 
 
 def consumers_of(inputs: Mapping[str, Sequence[str]]) -> defaultdict[str, list[str]]:

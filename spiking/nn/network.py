@@ -1,5 +1,6 @@
 """A spiking network as plain data. Loihi and every exchange format start from it."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -202,6 +203,11 @@ class NetworkBuilder:
         for entry in list(self.parts)[count:]:
             if drive in inputs[entry]:
                 self.sources[entry] = *inputs[entry], feedback
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """`name`, with as many underscores added as make it a new one."""
+    return unused(f"{name}_", taken) if name in taken else name
 
 
 def _sources(
