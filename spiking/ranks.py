@@ -75,7 +75,9 @@ def torchrun() -> Iterator[Ranks]:
     if "TORCHELASTIC_RUN_ID" not in os.environ or current_ranks().size > 1:
         yield current_ranks()
         return
-    import torch
+    # Imported any later, as by an optimizer, this module would keep the process group as a default
+    # argument. The group's threads would then outlive it, and could abort the interpreter's exit.
+    import torch.distributed.nn
     from torch import distributed
 
     if gpus := torch.cuda.device_count():

@@ -25,7 +25,10 @@ def folder(tmp_path_factory):
     script = ["--local-addr=127.0.0.1", "-m", "tests.spiking.training.two_ranks", folder]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     root = Path(__file__).parents[3]
-    subprocess.run(launch + script, cwd=root, env=os.environ | loopback, check=True, timeout=600)
+    options = {"cwd": root, "env": os.environ | loopback, "capture_output": True, "text": True}
+    finished = subprocess.run(launch + script, timeout=600, **options)
+    if finished.returncode:
+        pytest.fail(finished.stderr, pytrace=False)
     return folder
 
 
@@ -56,6 +59,10 @@ def test_each_test_clip_counts_once(folder, ranks):
     accuracy = spiking.load(folder / "0" / "model.safetensors").score(data.recordings, data.labels)
     assert f"5 clips of the test part: {accuracy:.1%}" in (folder / "0" / "printed").read_text()
     assert 0 < accuracy < 1
+
+
+def test_the_process_group_ends_with_its_context(ranks):
+    assert [rank["is_group_freed"] for rank in ranks] == [True, True]
 
 
 def test_only_the_first_rank_writes_and_prints(folder):

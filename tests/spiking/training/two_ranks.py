@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
@@ -56,11 +57,13 @@ def run(folder):
     command = ["train", str(folder / "data"), "--model=cnn", "--out=model.safetensors"]
     command += ["--set=epochs=3", "--set=channels=4", "--set=device=cpu", "--set=checkpoint=steps"]
     with torchrun():
+        group = weakref.ref(torch.distributed.group.WORLD)
         found = {name: outcome(fitted(name)) for name in ("snn", "torch", "cnn")}
         found["resumed"] = outcome(interrupted_and_resumed(str(folder / "checkpoints")))
         with Path("printed").open("w") as file, redirect_stdout(file), suppress(SystemExit):
             main(command)
-    torch.save(found | {"tested": tested}, folder / f"{own.name}.pt")
+    found |= {"tested": tested, "is_group_freed": group() is None}
+    torch.save(found, folder / f"{own.name}.pt")
 
 
 if __name__ == "__main__":
