@@ -19,9 +19,11 @@ from spiking.models.parameters import (
     Steps,
 )
 from spiking.models.torch_classifier import TorchClassifier
+from spiking.planning.epochs import is_large_set
 from spiking.planning.pictures import one_picture_is_enough
+from spiking.planning.plan import USUAL
 
-_CHANNELS = 32, 96, 128
+_CHANNELS, _LEARNING_RATE = (32, 96, 128), 0.01
 # Of whole channels, as in `snn`. Dropping single steps hardly regularises.
 _DROPOUT = 0.2
 # Over time, convolutions of pictures stride by up to 4 steps, while that leaves 8 frames.
@@ -67,16 +69,27 @@ class CNN(TorchClassifier):
     memory: Memory | None = None
     side: Count | None = None
     ceiling: Ceiling | None = None
+    compress: bool | None = None
+    first_kernel: Count | None = None
     channels: Counts | None = None
     strides: Counts | None = None
     dense: Counts | None = None
+    pool: Count | None = None
     global_pool: bool | None = None
     sum_steps: bool | None = None
-    learning_rate: Positive = 0.01
+    learning_rate: Positive | None = None  # type: ignore[assignment]
     weight_decay: NonNegative | None = None  # type: ignore[assignment]
-    muon_rate: Fraction = 0.0
+    batch_size: Count | None = None  # type: ignore[assignment]
+    muon_rate: Fraction | None = None
 
-    planned = (*TorchClassifier.planned, "weight_decay", "sum_steps")
+    planned = (
+        *TorchClassifier.planned,
+        "weight_decay",
+        "sum_steps",
+        "muon_rate",
+        "batch_size",
+        "learning_rate",
+    )
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
 
@@ -84,10 +97,15 @@ class CNN(TorchClassifier):
         plan = self.plan_
         encoder = plan_input_and_layers(plan, profile, _CHANNELS)
         is_free = not (plan.value("dense") or plan.is_given("steps"))
-        if is_free and one_picture_is_enough(plan, profile.clip_sample):
+        if (
+            is_free
+            and not is_large_set(plan, profile)
+            and one_picture_is_enough(plan, profile.clip_sample)
+        ):
             plan.choose(
                 "sum_steps", True, "One picture is enough, and a stack would be overfitted."
             )
+        plan.choose("learning_rate", _LEARNING_RATE, USUAL)
         return encoder
 
     def build_network(self) -> nn.Module:
@@ -104,7 +122,8 @@ class CNN(TorchClassifier):
         for convolution in convolutions:
             frames.append(nn.Conv2d(*convolution, bias=False))
             frames.extend([nn.BatchNorm2d(convolution.outputs), nn.ReLU(inplace=True)])
-        frames.extend([nn.AdaptiveAvgPool2d(1)] * layout.pools)
+        if (side := layout.pooled_block(self.encoder_.shape[1:])) > 1 or layout.pools:
+            frames.append(nn.AvgPool2d(side))
         frames.append(nn.Flatten()).to(memory_format=torch.channels_last)
         if not layout.dense:
             return frames.append(nn.Linear(features, len(self.classes_)))
@@ -121,4 +140,4 @@ class CNN(TorchClassifier):
         return OverTime(taps, stride, frames, series)
 
 
-DEEP_CNN = partial(CNN, **DEEP, channels=(32, 64, 128, 128, 160))
+DEEP_CNN = partial(CNN, **DEEP)

@@ -120,7 +120,7 @@ class VideoClassifier(TorchClassifier):
 
     def notes(self) -> list[str]:
         (frames, side, width), paper_side = self.size_, self._architecture.paper_side
-        notes = []
+        notes = super().notes()
         if (side, width) != (paper_side, 1) or frames not in PAPER_FRAMES:
             notes.append(
                 f"Not the paper's size: width {width:g} on {frames} frames of {side}×{side}, where "

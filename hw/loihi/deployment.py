@@ -264,8 +264,9 @@ def _add_lava(
     for row, activity, lava_spikes in zip(summary["layers"], ours, run.spikes, strict=True):
         row["lava_spikes"] = int(np.count_nonzero(lava_spikes))
         row["lava_mismatches"] = int(np.count_nonzero(lava_spikes != activity.spikes))
-    outputs = np.split(run.spikes[-1], counts.windows[indices].cumsum()[:-1])
-    answers = [predict(spikes, len(summary["classes"])) for spikes in outputs]
+    ends = counts.windows[indices].cumsum()[:-1]
+    clips = zip(np.split(windows, ends), np.split(run.spikes[-1], ends), strict=True)
+    answers = [predict(*clip, len(summary["classes"])) for clip in clips]
     targets = class_indices(converted.model, test.labels[indices])
     summary["accuracy"]["lava"] = float(np.mean(answers == targets))
     summary["lava_spike_mismatches"] = sum(row["lava_mismatches"] for row in summary["layers"])

@@ -7,11 +7,12 @@ import numpy as np
 from hw.loihi.chip import Synapses, output_shape
 from hw.loihi.merging import ADAPT, delay_among, merge_linear_layers
 from hw.loihi.neurons import DECAY_UNIT, GradedLIF, ResonateAndFire, SigmaDelta
-from hw.loihi.recognition import UNLIMITED_LEVELS, FloatNeurons, recognise
+from hw.loihi.recognition import FloatNeurons, recognise
 from hw.loihi.topology import Chain, Neurons
 from spiking.errors import SpikingError
 from spiking.nn.network import Network
 from spiking.nn.parts import Delay, Dense, Flatten, MaxPooling, Part, Pooling, Population
+from spiking.nn.zoo import UNLIMITED_LEVELS
 
 # The constants of which a layer has one on the chip, and what a message calls them.
 _SHARED = {"decay": "decay", "current_decay": "decay", "rise_decay": "decay", "angle": "period"}

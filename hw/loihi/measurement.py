@@ -44,9 +44,10 @@ def class_votes(spikes: np.ndarray, classes: int) -> np.ndarray:
     return spikes.sum(axis=(0, 1)).reshape(classes, -1).sum(axis=1)
 
 
-def predict(spikes: np.ndarray, classes: int) -> int:
+def predict(windows: np.ndarray, spikes: np.ndarray, classes: int) -> int:
+    """Neurons with a bias fire even with no input, which is no answer."""
     votes = class_votes(spikes, classes)
-    return int(votes.argmax()) if votes.any() else NO_ANSWER
+    return int(votes.argmax()) if votes.any() and windows.any() else NO_ANSWER
 
 
 def simulate_clips(
@@ -57,7 +58,7 @@ def simulate_clips(
     def run(windows: np.ndarray) -> tuple[int, int, list[tuple[int, int, int, int]]]:
         layers = simulator.run(windows)
         totals = [(int(np.count_nonzero(layer.spikes)), *layer[1:]) for layer in layers]
-        return predict(layers[-1].spikes, classes), len(windows), totals
+        return predict(windows, layers[-1].spikes, classes), len(windows), totals
 
     answers, windows, totals = zip(*parallel_map(run, clips), strict=True)
     return SimulationTotals(np.array(answers), np.array(windows), *np.sum(totals, axis=0).T)

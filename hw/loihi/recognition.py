@@ -13,9 +13,7 @@ from spiking.errors import SpikingError
 from spiking.nn.parts import Population, TracedPopulation
 from spiking.nn.stored import Definition, StoredTensor
 from spiking.nn.symbolic.graph import operands
-
-# With this many levels, graded spikes have in effect no upper limit.
-UNLIMITED_LEVELS = 2**15 - 1
+from spiking.nn.zoo import UNLIMITED_LEVELS
 
 _TRACED: dict[type[ChipNeurons], Any] = {
     chip.AdaptiveLIF: nn.AdaptiveLIF,

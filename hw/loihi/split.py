@@ -8,6 +8,7 @@ import numpy as np
 
 from hw.loihi.calibration import Calibration
 from hw.loihi.chip import NO_DELAY
+from hw.loihi.readout import with_spiking_readout
 from hw.loihi.tempotron import THRESHOLD, SteppedTempotrons
 from spiking.errors import SpikingError
 from spiking.events import Clip
@@ -65,11 +66,14 @@ def _split_network(model: Classifier) -> Split:
         f"of {side}×{side} pixels, up to {ceiling:,} each",
         _VOTE,
     ]
+    if network.encoder.compress:
+        stages.insert(1, "replacing each count n by 3√n, rounded")
     if network.encoder.lif:
         stages.insert(0, "the per-event LIF encoder, whose linear leak the chip's LIF lacks")
     calibration = {name: Calibration(peak) for name, peak in spiking.peak_drives_.items()}
     augmentation = spiking.make_recipe().augmentation
-    return Split(network, spiking.inputs, stages, calibration, augmentation)
+    network, notes = with_spiking_readout(network, spiking.peak_drives_)
+    return Split(network, spiking.inputs, stages, calibration, augmentation, notes)
 
 
 def _split_sfnn(model: SFNN) -> Split:

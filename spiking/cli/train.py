@@ -32,6 +32,7 @@ def train(
     torchrun, the processes share the training.
     """
     from spiking.data import dataset
+    from spiking.models.borrowing import refuse_seen
     from spiking.models.diagnosis import FailedTrainingWarning
     from spiking.ranks import torchrun
     from spiking.utils.formatting import counted, percent
@@ -46,6 +47,8 @@ def train(
             _check_target(out)
         opened = dataset(data, clip_us=parse_duration(clip), **reading)
         training, test, validation = _parts(opened)
+        if len(test):
+            refuse_seen(untrained, test.recordings)
         watched = (validation.recordings, validation.labels) if len(validation) else None
         with warnings.catch_warnings(action="ignore", category=FailedTrainingWarning):
             trained = untrained.fit(training.recordings, training.labels, training.groups, watched)

@@ -16,6 +16,8 @@ from spiking.io import as_clip
 from spiking.transforms.preprocessing import Preprocessing
 
 MAX_COUNT = 2**15 - 1
+# Times this, the square roots of small counts stay apart when they are rounded.
+_ROOT_SCALE = 3
 
 
 class Windows(NamedTuple):
@@ -57,6 +59,8 @@ class CountEncoder:
         Whether the spikes of NeuroIV's per-event LIF neurons are counted instead of the events.
     idle_votes : bool
         Whether one empty window stands for all those without events, with their coverage.
+    compress : bool
+        Whether a count n then becomes 3√n, rounded, so that faint edges weigh more.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class CountEncoder:
     pad_to: int = 1
     lif: bool = False
     idle_votes: bool = False
+    compress: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -132,14 +137,19 @@ class CountEncoder:
         return lif_state
 
     def cut(self, counts: np.ndarray) -> Windows:
-        """Cut `(time, *shape)` counts into windows, and apply the ceiling."""
+        """Cut `(time, *shape)` counts into windows of their `levels`."""
         parts = [counts[at : at + self.steps] for at in range(0, len(counts), self.steps)]
         kept = [at for at, part in enumerate(parts) if self.idle_votes or part.any()] or [0]
         samples = np.stack([self._sample(parts[at]) for at in kept])
         return Windows(samples, [len(parts[at]) / self.steps for at in kept], kept)
 
+    def levels(self, counts: np.ndarray) -> np.ndarray:
+        """Counts as the network gets them."""
+        counts = np.minimum(counts, self.ceiling)
+        return np.rint(_ROOT_SCALE * np.sqrt(counts)).astype(np.int32) if self.compress else counts
+
     def _sample(self, counts: np.ndarray) -> np.ndarray:
         shape = *self.shape[1:], self.steps, 2
         sample = np.zeros(shape, np.uint8 if self.ceiling < 256 else np.int16)
-        sample.transpose(2, 3, 0, 1)[: len(counts)] = np.minimum(counts, self.ceiling)
+        sample.transpose(2, 3, 0, 1)[: len(counts)] = self.levels(counts)
         return sample

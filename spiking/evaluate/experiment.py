@@ -16,6 +16,7 @@ from spiking.evaluate.records import SPLITS, Protocol
 from spiking.evaluate.sources import model_sources
 from spiking.evaluate.survey import Scan, Survey, scan_all, survey
 from spiking.models import Classifier, model
+from spiking.models.borrowing import refuse_seen
 from spiking.models.parameters import check_parameters
 from spiking.utils.hashing import digest
 
@@ -90,6 +91,8 @@ def make_experiment(
     scans = scan_all(data.recordings)
     for fold in split.folds:
         refuse_duplicates(data, scans, fold)
+        for untrained in models.values():
+            refuse_seen(untrained, [data.recordings[index] for index in fold.test])
     # A group is numbered by its first clip, so that moving the folder does not change it.
     _, firsts, members = np.unique(data.groups, return_index=True, return_inverse=True)
     labels, groups = data.labels, firsts[members]

@@ -42,7 +42,8 @@ class InputFiles:
 def setting_paths(model: Classifier) -> list[Path]:
     """The paths among the parameters, such as pretrained weights. A checkpoint is an output."""
     values = (model.get_params(deep=False) | {"checkpoint": None}).values()
-    return [Path(one) for one in values if isinstance(one, str) and os.path.exists(one)]  # noqa: PTH110
+    named = (one for one in values if isinstance(one, str | os.PathLike))
+    return [Path(one) for one in named if os.path.exists(one)]  # noqa: PTH110
 
 
 def files_at(path: Path) -> list[Path]:

@@ -75,7 +75,8 @@ class ImportedNetwork(TorchClassifier):
     is_spiking = True
 
     def notes(self) -> list[str]:
-        return ["It began as an imported network, whose earlier training data is not known here."]
+        origin = "It began as an imported network, whose earlier training data is not known here."
+        return [origin, *super().notes()]
 
     def make_plan(self, profile: DataProfile) -> None:
         if self.epochs != 0:

@@ -119,7 +119,7 @@ class WrappedModule(TorchClassifier):
 
     def notes(self) -> list[str]:
         if self.epochs != 0:
-            return []
+            return super().notes()
         return [
             "It is a module that was trained elsewhere, whose earlier training data is unknown."
         ]

@@ -143,6 +143,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     prefers_centre: ClassVar[bool] = False
     # The parameters that `plan_` chooses where they are None.
     planned: ClassVar[tuple[str, ...]] = ("hot_pixels", "trim", "region")
+    # The parameters that may name another model, whose training clips then count as seen.
+    borrowing: ClassVar[tuple[str, ...]] = ()
     training_digests_ = b""  # until `fit` sets it, the training clips are unknown
     cut_short_ = False
 
@@ -182,7 +184,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.failure_: str | None = found and f"{found}. {self.likely_cause(training)}"
         self.cut_short_ = self.is_cut_short(training)
         self.history_: History = history or []
-        self.training_digests_ = training_digests(training.clips)
+        self.training_digests_ += training_digests(training.clips)
         if self.failure_:
             message = f"The training of {type(self).__name__} failed. {self.failure_}"
             warnings.warn(message, FailedTrainingWarning, stacklevel=2)

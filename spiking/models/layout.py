@@ -11,6 +11,7 @@ from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.planning import Plan, plan_counts
+from spiking.planning.epochs import is_large_set
 from spiking.planning.plan import USUAL
 from spiking.planning.timing import plan_timing
 from spiking.training import Augmentation
@@ -24,21 +25,29 @@ _FLAT_TAPS, _MOVING_TAPS, _CONVOLUTION_TAPS = 7, 5, 3
 # A spacing that grew faster would leave gaps between the delays. Loihi's longest delay is 62.
 _MAX_GROWTH, _MAX_DELAY = 4, 62
 
+LARGE_SET = "A large set of pictures is learned sooner with it."
+_FOR_LARGE_SETS = {"batch_size": 64, "muon_rate": 0.02, "learning_rate": 0.01, "augment": 0.4}
+
 AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=25, warp=0.05, gain=0.6, blanking=0.1)
 
 # For thousands of clips of natural scenes: finer input, more layers and milder augmentation.
 DEEP: dict[str, Any] = {
-    "strides": (2, 2, 1, 2, 2),
+    "channels": (64, 64, 128, 128, 160),
+    "strides": (2, 2, 2, 1, 1),
+    "first_kernel": 3,
+    "pool": 2,
     "side": 64,
     "steps": 4,
+    "compress": True,
     "memory": 0,
     "epochs": 70,
-    "muon_rate": 0.015,
+    "batch_size": 64,
+    "muon_rate": 0.02,
     "learning_rate": 0.006,
     "zoom": 0.15,
     "rotation": 5.0,
     "warp": 0.0,
-    "gain": 0.2,
+    "gain": 0.1,
     "blanking": 0.0,
 }
 
@@ -69,6 +78,8 @@ class Layout(NamedTuple):
     strides: Sequence[int]
     dense: list[DenseShape]
     pools: bool
+    pool: int
+    first_kernel: int
 
     @classmethod
     def of(cls, setting: Callable[[str, Any], Any]) -> "Layout":
@@ -99,6 +110,8 @@ class Layout(NamedTuple):
             strides,
             dense,
             setting("global_pool", False),
+            setting("pool", 1),
+            setting("first_kernel", _FIRST_KERNEL),
         )
 
     @property
@@ -110,14 +123,22 @@ class Layout(NamedTuple):
         inputs, *sides = input_shape
         shapes: list[ConvolutionShape] = []
         for outputs, stride in zip(self.channels, self.strides, strict=True):
-            kernel = _LATER_KERNEL if shapes else _FIRST_KERNEL
-            shapes.append(ConvolutionShape(inputs, outputs, kernel, stride, kernel // 2))
+            kernel = _LATER_KERNEL if shapes else self.first_kernel
+            shapes.append(ConvolutionShape(inputs, outputs, kernel, stride, (kernel - 1) // 2))
             inputs = outputs
-        return shapes, inputs * (1 if self.pools else math.prod(map(self.side_after, sides)))
+        block = self.pooled_block(sides)
+        positions = math.prod(self.side_after(side) // block for side in sides)
+        return shapes, inputs * (1 if self.pools else positions)
+
+    def pooled_block(self, sides: Sequence[int]) -> int:
+        """The side of the squares over which the last convolution is averaged."""
+        shortest = min(map(self.side_after, sides))
+        return shortest if self.pools else min(self.pool, shortest) if self.channels else 1
 
     def side_after(self, side: int) -> int:
         """A side of the last convolution's output."""
-        return -(-side // math.prod(self.strides))
+        unpadded = bool(self.channels) and self.first_kernel % 2 == 0
+        return -(-(side - unpadded) // math.prod(self.strides))
 
 
 def plan_input_and_layers(
@@ -139,6 +160,9 @@ def plan_input_and_layers(
         plan.choose("weight_decay", _FLAT_WEIGHT_DECAY, "Dense layers overfit sooner.")
     elif remembers:
         plan.choose("dense", list(_MOVING_WIDTHS), "These layers combine places and times.")
+    elif is_large_set(plan, profile):
+        for name, value in _FOR_LARGE_SETS.items():
+            plan.choose(name, value, LARGE_SET)
     plan.choose("weight_decay", _USUAL_WEIGHT_DECAY, USUAL)
     if plan.value("global_pool"):  # a square picture, so that one block of pooling covers it
         return replace(encoder, pad_to=max(encoder.shape[1:]))

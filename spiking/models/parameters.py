@@ -13,6 +13,7 @@ from spiking.encoders.counts import MAX_COUNT
 from spiking.errors import SpikingError
 
 Count = Annotated[int, Meta(ge=1)]
+Whole = Annotated[int, Meta(ge=0)]
 Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]
 Seed = Annotated[int, Meta(ge=0, le=2**32 - 1)]
 Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]

@@ -83,7 +83,8 @@ class SpikeReadout:
 
     def evidence(self, scores: np.ndarray, coverage: np.ndarray) -> np.ndarray:
         steps = scores.shape[1] * max(coverage.sum(), 1)
-        return self.vote(np.maximum(coverage, 1) @ scores.sum(1, dtype=float), steps)
+        totals = np.maximum(coverage, 1) @ scores.sum(1, dtype=float)
+        return self.vote(totals, steps) * coverage.any()  # a bias fires even with no events
 
     def vote(self, totals: np.ndarray, steps: float) -> np.ndarray:
         """The evidence from each output neuron's sum over `steps` steps."""

@@ -14,7 +14,7 @@ from spiking import nn
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.encoders.lif import THRESHOLD
-from spiking.models.layout import AUGMENTATION, DEEP, Layout, plan_input_and_layers
+from spiking.models.layout import AUGMENTATION, DEEP, LARGE_SET, Layout, plan_input_and_layers
 from spiking.models.neurons import NeuronChoice
 from spiking.models.parameters import (
     Ceiling,
@@ -25,14 +25,19 @@ from spiking.models.parameters import (
     NonNegative,
     Positive,
     Steps,
+    Whole,
 )
 from spiking.models.readouts import as_sequence
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
+from spiking.planning.epochs import is_large_set
 from spiking.planning.plan import USUAL
 
 _CHANNELS = 32, 64, 64
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
+_TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
+_FOR_LARGE_SETS = {"voters": 0, "surrogate_width": 2.0, "rate_gradient": True}
+_SUM_SCALE = 2.0
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
 _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
@@ -55,14 +60,21 @@ class SNN(TorchClassifier):
         Pixels are pooled until no side exceeds this.
     ceiling : int, optional
         The largest count in the input.
+    compress : bool, optional
+        Whether the network gets the counts' square roots, so that faint edges weigh more.
+    first_kernel : int, optional
+        The side of the first convolution's kernel, by default 5. The others are 3.
     channels, strides : tuple of int, optional
         For each convolution. One stride stands for all.
     dense : tuple of int, optional
         The widths of the hidden dense layers, which hold the delays.
+    pool : int, optional
+        The last convolution is averaged over squares of this side.
     global_pool : bool, optional
         Whether the last convolution is averaged over the picture, so that places do not matter.
     voters : int, optional
-        The number of output neurons per class.
+        The number of spiking output neurons per class. With 0, a class's score is a weighted sum
+        of the last layer's spikes.
     neuron : str or subclass of spiking.nn.Neuron
         "lif", "cuba", "alif", "adlif", "resonate", "graded", "sigma-delta", "izhikevich", or your
         own. A class whose `__init__` takes `channels` gets each layer's number of them.
@@ -72,10 +84,12 @@ class SNN(TorchClassifier):
         Whether each layer learns its own decay. By default it does if there is a memory.
     surrogate, surrogate_width
         The shape of the surrogate gradient, and its width as a multiple of the usual one.
+    rate_gradient : bool, optional
+        Whether convolutions pass back one gradient for all steps. See `spiking.nn.Conv2d`.
     lif_encoder : {"stepped", "per-event"}, optional
         Puts NeuroIV's neuron at each pixel first. "stepped" is learned and runs on Loihi.
         "per-event" is the paper's own, and runs on the host.
-    muon_rate : float
+    muon_rate : float, optional
         Above 0, the convolutions learn by Muon at this rate.
     logit_scale, tet, rate_penalty : float
         See `spiking.models.readouts.SpikeReadout`.
@@ -86,25 +100,30 @@ class SNN(TorchClassifier):
     memory: Memory | None = None
     side: Count | None = None
     ceiling: Ceiling | None = None
+    compress: bool | None = None
+    first_kernel: Count | None = None
     channels: Counts | None = None
     strides: Counts | None = None
     dense: Counts | None = None
+    pool: Count | None = None
     global_pool: bool | None = None
-    voters: Count | None = None
+    voters: Whole | None = None
     neuron: Any = "lif"
     decay: Fraction | None = None
     learn_decay: bool | None = None
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive | None = None
+    rate_gradient: bool | None = None
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive | None = None  # type: ignore[assignment]
-    muon_rate: Fraction = 0.0
+    batch_size: Count | None = None  # type: ignore[assignment]
+    muon_rate: Fraction | None = None
     weight_decay: NonNegative | None = None  # type: ignore[assignment]
     logit_scale: Positive | None = None
     tet: Fraction = 0.0
     rate_penalty: NonNegative = 0.0
 
-    planned = (*TorchClassifier.planned, *_USUAL, "decay", "surrogate_width", "weight_decay")
+    planned = (*TorchClassifier.planned, *_USUAL, *_TRAINING)
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
@@ -123,6 +142,11 @@ class SNN(TorchClassifier):
                 plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
+        elif plan.value("channels") and is_large_set(plan, profile):
+            for name, value in _FOR_LARGE_SETS.items():
+                plan.choose(name, value, LARGE_SET)
+        if plan.value("voters") == 0:
+            plan.choose("logit_scale", _SUM_SCALE, USUAL)
         for name, value in _USUAL.items():
             plan.choose(name, value, USUAL)
         return encoder
@@ -143,9 +167,10 @@ class SNN(TorchClassifier):
             layers["delay"] = nn.Delay(range(layout.input_taps))
         convolutions, features = layout.convolutions((layout.input_taps * shape[0], *shape[1:]))
         for index, convolution in enumerate(convolutions, 1):
-            layers[f"conv{index}"] = nn.Conv2d(*convolution, bias=False)
+            layers[f"conv{index}"] = synapses = nn.Conv2d(*convolution, bias=False)
+            synapses.rate_gradient = index > 1 and self.setting("rate_gradient", False)
             layers[f"lif{index}"] = neurons(convolution.outputs)
-        if layout.pools and (side := layout.side_after(shape[1])) > 1:
+        if (side := layout.pooled_block(shape[1:])) > 1:
             layers["pool"] = nn.AvgPool2d(side)
         layers["flatten"] = nn.Flatten()
         for index, (outputs, taps, spacing) in enumerate(layout.dense, len(convolutions) + 1):
@@ -157,7 +182,8 @@ class SNN(TorchClassifier):
                 _MOVING_DROPOUT if convolutions else _FLAT_DROPOUT
             )
         voters = len(self.classes_) * self.setting("voters")
-        layers["dense"], layers["output"] = nn.Linear(features, voters, bias=False), neurons(voters)
+        layers["dense"] = nn.Linear(features, voters or len(self.classes_), bias=False)
+        layers["output"] = neurons(voters) if voters else nn.LeakyReadout(0.0)
         return nn.Sequential(layers)
 
     def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
@@ -169,8 +195,14 @@ class SNN(TorchClassifier):
 
 # On busy scenes voltages spread widely, and a narrow surrogate passes down mostly noise.
 DEEP_SNN = partial(
-    SNN, **DEEP, channels=(32, 64, 64, 128, 128), surrogate_width=4.0, logit_scale=6.0
+    SNN,
+    **DEEP,
+    surrogate_width=4.0,
+    rate_gradient=True,
+    rate_penalty=0.25,
+    voters=0,
 )
+GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu")
 
 
 class VGGSNN(TorchClassifier):

@@ -24,9 +24,11 @@ from spiking.encoders.counts import CountEncoder, Windows
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import Classifier, Costs, History, LabelledClips, Spikes
+from spiking.models.borrowing import opened
 from spiking.models.file import State
 from spiking.models.parameters import Count, Degrees, Fraction, NonNegative, Positive, Seed
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
+from spiking.models.teacher import Teacher
 from spiking.nn.normalise import peak_drives
 from spiking.nn.operations import counting, watching_spikes
 from spiking.nn.revive import first_silent_layer, revive
@@ -50,13 +52,17 @@ _SHAPES = (
     "memory",
     "side",
     "ceiling",
+    "compress",
+    "first_kernel",
     "channels",
     "strides",
     "dense",
+    "pool",
     "global_pool",
 )
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
+_BATCH_SIZE = 32
 
 
 class TorchClassifier(Classifier):
@@ -75,10 +81,16 @@ class TorchClassifier(Classifier):
     label_smoothing : float
     shift, zoom, rotation, turn, warp, gain, blanking, stretch, jitter, dither, noise : optional
         See `spiking.training.Augmentation`. By default each is as strong as keeps the label.
+    augment : float, optional
+        Scales those of them that are not given. 0 turns them off.
     spared : float, optional
         The fraction of each batch that is not augmented.
     flip, mixing
         Two more such changes, which are off unless set.
+    teacher : str, path or Classifier, optional
+        A model to learn from. A name or an untrained model is first trained on the same clips.
+    teacher_weight : float
+        The share of each target that is the teacher's probabilities, and not the label.
     device : {"auto", "cpu", "cuda"}
     checkpoint : str, optional
         A folder. An interrupted `fit` on the same data resumes after its last whole epoch.
@@ -93,7 +105,7 @@ class TorchClassifier(Classifier):
     """
 
     epochs: Count | None = None
-    batch_size: Count = 32
+    batch_size: Count = _BATCH_SIZE
     learning_rate: Positive = 5e-3
     weight_decay: NonNegative = 0.05
     label_smoothing: Fraction = 0.1
@@ -108,14 +120,18 @@ class TorchClassifier(Classifier):
     jitter: Fraction | None = None
     dither: Fraction | None = None
     noise: Fraction | None = None
+    augment: Fraction | None = None
     spared: Fraction | None = None
     flip: bool = False
     mixing: Fraction = 0.0
+    teacher: Any = None
+    teacher_weight: Fraction = 0.7
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint: str | None = None
     seed: Seed = 0
 
     planned = (*Classifier.planned, *_SHAPES, "epochs", *PLANNED_CHANGES)
+    borrowing = ("teacher",)
     # The strongest augmentation that the plan may choose.
     usual_augmentation: ClassVar[Augmentation] = Augmentation(shift=0.08, zoom=0.15, rotation=15)
     # The dataclass that `make_encoder` returns.
@@ -161,9 +177,10 @@ class TorchClassifier(Classifier):
 
     def make_recipe(self) -> Recipe:
         """How to train."""
-        settings = self._given("batch_size", "learning_rate", "weight_decay", "muon_rate", "seed")
+        settings = self._given("learning_rate", "weight_decay", "muon_rate", "seed")
         return Recipe(
             epochs=self.setting("epochs", 0),
+            batch_size=self.batch,
             augmentation=Augmentation(**self._given(*(one.name for one in fields(Augmentation)))),
             graphs=self.uses_cuda_graphs,
             **settings,
@@ -185,6 +202,8 @@ class TorchClassifier(Classifier):
     # The methods of `Classifier`.
 
     def make_plan(self, profile: DataProfile) -> None:
+        if self.teacher is not None:
+            opened(self.teacher)  # a wrong one is refused before the trials
         if self.device == "cuda" and not nn.cuda_is_usable():
             raise SpikingError("torch finds no CUDA GPU to run on. Set device to 'cpu' or 'auto'.")
         self.encoder_: Any = self.make_encoder(profile)
@@ -192,6 +211,8 @@ class TorchClassifier(Classifier):
         plan_augmentation(self.plan_, profile.clip_sample, self.usual_augmentation)
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
+        if self.teacher is not None and not hasattr(self, "teacher_"):
+            self.teacher_ = Teacher.for_student(self, training)
         history = self._train(training, validation)
         so_far = training.profile, self.default_samples, history[-1]["accuracy"]
         # Networks on other inputs, such as video, are too slow to train twice.
@@ -200,13 +221,15 @@ class TorchClassifier(Classifier):
         return history
 
     def _train(self, training: LabelledClips, validation: LabelledClips | None) -> History:
-        samples, targets = [], []
-        for windows, target in zip(self._cached(training.clips), training.targets, strict=True):
+        samples, rows = [], []
+        for row, windows in enumerate(self._cached(training.clips)):
             # A clip's last, short window is mostly padding, and would only teach noise.
             kept = [at for at, part in enumerate(windows.coverage) if 0.5 <= part <= 1] or [0]
             samples += [windows.samples[at] for at in kept]
-            targets += [target] * len(kept)
-        typical = np.stack(samples[:: math.ceil(len(samples) / self.batch_size)])
+            rows += [row] * len(kept)
+        teacher = getattr(self, "teacher_", None)
+        targets = (teacher.clip_targets(training.targets) if teacher else training.targets)[rows]
+        typical = np.stack(samples[:: math.ceil(len(samples) / self.batch)])
         recipe = self.make_recipe()
         if self.checkpoint is not None:
             settings = f"{type(self)} {self.stored_parameters()} {self.plan_} {self.cache_key()}"
@@ -224,8 +247,9 @@ class TorchClassifier(Classifier):
             if self.setting("rescale"):
                 revive(self.network_.train(), self._network_input(batch))
             with self.training_context(batch):
-                data = samples, np.array(targets), len(self.classes_)
-                history = train(self.network_, self.objective(), *data, recipe, validate)
+                objective = teacher.guiding(self.objective()) if teacher else self.objective()
+                data = samples, targets, len(self.classes_)
+                history = train(self.network_, objective, *data, recipe, validate)
         is_spiking = isinstance(self.network_, nn.Layer)
         self.peak_drives_ = peak_drives(self.network_, as_sequence(batch)) if is_spiking else {}
         return history
@@ -254,9 +278,14 @@ class TorchClassifier(Classifier):
         silent = self._silent_layer(training)
         return f"Its layer {silent} does not fire. {cause}" if silent else cause
 
+    def notes(self) -> list[str]:
+        if (teacher := self.plan_.get("teacher")) is None:
+            return []
+        return [f"It learned from the teacher {teacher.value}. {teacher.reason}"]
+
     def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
         encoded = parallel_map(self.encode, clips)
-        is_long = len(clips) > self.batch_size
+        is_long = len(clips) > self.batch
         return self.evidence_from(track(encoded, "Encoding", len(clips)) if is_long else encoded)
 
     def training_evidence(self, clips: Sequence[Clip]) -> np.ndarray:
@@ -280,7 +309,7 @@ class TorchClassifier(Classifier):
 
         def record(name: str, spikes: Tensor) -> None:
             window, step, neuron = spikes.flatten(2).nonzero().cpu().numpy().T
-            found[name].append((window + len(found[name]) * self.batch_size, step, neuron))
+            found[name].append((window + len(found[name]) * self.batch, step, neuron))
 
         def in_time(parts: list[Any]) -> tuple[np.ndarray, np.ndarray]:
             window, step, neuron = np.concatenate(parts, axis=1)
@@ -321,6 +350,11 @@ class TorchClassifier(Classifier):
     # Building blocks.
 
     @property
+    def batch(self) -> int:
+        """The number of samples in a batch."""
+        return int(self.setting("batch_size", _BATCH_SIZE))
+
+    @property
     def torch_device(self) -> torch.device:
         if self.device == "cpu" or not nn.cuda_is_usable():
             return torch.device("cpu")
@@ -346,7 +380,7 @@ class TorchClassifier(Classifier):
 
         remaining = samples()
         with torch.inference_mode():
-            while batch := list(islice(remaining, self.batch_size)):
+            while batch := list(islice(remaining, self.batch)):
                 scored = readout.scores(self.network_, self.as_batch(np.stack(batch)))
                 scores.append(scored.cpu().numpy())
         by_clip = np.split(np.concatenate(scores), np.cumsum(list(map(len, coverages)))[:-1])
@@ -360,12 +394,12 @@ class TorchClassifier(Classifier):
         return as_sequence(batch) if isinstance(self.network_, nn.Layer) else batch
 
     def _updates(self, training: LabelledClips) -> int:
-        return self.setting("epochs") * math.ceil(len(training.clips) / self.batch_size)
+        return self.setting("epochs") * math.ceil(len(training.clips) / self.batch)
 
     def _silent_layer(self, training: LabelledClips) -> str | None:
         if not self.is_spiking:
             return None
-        chosen = training.profile.sample(self.batch_size)
+        chosen = training.profile.sample(self.batch)
         batch = self.as_batch(np.stack([self.encode(clip).samples[0] for clip in chosen]))
         name = first_silent_layer(self.network_, self._network_input(batch))
         return name and layer_name(name)

@@ -38,8 +38,10 @@ class _Group(NamedTuple):
         is_convolution = isinstance(synapses, nn.Conv2d)
         geometry: Any = (synapses.stride, synapses.padding) if is_convolution else ((1, 1), (0, 0))
         dynamics = neurons.dynamics() if isinstance(neurons, Neuron) else None
+        by_rate = is_convolution and getattr(synapses, "rate_gradient", False)
+        links = *self[4:], None, None
         stage = Stage._make(
-            (*weights, *geometry, self.norm, dynamics, *self.pooling, *self[4:], None, None)
+            (*weights, *geometry, self.norm, dynamics, *self.pooling, *links, by_rate)
         )
         return stage._replace(**neurons.stage_fields()) if isinstance(neurons, Recurrent) else stage
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spiking.nn.stage import each_step
+from spiking.nn.stage import each_step, with_rate_gradient
 
 
 class Layer(nn.Module):
@@ -55,11 +55,22 @@ class Conv2d(_EachStep, nn.Conv2d):  # type: ignore[misc]
     dilation, groups, bias, padding_mode
         As for `torch.nn.Conv2d`.
 
+    Attributes
+    ----------
+    rate_gradient : bool, default=False
+        If set, every step of the input gets the mean gradient of all the steps. The layers before
+        then learn how often to fire but not when, and a CPU computes that gradient only once.
+
     Notes
     -----
     The input is `(batch, time, in_channels, height, width)` and the output is
     `(batch, time, out_channels, out_height, out_width)`. The state is None.
     """
+
+    rate_gradient = False
+
+    def forward(self, x: Tensor, state: None = None) -> tuple[Tensor, None]:  # type: ignore[override]
+        return super().forward(with_rate_gradient(x) if self.rate_gradient else x)
 
 
 class Linear(_EachStep, nn.Linear):  # type: ignore[misc]

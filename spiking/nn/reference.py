@@ -10,7 +10,7 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.nn import functional
 
 from spiking.nn.dynamics import run_steps
-from spiking.nn.stage import Stage, each_step
+from spiking.nn.stage import Stage, each_step, with_rate_gradient
 
 Tensors = Sequence[Tensor | None]
 
@@ -75,7 +75,7 @@ def apply_synapses(stage: Stage, x: Tensor) -> Tensor:
         return x
     if stage.weight.ndim == 2:
         return functional.linear(x.flatten(2), stage.weight, stage.bias)
-    stride = stage.stride
+    x, stride = with_rate_gradient(x) if stage.rate_gradient else x, stage.stride
     if x.is_cpu and stage.weight.shape[2:] == (1, 1) and not any(stage.padding):
         # The same result without a stride, which can crash: see `layers.with_safe_layout`.
         x, stride = x[..., :: stride[0], :: stride[1]], (1, 1)

@@ -17,7 +17,7 @@ class Stage(NamedTuple):
     which takes its input flattened. Pooling adds up `pool` x `pool` blocks, times `pool_scale`.
     The input is the output of the stage `source` places earlier. Unless `shortcut` is 0, the output
     of the stage that many places earlier is added to the drive. So is the neurons' own last output,
-    through the `(out, out)` weights `feedback`.
+    through the `(out, out)` weights `feedback`. For `rate_gradient`, see `spiking.nn.Conv2d`.
     """
 
     weight: Tensor | None = None
@@ -32,6 +32,7 @@ class Stage(NamedTuple):
     shortcut: int = 0
     feedback: Tensor | None = None
     feedback_bias: Tensor | None = None
+    rate_gradient: bool = False
 
     def fixed_scale_and_shift(self) -> tuple[Tensor, Tensor]:
         """The per-channel affine map equal to the bias followed by the norm in evaluation mode."""
@@ -50,6 +51,14 @@ class Stage(NamedTuple):
 
 def uses_batch_statistics(norm: Norm) -> bool:
     return norm.training or norm.running_mean is None
+
+
+def with_rate_gradient(x: Tensor) -> Tensor:
+    """The same values, whose gradient is replaced by its mean over time."""
+    if not x.requires_grad:
+        return x
+    rate = x.mean(1, keepdim=True)
+    return x.detach() + (rate - rate.detach())
 
 
 def each_step(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

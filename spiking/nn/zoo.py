@@ -12,6 +12,9 @@ from spiking.nn.neuron import Neuron
 from spiking.nn.neurons import LIF, Constant, CubaLIF, Decay, as_constant
 from spiking.nn.surrogates import Surrogate
 
+# With this many levels, graded spikes have in effect no upper limit.
+UNLIMITED_LEVELS = 2**15 - 1
+
 
 def _constant(value: Constant, learn: bool = False) -> Tensor:
     return nn.Parameter(as_constant(value)) if learn else nn.Buffer(as_constant(value))
@@ -237,6 +240,7 @@ NAMED: dict[str, Callable[..., Neuron]] = {
     "adlif": AdaptiveCurrentLIF,
     "resonate": ResonateAndFire,
     "graded": GradedLIF,
+    "graded-relu": partial(GradedLIF, decay=0.0, levels=UNLIMITED_LEVELS),
     "sigma-delta": SigmaDelta,
     "izhikevich": partial(Izhikevich, gain=50.0),
 }

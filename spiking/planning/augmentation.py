@@ -15,7 +15,7 @@ from spiking.training import Augmentation
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
 _TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter", "dither", "noise"
-PLANNED_CHANGES = *_TRIED, "blanking", "turn", "spared"
+PLANNED_CHANGES = *_TRIED, "blanking", "turn", "spared", "augment"
 # Strong changes, for data that varies this much itself. They are kept only where they help.
 _STRONG: dict[str, Any] = {"turn": 180.0, "shift": 0.2}
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
@@ -36,6 +36,11 @@ def plan_augmentation(plan: Plan, sample: ClipSample, usual: Augmentation) -> No
     if sample.is_flat:
         shift = usual.shift * (max(sample.sensor[:2]) >= _MIN_SHIFTED_POSITIONS)
         usual = replace(usual, shift=shift, zoom=0, rotation=0, warp=0)
+    if (scale := plan.value("augment", 1)) != 1:
+        scaled: dict[str, Any] = {
+            name: round(scale * getattr(usual, name), 3) for name in (*_TRIED, "blanking")
+        }
+        usual = replace(usual, **scaled)
     if plan.value("global_pool"):
         plan.choose("shift", usual.shift, "Places do not tell the class.")
         plan.choose(

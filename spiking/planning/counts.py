@@ -33,4 +33,5 @@ def plan_counts(plan: Plan, profile: DataProfile, lif: bool = False) -> CountEnc
     quartile, top = np.percentile(counts, (75, _CEILING_PERCENTILE))
     ceiling = min(math.ceil(min(top, _QUARTILE_RATIO * quartile)), MAX_COUNT)
     reason = f"It holds {np.mean(counts <= ceiling):.1%} of the counts above zero."
-    return replace(encoder, ceiling=plan.choose("ceiling", ceiling, reason))
+    ceiling = plan.choose("ceiling", ceiling, reason)
+    return replace(encoder, ceiling=ceiling, compress=plan.value("compress", False))

@@ -6,6 +6,8 @@ from spiking.analysis.profile import DataProfile
 from spiking.planning.plan import Choice, Plan
 
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
+# From this many windows, a set is large. It needs fewer epochs, down to this many samples in all.
+_LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 420_000, 4
 _LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
 _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64
@@ -14,8 +16,15 @@ _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64
 def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:
     """Enough epochs for the network to see about `usual_samples` windows."""
     windows, budget = _windows_and_budget(plan, profile, usual_samples)
-    epochs = min(max(round(budget / windows), _MIN_EPOCHS), _MAX_EPOCHS)
+    fewest = _MIN_EPOCHS
+    if plan.value("muon_rate"):
+        fewest = min(fewest, max(round(_LARGE_BUDGET / windows), _MIN_LARGE_EPOCHS))
+    epochs = min(max(round(budget / windows), fewest), _MAX_EPOCHS)
     plan.choose("epochs", epochs, f"The network then sees about {epochs * windows:,.0f} samples.")
+
+
+def is_large_set(plan: Plan, profile: DataProfile) -> bool:
+    return _windows_and_budget(plan, profile, 0)[0] >= _LARGE_SET
 
 
 def lengthen(plan: Plan, profile: DataProfile, usual_samples: int, accuracy: float) -> bool:

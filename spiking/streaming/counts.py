@@ -23,7 +23,7 @@ class _StepCounter:
         self._lif_state = self._encoder.add(events, self._counts, events.start_us, self._lif_state)
 
     def take(self) -> np.ndarray:
-        counts = np.minimum(self._counts[0], self._encoder.ceiling)
+        counts = self._counts[0].copy()
         self._counts.fill(0)
         return counts
 
@@ -84,7 +84,7 @@ class SteppedNeurons(StreamState):
     def close_step(self, end_us: int) -> None:
         if self._steps_taken % self._encoder.steps == 0:
             self._stepper.reset()
-        output = self._stepper.step(self._counter.take())
+        output = self._stepper.step(self._encoder.levels(self._counter.take()))
         self._outputs[self._steps_taken % self.window_steps] = output
         self._steps_taken += 1
 

@@ -85,7 +85,8 @@ def train(
 ) -> History:
     """Train `network` in place, and log `validate` after each epoch. There is no early stopping.
 
-    Within `torchrun`, every rank passes the same samples, and takes its share of each batch.
+    `targets` holds each sample's class, or else its probability of each class. Within `torchrun`,
+    every rank passes the same samples, and takes its share of each batch.
     """
     ranks = current_ranks()
     batches = math.ceil(len(samples) / recipe.batch_size)
@@ -106,7 +107,8 @@ def train(
     step = GraphedStep(trainer.step) if is_graphed else trainer.step
     fetch = _fetcher(samples, trainer.device)
     labels = torch.as_tensor(targets, device=trainer.device)
-    identity = torch.eye(classes, device=trainer.device)
+    if labels.ndim == 1:
+        labels = nn.functional.one_hot(labels.long(), classes).float()
     history = _resumed(recipe.checkpoint, network, trainer, ranks)
     checkpoint = recipe.checkpoint if ranks.is_first else None
 
@@ -121,7 +123,7 @@ def train(
         for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
             trainer.scale_learning_rates(_schedule(progress))
-            step(fetch(chosen), identity[labels[chosen]])
+            step(fetch(chosen), labels[chosen])
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
         if not math.isfinite(loss):

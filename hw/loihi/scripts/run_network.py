@@ -174,7 +174,8 @@ def main() -> None:
     with h5py.File(folder / "network.net") as file:
         classes = json.loads(file.attrs["classes"])
     votes = spikes.sum(axis=(0, 1)).reshape(len(classes), -1).sum(axis=1)
-    print("Label:", classes[votes.argmax()] if votes.any() else "none, as nothing fired")
+    has_label = votes.any() and windows.any()
+    print("Label:", classes[votes.argmax()] if has_label else "none, as nothing fired")
     if not sys.argv[1:]:
         differing = np.count_nonzero(spikes != example["spikes"])
         print(f"Spikes that differ from those expected: {differing}")

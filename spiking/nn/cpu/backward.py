@@ -15,6 +15,7 @@ from spiking.nn.cpu.job import (
     spare_state,
     stage_at,
 )
+from spiking.nn.cpu.rate_gradient import clear_mean_gradient, gather_rate_gradient, keep_mean
 from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
 from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, kernel, store
 from spiking.utils.simd import splat
@@ -42,7 +43,10 @@ def _row_gradient(job: Any, producer: int, y: int, size: int, scratch: Any, targ
             _shortcut_gradient(stage, y, scratch, row)
         else:
             transposed = floats_at(addresses_at(job.transposed_weights, link)[WEIGHTS])
-            gather_input_gradient(stage, y, scratch, transposed, row)
+            if stage.rate_gradient:
+                gather_rate_gradient(stage, y, scratch, transposed, row)
+            else:
+                gather_input_gradient(stage, y, scratch, transposed, row)
         if not is_first:
             add(target, row, size)
         is_first = False
@@ -84,6 +88,8 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
     grad_weights = gradients + stage.weight_gradient_at
     grad_row, zeros = scratch + stage.output_gradient_at, scratch + stage.temporary_at
     clear(zeros, size)
+    if stage.rate_gradient:
+        clear_mean_gradient(stage, scratch)
     history_starts = as_ints(scratch + stage.history_starts_at)
     for y in range(stage.height):
         output_row = y // stage.pool
@@ -106,6 +112,8 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
                 _feedback_gradient(job, index, sample, onset, scratch, gradients)
             else:
                 call_neurons(stage.backward, stage, scratch, steps - onset, *buffers, 0)
+            if stage.rate_gradient:
+                keep_mean(stage, y, x, scratch, history)
             if stage.has_synapses:
                 add_weight_gradient(
                     stage, x, onset, inputs, is_sparse, scratch, grad_weights, history

@@ -49,8 +49,7 @@ def scan_input(stage: Any, inputs: Any, scratch: Any, skips_silent: bool) -> Non
                 bits = nonzero_bits(masked_load(inputs + (start + at), size - at))
                 if bits != 0:
                     first_step = int((at + lowest_bit(bits) + 0.5) * inverse_pitch)
-                    # Round down to an even step, which suits the tile sizes of the products.
-                    onsets[y * columns + x] = (first_step & ~1) * skips_silent
+                    onsets[y * columns + x] = (first_step & stage.onset_mask) * skips_silent
                     ends[x * rows + y] = start + size
                     break
                 at += LANES

@@ -43,6 +43,7 @@ class StageShape(NamedTuple):
     pool_scale: float
     source: int
     shortcut: int
+    rate_gradient: bool
     program: Program | None
     scalars: tuple[float, ...]
     sizes: tuple[int, ...]
@@ -115,6 +116,8 @@ def lay_out(
     is_padded = any(
         at + 1 in (one.shortcut, one.source * (one.weight is None)) for at, one in enumerate(stages)
     )
+    # Onsets are even, which suits the products' tiles. A mean over time needs every step.
+    table.onset_mask = 0 if any(stage.rate_gradient for stage in stages) else ~1
     for index, (stage, row) in enumerate(zip(stages, table, strict=True)):
         row.steps, row.source, row.first_tensor = steps, index - stage.source, len(slots)
         shape, row.input_onsets_at, row.input_ends_at = outputs[row.source]
@@ -194,6 +197,11 @@ def _place_buffers(row: np.record, scratch: _Allocator, for_backward: bool) -> N
     row.output_gradient_at = scratch.take(row.columns * size * for_backward)
     widest = max(row.columns * size, row.in_width * row.steps * padded(row.in_channels))
     row.spare_row_at = scratch.take(widest * for_backward)
+    if row.rate_gradient and for_backward:
+        # Each row of pixels has empty ones on both sides, so that every tap finds one.
+        pixels = row.height * (row.columns + row.kernel_width) + row.kernel_width
+        row.mean_gradient_at = scratch.take(pixels * row.pitch)
+        row.mean_row_at = scratch.take(row.in_width * padded(row.in_channels))
     row.feedback_at = scratch.take((3 * LANES + 2 * GROUP * row.pitch) * row.has_feedback)
 
 
@@ -218,7 +226,7 @@ def _place_synapses(row: np.record, stage: StageShape, shape: tuple[int, ...]) -
     is_convolution = bool(kernel)
     if (len(shape), shape[0]) != (3, inputs) if is_convolution else prod(shape) != inputs:
         raise SpikingError(f"Weights of shape {stage.weight} cannot take steps of shape {shape}.")
-    row.has_synapses = True
+    row.has_synapses, row.rate_gradient = True, stage.rate_gradient
     # A dense layer is a convolution whose kernel covers its whole input.
     row.kernel_height, row.kernel_width = kernel or (row.in_height, row.in_width)
     row.stride_y, row.stride_x = stage.stride

@@ -67,6 +67,7 @@ def describe(stages: Sequence[Stage]) -> tuple[tuple[StageShape, ...], list[Tens
                 stage.pool_scale,
                 stage.source,
                 stage.shortcut,
+                stage.rate_gradient and weight is not None,
                 dynamics.program if dynamics else None,
                 dynamics.scalars if dynamics else (),
                 tuple([0 if one is None else one.numel() for one in constants]),

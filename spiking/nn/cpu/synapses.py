@@ -96,7 +96,7 @@ def gradient_pitch(stage: Any) -> int:
 
 
 @kernel
-def _output_range(position: int, kernel_size: int, stride: int, count: int) -> tuple[int, int]:
+def output_range(position: int, kernel_size: int, stride: int, count: int) -> tuple[int, int]:
     """The range of output rows or columns that read `position` of the padded input."""
     return max(position - kernel_size + stride, 0) // stride, min(position // stride + 1, count)
 
@@ -113,7 +113,7 @@ def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, tar
     onsets = scratch + (stage.input_onsets_at + y * stage.in_width)
     bounds, sources = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
     offsets, padded_y = as_ints(scratch + stage.weight_offsets_at), y + stage.padding_y
-    first_row, end_row = _output_range(padded_y, stage.kernel_height, stage.stride_y, stage.height)
+    first_row, end_row = output_range(padded_y, stage.kernel_height, stage.stride_y, stage.height)
     for x in range(stage.in_width):
         if onsets[x] == steps:
             continue
@@ -122,7 +122,7 @@ def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, tar
             copy(grad_pixel, grad_drive + starts[y * stage.columns + x], steps * in_pitch)
             continue
         padded_x, taps = x + stage.padding_x, 0
-        first, end = _output_range(padded_x, stage.kernel_width, stage.stride_x, stage.columns)
+        first, end = output_range(padded_x, stage.kernel_width, stage.stride_x, stage.columns)
         for row in range(first_row, end_row):
             for column in range(first, end):
                 tap = (padded_y - row * stage.stride_y) * stage.kernel_width

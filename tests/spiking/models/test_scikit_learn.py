@@ -27,11 +27,12 @@ def tiny_settings(name):
     source = nn.Network.from_module(spiking_layers, (2, HEIGHT, WIDTH), DURATION_US // 4, 4)
     module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(8 * features, 2))
     return {
-        **dict.fromkeys(["snn", "snn-deep", "cnn", "cnn-deep"], NETWORK),
+        **dict.fromkeys(["snn", "snn-deep", "snn-graded", "cnn", "cnn-deep"], NETWORK),
         **dict.fromkeys(["lrcn", "c3d", "fusion"], VIDEO),
         "mict": VIDEO | {"weights": "random"},
         "cnn-lstm": VIDEO | {"weights": "random", "frames": 1},
         "snn-vgg": {"channels": (4, 4), "epochs": 1},
+        "sdnn": {"epochs": 1},
         "boe-forest": {"trees": 5},
         "torch": {"module": module, "layout": "stacked", "epochs": 1},
         "network": {"source": source, "epochs": 1},

@@ -63,6 +63,7 @@ def test_any_geometry_matches_plain_torch(data):
         channels = data.draw(st.sampled_from([1, 7, 16, 32, 33, 64]))
         kernel = pair(1, min(4, *probe.shape[-2:]))
         block = [nn.Conv2d(probe.shape[2], channels, kernel, pair(1, 3), pair(0, 3))]
+        block[0].rate_gradient = number(0, 2) == 0
         block.append(data.draw(neurons(channels)))
         probe, _ = nn.Sequential(*block)(probe)
         if min(probe.shape[-2:]) > 2 and number(0, 1):
@@ -99,7 +100,7 @@ def test_skipping_pixels_at_rest_changes_no_result_and_no_gradient(data):
         if number(0, 5):
             geometry = number(1, 3), number(1, 2), number(1, 2)
             network.append(nn.Conv2d(channels, outputs, *geometry, bias=number(0, 5) == 0))
-            channels = outputs
+            channels, network[-1].rate_gradient = outputs, number(0, 3) == 0
         threshold = -0.25 if number(0, 7) == 0 else 1.0
         current_decay = data.draw(st.sampled_from([None, 0.5]))
         fires = nn.LIF(
@@ -115,6 +116,21 @@ def test_skipping_pixels_at_rest_changes_no_result_and_no_gradient(data):
     for name, parameter in network.named_parameters():
         parameter.requires_grad_(name.endswith("weight"))
     assert_agrees_with_plain_torch(network, x, from_rest_only=True)
+
+
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_a_rate_gradient_is_the_mean_of_the_true_one_over_time(is_fused):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 5, 3, 2, 1), nn.LeakyReadout()]
+    x, weights = torch.rand(2, 4, 3, 7, 9, requires_grad=True), torch.randn(2, 4, 5, 4, 5)
+
+    def input_gradient():
+        output = nn.Sequential(*layers)(x)[0] if is_fused else layers[1](layers[0](x)[0])[0]
+        return torch.autograd.grad(output, x, weights)[0]
+
+    expected = input_gradient().mean(1, keepdim=True).expand_as(x)
+    layers[0].rate_gradient = True
+    torch.testing.assert_close(input_gradient(), expected)
 
 
 def test_the_kernels_are_right_on_a_processor_without_wide_vectors():
