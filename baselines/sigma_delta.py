@@ -79,8 +79,9 @@ class SigmaDeltaCNN(TorchClassifier):
         self.cnn_, origin = borrowed(self, "source", training, settings)
         if list(map(str, self.cnn_.classes_)) != list(map(str, self.classes_)):
             raise SpikingError(
-                f"The source {title_of(self.source)} has the classes {self.cnn_.classes_.tolist()}, "
-                f"but these clips have {self.classes_.tolist()}. Give its own training data."
+                f"The source {title_of(self.source)} has the classes "
+                f"{self.cnn_.classes_.tolist()}, but these clips have {self.classes_.tolist()}. "
+                "Give its own training data."
             )
         self.plan_["source"] = Choice(title_of(self.source), f"It was trained {origin}.")
         self.plan_.update(self.cnn_.plan_ | self.plan_)
@@ -140,7 +141,7 @@ class SigmaDeltaCNN(TorchClassifier):
 def _sigma_delta_layers(
     cnn: Any, shape: tuple[int, ...], threshold: float, offset: float
 ) -> OrderedDict[str, torch.nn.Module]:
-    """Synapses are linear, so they turn changes into changes. `offset` keeps the outputs above 0."""
+    """Synapses are linear, so they turn changes into changes. `offset` keeps outputs above 0."""
     is_series = isinstance(cnn, OverTime)
     stacker, *modules = [*cnn.frames, *cnn.series] if is_series else cnn
     taps, stride = (cnn.taps, cnn.stride) if is_series else (shape[0], shape[0])
@@ -169,7 +170,7 @@ def _sigma_delta_layers(
 
 
 def _folded(module: Any, norm: Any, stride: int, steps: int) -> tuple[Tensor, Tensor, range]:
-    """The weights and bias with any norm folded in, and the delays that the weights' inputs have."""
+    """The weights and bias with any norm folded in, and the delays of the weights' inputs."""
     if norm is None:  # the readout takes the mean of a window's frames
         delays = range(0, steps, stride)
         return module.weight.repeat(1, len(delays)) / len(delays), module.bias, delays

@@ -2,7 +2,8 @@
 
     python -m benchmarks.natural_scenes IMAGES.npz MODEL [MODEL ...]
 
-Each model has its defaults, and mirroring, which does not change a photograph's class.
+Each model has its defaults, and mirroring, which does not change a photograph's class. `sdnn`
+converts `cnn-deep`. The quantised accuracy is that of the Loihi simulator.
 """
 
 import sys
@@ -12,7 +13,10 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 import spiking
+from hw.loihi.conversion import convert
 from spiking.data.simulated import simulated
+from spiking.evaluate.records import estimated_energy
+from spiking.models.snn import VGGSNN
 
 
 def main(path, *names):
@@ -21,12 +25,23 @@ def main(path, *names):
         np.arange(len(data)), test_size=0.1, stratify=data.labels, random_state=0
     )
     training, test = map(data.subset, parts)
+    trained = {}
     for name in names:
         started, used = perf_counter(), process_time()
-        model = spiking.model(name, flip=True).fit(training.recordings, training.labels)
+        settings = {"source": trained.get("cnn-deep", "cnn-deep")} if name == "sdnn" else {}
+        model = spiking.model(name, flip=True, **settings)
+        trained[name] = model.fit(training.recordings, training.labels)
         times = f"{perf_counter() - started:.0f} s, {process_time() - used:.0f} CPU s"
-        accuracy = model.score(test.recordings, test.labels)
-        print(f"{name}: {accuracy:.1%} (simulated) after {times} of training", flush=True)
+        print(f"{name}: {scores(model, test)} (simulated) after {times} of training", flush=True)
+
+
+def scores(model, test):
+    clips, costs = test.recordings, model.costs(test.recordings[:100])
+    joules = estimated_energy(costs.accumulates, costs.multiply_accumulates)
+    text = f"{model.score(clips, test.labels):.1%} for {joules * 1e6:.1f} µJ"
+    if model.is_spiking and not isinstance(model, VGGSNN):
+        text += f", {np.mean(convert(model).predict(clips) == test.labels):.1%} quantised"
+    return text
 
 
 if __name__ == "__main__":

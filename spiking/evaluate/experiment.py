@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from spiking.data import Dataset, Recording
 from spiking.data.splits import Fold, make_folds
@@ -92,7 +93,7 @@ def make_experiment(
     for fold in split.folds:
         refuse_duplicates(data, scans, fold)
         for untrained in models.values():
-            refuse_seen(untrained, [data.recordings[index] for index in fold.test])
+            refuse_seen(clone(untrained), [data.recordings[index] for index in fold.test])
     # A group is numbered by its first clip, so that moving the folder does not change it.
     _, firsts, members = np.unique(data.groups, return_index=True, return_inverse=True)
     labels, groups = data.labels, firsts[members]

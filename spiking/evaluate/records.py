@@ -118,7 +118,7 @@ class ModelResult:
             accumulates=accumulates,
             multiply_accumulates=multiplies,
             spike_sparsity=sparsity,
-            estimated_energy_joules=_energy(accumulates, multiplies),
+            estimated_energy_joules=estimated_energy(accumulates, multiplies),
             fit_seconds=float(np.mean([run.fit_seconds for run in runs])),
             latency_seconds=_mean([run.latency_seconds for run in runs]),
             firing_rates={name: _mean([one.get(name) for one in rates]) for name in rates[0]},
@@ -164,7 +164,7 @@ def _mean(values: list[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _energy(accumulates: float | None, multiplies: float | None) -> float | None:
+def estimated_energy(accumulates: float | None, multiplies: float | None) -> float | None:
     if accumulates is None and multiplies is None:
         return None
     energy = (accumulates or 0) * JOULES_PER_ACCUMULATE

@@ -45,7 +45,7 @@ def borrowed(
 ) -> tuple[Classifier, str]:
     """The fitted model that `parameter` names, and when it was trained.
 
-    An untrained one takes those of `settings` that it has, and learns the borrower's filtered clips.
+    An untrained one takes those of `settings` that it has, and learns the filtered clips.
     """
     source = getattr(borrower, parameter)
     lender, origin = opened(source), "before, in time that is not counted"

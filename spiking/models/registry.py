@@ -92,8 +92,9 @@ def model_name(saved: SavedModel) -> str | None:
     for point in _registered().values():
         entry = point.load() if point.module == module else object
         if getattr(entry, "func", entry).__qualname__ == class_name:
+            # A value in common says more than a difference, since users change a preset's values.
             agreement[point.name] = sum(
-                1 if np.array_equal(saved.parameters.get(key, ()), value) else -1
+                4 if np.array_equal(saved.parameters.get(key, ()), value) else -1
                 for key, value in getattr(entry, "keywords", {}).items()
             )
     return max(agreement, key=agreement.__getitem__, default=None)

@@ -72,12 +72,14 @@ class SNN(TorchClassifier):
         The last convolution is averaged over squares of this side.
     global_pool : bool, optional
         Whether the last convolution is averaged over the picture, so that places do not matter.
+    batch_norm : bool
+        Whether a batch norm follows the last convolution. Exports fold it into weights and a bias.
     voters : int, optional
         The number of spiking output neurons per class. With 0, a class's score is a weighted sum
         of the last layer's spikes.
     neuron : str or subclass of spiking.nn.Neuron
-        "lif", "cuba", "alif", "adlif", "resonate", "graded", "sigma-delta", "izhikevich", or your
-        own. A class whose `__init__` takes `channels` gets each layer's number of them.
+        "lif", "cuba", "alif", "adlif", "resonate", "graded", "graded-relu", "sigma-delta",
+        "izhikevich", or your own. A class whose `__init__` takes `channels` gets their number.
     decay : float, optional
         The fraction of its voltage that a neuron keeps from step to step.
     learn_decay : bool, optional
@@ -107,6 +109,7 @@ class SNN(TorchClassifier):
     dense: Counts | None = None
     pool: Count | None = None
     global_pool: bool | None = None
+    batch_norm: bool = False
     voters: Whole | None = None
     neuron: Any = "lif"
     decay: Fraction | None = None
@@ -169,6 +172,8 @@ class SNN(TorchClassifier):
         for index, convolution in enumerate(convolutions, 1):
             layers[f"conv{index}"] = synapses = nn.Conv2d(*convolution, bias=False)
             synapses.rate_gradient = index > 1 and self.setting("rate_gradient", False)
+            if self.batch_norm and index == len(convolutions):
+                layers["norm"] = nn.BatchNorm2d(convolution.outputs)
             layers[f"lif{index}"] = neurons(convolution.outputs)
         if (side := layout.pooled_block(shape[1:])) > 1:
             layers["pool"] = nn.AvgPool2d(side)
@@ -202,7 +207,8 @@ DEEP_SNN = partial(
     rate_penalty=0.25,
     voters=0,
 )
-GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu")
+# Graded spikes have no upper limit, so only a batch norm holds the scale of the logits.
+GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu", batch_norm=True, rate_penalty=0.1)
 
 
 class VGGSNN(TorchClassifier):

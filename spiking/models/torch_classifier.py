@@ -131,7 +131,7 @@ class TorchClassifier(Classifier):
     seed: Seed = 0
 
     planned = (*Classifier.planned, *_SHAPES, "epochs", *PLANNED_CHANGES)
-    borrowing = ("teacher",)
+    borrowing: ClassVar[tuple[str, ...]] = ("teacher",)
     # The strongest augmentation that the plan may choose.
     usual_augmentation: ClassVar[Augmentation] = Augmentation(shift=0.08, zoom=0.15, rotation=15)
     # The dataclass that `make_encoder` returns.

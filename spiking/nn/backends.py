@@ -129,9 +129,14 @@ def _run_in_numba(stages: Sequence[Stage], x: Tensor, states: States) -> tuple[T
         weight, is_plain = stage.weight, _is_untraceable(stage)
         size = weight.numel() if weight is not None and weight.ndim == 4 else 0
         if is_plain or needs_torch_synapses(size, weight is not None, stage.norm):
+            count = len(chain)
+            if stage.rate_gradient and not is_plain:  # torch would compute it for every step
+                chain.append(stage._replace(norm=None, dynamics=None, pool=1, pool_scale=1.0))
+                stage = stage._replace(weight=None, bias=None)
             if chain:
-                x, chain_states = run_chain(chain, x, states[len(new_states) :][: len(chain)])
-                new_states, chain = [*new_states, *chain_states], []
+                firsts = [*states[len(new_states) :][:count], None][: len(chain)]
+                x, chain_states = run_chain(chain, x, firsts)
+                new_states, chain = [*new_states, *chain_states[:count]], []
             if is_plain:
                 x, state = run_stage(stage, x, state, None)
                 x, new_states = x.float(), [*new_states, state]

@@ -232,7 +232,7 @@ class Izhikevich(Neuron):
         return spike, voltage, recovery + self.d * spike.detach()
 
 
-# What a model's `neuron` setting can name. Each fires on an input of about 1.
+# What a model's `neuron` setting can name. Each fires on an input of about 1, or less.
 NAMED: dict[str, Callable[..., Neuron]] = {
     "lif": LIF,
     "cuba": CubaLIF,
@@ -240,7 +240,7 @@ NAMED: dict[str, Callable[..., Neuron]] = {
     "adlif": AdaptiveCurrentLIF,
     "resonate": ResonateAndFire,
     "graded": GradedLIF,
-    "graded-relu": partial(GradedLIF, decay=0.0, levels=UNLIMITED_LEVELS),
+    "graded-relu": partial(GradedLIF, decay=0.0, threshold=1 / 3, levels=UNLIMITED_LEVELS),
     "sigma-delta": SigmaDelta,
     "izhikevich": partial(Izhikevich, gain=50.0),
 }

@@ -37,7 +37,8 @@ def test_a_file_from_before_a_parameter_tells_how_it_was_trained():
     snn, cnn = (
         spiking.load(HERE / f"version-1/{name}-deep.safetensors") for name in ("snn", "cnn")
     )
-    assert (snn.muon_rate, snn.network_.lif1.surrogate.k, cnn.muon_rate) == (0, 2, 0)
+    assert snn.network_.lif1.surrogate.k == 2
+    assert snn.make_recipe().muon_rate == cnn.make_recipe().muon_rate == 0
 
 
 def test_the_present_format_has_its_files():

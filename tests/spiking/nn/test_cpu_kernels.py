@@ -133,6 +133,21 @@ def test_a_rate_gradient_is_the_mean_of_the_true_one_over_time(is_fused):
     torch.testing.assert_close(input_gradient(), expected)
 
 
+def test_a_rate_gradient_passes_a_batch_norm():
+    torch.manual_seed(0)
+    layers = nn.Conv2d(2, 5, 3), nn.LIF(), nn.Conv2d(5, 6, 3), nn.BatchNorm2d(6), nn.LeakyReadout()
+    layers[2].rate_gradient = True
+    network, x = with_exact_weights(nn.Sequential(*layers)), counts(3, 4, 2, 8, 9, density=0.3)
+
+    def gradient():
+        return torch.autograd.grad(network(x)[0].pow(3).mean(), layers[0].weight)[0]
+
+    with nn.plain_torch():
+        expected = gradient()
+    assert expected.abs().max() > 0.01
+    torch.testing.assert_close(gradient(), expected, rtol=1e-3, atol=1e-4)
+
+
 def test_the_kernels_are_right_on_a_processor_without_wide_vectors():
     tests = [
         f"{__file__}::test_{name}"
