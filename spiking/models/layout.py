@@ -26,7 +26,13 @@ _FLAT_TAPS, _MOVING_TAPS, _CONVOLUTION_TAPS = 7, 5, 3
 _MAX_GROWTH, _MAX_DELAY = 4, 62
 
 LARGE_SET = "A large set of pictures is learned sooner with it."
-_FOR_LARGE_SETS = {"batch_size": 64, "muon_rate": 0.02, "learning_rate": 0.01, "augment": 0.4}
+_FOR_LARGE_SETS = {
+    "channels": [32, 96, 128],
+    "batch_size": 64,
+    "muon_rate": 0.02,
+    "learning_rate": 0.01,
+    "augment": 0.3,
+}
 
 AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=25, warp=0.05, gain=0.6, blanking=0.1)
 
@@ -151,6 +157,9 @@ def plan_input_and_layers(
         plan.choose("channels", [], "A line or a few pixels have no picture to convolve.")
     elif remembers:
         plan.choose("channels", list(_MOVING_CHANNELS), "Narrow layers keep many steps quick.")
+    elif is_large_set(plan, profile):
+        for name, value in _FOR_LARGE_SETS.items():
+            plan.choose(name, value, LARGE_SET)
     if count := len(plan.choose("channels", list(usual_channels), "The usual size for pictures.")):
         if max(encoder.shape[1:]) <= _TINY_SIDE and not remembers:
             plan.choose("strides", [1] + [2] * (count - 1), "The picture is small already.")
@@ -160,9 +169,6 @@ def plan_input_and_layers(
         plan.choose("weight_decay", _FLAT_WEIGHT_DECAY, "Dense layers overfit sooner.")
     elif remembers:
         plan.choose("dense", list(_MOVING_WIDTHS), "These layers combine places and times.")
-    elif is_large_set(plan, profile):
-        for name, value in _FOR_LARGE_SETS.items():
-            plan.choose(name, value, LARGE_SET)
     plan.choose("weight_decay", _USUAL_WEIGHT_DECAY, USUAL)
     if plan.value("global_pool"):  # a square picture, so that one block of pooling covers it
         return replace(encoder, pad_to=max(encoder.shape[1:]))

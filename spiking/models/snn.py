@@ -141,7 +141,7 @@ class SNN(TorchClassifier):
                 "surrogate_width", _DEEP_WIDTH, "A narrow one passes mostly noise down six layers."
             )
         elif plan.value("memory"):
-            if self.neuron == "lif":
+            if str(self.neuron).lower() == "lif":
                 plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
