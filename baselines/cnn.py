@@ -140,4 +140,12 @@ class CNN(TorchClassifier):
         return OverTime(taps, stride, frames, series)
 
 
-DEEP_CNN = partial(CNN, **DEEP)
+DEEP_CNN = partial(
+    CNN,
+    **DEEP,
+    channels=(32, 64, 128, 128, 160),
+    strides=(2, 2, 1, 2, 2),
+    batch_size=32,
+    muon_rate=0.015,
+    gain=0.2,
+)

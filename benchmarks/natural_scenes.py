@@ -2,8 +2,9 @@
 
     python -m benchmarks.natural_scenes IMAGES.npz MODEL [MODEL ...]
 
-Each model has its defaults, and mirroring, which does not change a photograph's class. `sdnn`
-converts `cnn-deep`. The quantised accuracy is that of the Loihi simulator.
+Each model has its defaults, and mirroring, which does not change a photograph's class. `twin`
+is a CNN with the layers and input of `snn-deep`, and `sdnn` converts it. The quantised accuracy is
+that of the Loihi simulator.
 """
 
 import sys
@@ -16,6 +17,7 @@ import spiking
 from hw.loihi.conversion import convert
 from spiking.data.simulated import simulated
 from spiking.evaluate.records import estimated_energy
+from spiking.models.layout import DEEP_FOR_SPIKES
 from spiking.models.snn import VGGSNN
 
 
@@ -28,8 +30,9 @@ def main(path, *names):
     trained = {}
     for name in names:
         started, used = perf_counter(), process_time()
-        settings = {"source": trained.get("cnn-deep", "cnn-deep")} if name == "sdnn" else {}
-        model = spiking.model(name, flip=True, **settings)
+        twin = spiking.model("cnn", flip=True, **DEEP_FOR_SPIKES)
+        settings = {"source": trained.get("twin", twin)} if name == "sdnn" else {}
+        model = twin if name == "twin" else spiking.model(name, flip=True, **settings)
         trained[name] = model.fit(training.recordings, training.labels)
         times = f"{perf_counter() - started:.0f} s, {process_time() - used:.0f} CPU s"
         print(f"{name}: {scores(model, test)} (simulated) after {times} of training", flush=True)

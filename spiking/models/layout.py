@@ -36,25 +36,30 @@ _FOR_LARGE_SETS = {
 
 AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=25, warp=0.05, gain=0.6, blanking=0.1)
 
-# For thousands of clips of natural scenes: finer input, more layers and milder augmentation.
+# For thousands of clips of natural scenes: finer input, more epochs and milder augmentation.
 DEEP: dict[str, Any] = {
+    "side": 64,
+    "steps": 4,
+    "memory": 0,
+    "epochs": 70,
+    "learning_rate": 0.006,
+    "augment": 1.0,
+    "zoom": 0.15,
+    "rotation": 5.0,
+    "warp": 0.0,
+    "blanking": 0.0,
+}
+# A spike is one bit, so spiking layers want a compressed input, a wide start and an average at the
+# end. A CNN learns sooner with these too, but then overfits.
+DEEP_FOR_SPIKES: dict[str, Any] = DEEP | {
     "channels": (64, 64, 128, 128, 160),
     "strides": (2, 2, 2, 1, 1),
     "first_kernel": 3,
     "pool": 2,
-    "side": 64,
-    "steps": 4,
     "compress": True,
-    "memory": 0,
-    "epochs": 70,
     "batch_size": 64,
     "muon_rate": 0.02,
-    "learning_rate": 0.006,
-    "zoom": 0.15,
-    "rotation": 5.0,
-    "warp": 0.0,
     "gain": 0.1,
-    "blanking": 0.0,
 }
 
 

@@ -14,7 +14,13 @@ from spiking import nn
 from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.encoders.lif import THRESHOLD
-from spiking.models.layout import AUGMENTATION, DEEP, LARGE_SET, Layout, plan_input_and_layers
+from spiking.models.layout import (
+    AUGMENTATION,
+    DEEP_FOR_SPIKES,
+    LARGE_SET,
+    Layout,
+    plan_input_and_layers,
+)
 from spiking.models.neurons import NeuronChoice
 from spiking.models.parameters import (
     Ceiling,
@@ -201,7 +207,7 @@ class SNN(TorchClassifier):
 # On busy scenes voltages spread widely, and a narrow surrogate passes down mostly noise.
 DEEP_SNN = partial(
     SNN,
-    **DEEP,
+    **DEEP_FOR_SPIKES,
     surrogate_width=4.0,
     rate_gradient=True,
     rate_penalty=0.25,

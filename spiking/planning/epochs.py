@@ -7,7 +7,7 @@ from spiking.planning.plan import Choice, Plan
 
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
 # From this many windows, a set is large. It needs fewer epochs, down to this many samples in all.
-_LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 360_000, 4
+_LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 300_000, 4
 _LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
 _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64

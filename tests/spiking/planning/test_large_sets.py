@@ -15,7 +15,7 @@ def plan_for(name, count, **settings):
 def test_a_large_set_gets_fewer_epochs_of_a_quicker_recipe(name):
     small, large = plan_for(name, 4_000), plan_for(name, 60_000)
     assert (small.value("epochs"), small.value("muon_rate")) == (15, None)
-    assert [large.value(one) for one in ("epochs", "muon_rate", "batch_size")] == [6, 0.02, 64]
+    assert [large.value(one) for one in ("epochs", "muon_rate", "batch_size")] == [5, 0.02, 64]
     assert large.value("gain") == pytest.approx(0.3 * small.value("gain")) != 0
 
 
