@@ -69,7 +69,7 @@ class Conv2d(_EachStep, nn.Conv2d):  # type: ignore[misc]
 
     rate_gradient = False
 
-    def forward(self, x: Tensor, state: None = None) -> tuple[Tensor, None]:
+    def forward(self, x: Tensor, state: None = None) -> tuple[Tensor, None]:  # type: ignore[override]
         return super().forward(with_rate_gradient(x) if self.rate_gradient else x)
 
 
