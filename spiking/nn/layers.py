@@ -44,7 +44,7 @@ class _EachStep(Layer):
         return each_step(super().forward, x), None
 
 
-class Conv2d(_EachStep, nn.Conv2d):  # type: ignore[misc]
+class Conv2d(_EachStep, nn.Conv2d):
     """A 2D convolution of every time step: `output[:, t] = weight ⋆ x[:, t] + bias`.
 
     Parameters
