@@ -24,6 +24,7 @@ from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import peak_drives
 from spiking.nn.stage import Stage
 from spiking.planning import Choice
+from spiking.planning.preprocessing import NO_PLANNED_STEPS
 from spiking.transforms.preprocessing import Preprocessing
 
 # After batch norm, activations are about 1.
@@ -63,7 +64,7 @@ class SigmaDeltaCNN(TorchClassifier):
             )
         if not is_fitted(source):
             return own
-        for name, value in {"hot_pixels": False, "trim": False, "region": "sensor"}.items():
+        for name, value in NO_PLANNED_STEPS.items():
             self.plan_.choose(name, value, "The filters are those of the trained CNN.")
         return source.preprocessing_.updated(**own.settings())
 

@@ -37,6 +37,7 @@ from spiking.models.torch_classifier import TorchClassifier, layer_name
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
 from spiking.planning.plan import USUAL
+from spiking.planning.preprocessing import NO_PLANNED_STEPS
 from spiking.planning.scales import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
 from spiking.transforms.preprocessing import Preprocessing
 
@@ -126,7 +127,7 @@ class WrappedModule(TorchClassifier):
 
     def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
         if self.epochs == 0:
-            for name, value in {"hot_pixels": False, "trim": False, "region": "sensor"}.items():
+            for name, value in NO_PLANNED_STEPS.items():
                 self.plan_.choose(name, value, _UNCHANGED_INPUT)
         return on_top_of(self._own_encoder(), super().make_preprocessing(clips))
 

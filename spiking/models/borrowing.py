@@ -11,6 +11,7 @@ from spiking.events import Clip
 from spiking.models.base import Classifier, LabelledClips
 from spiking.models.registry import load, model, model_names
 from spiking.models.seen import are_among
+from spiking.planning.preprocessing import NO_PLANNED_STEPS
 
 # A model's name, its file, or the model itself.
 ModelSource = str | os.PathLike[str] | Classifier
@@ -53,7 +54,7 @@ def borrowed(
         borrower.training_digests_ += lender.training_digests_
     else:
         given = {name: value for name, value in settings.items() if value is not None}
-        given |= {"hot_pixels": False, "trim": False, "region": "sensor"}
+        given |= NO_PLANNED_STEPS
         lender, origin = clone(lender), "on the same clips, as a part of this training"
         lender.set_params(**{key: given[key] for key in given.keys() & lender.get_params(False)})
         lender.fit(training.clips, borrower.classes_[training.targets], training.groups)

@@ -14,21 +14,12 @@ from spiking.events import Clip
 from spiking.models.base import LabelledClips
 from spiking.models.borrowing import borrowed, is_fitted, opened, title_of
 from spiking.planning import Choice
+from spiking.planning.counts import INPUT_SETTINGS
 from spiking.training.distributed import Objective
 from spiking.transforms.preprocessing import original_clip
 
 # A teacher that is trained here takes these from its student, and so gets the same input.
-_SHARED = (
-    "steps",
-    "step_us",
-    "memory",
-    "side",
-    "ceiling",
-    "compress",
-    "seed",
-    "device",
-    "checkpoint",
-)
+_SHARED = *INPUT_SETTINGS, "seed", "device", "checkpoint"
 
 
 @dataclass(frozen=True)

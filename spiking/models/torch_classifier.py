@@ -35,6 +35,7 @@ from spiking.nn.revive import first_silent_layer, revive
 from spiking.nn.steppers import stepper_for
 from spiking.planning import plan_counts
 from spiking.planning.augmentation import PLANNED_CHANGES, plan_augmentation
+from spiking.planning.counts import INPUT_SETTINGS
 from spiking.planning.epochs import lengthen, plan_epochs
 from spiking.planning.recovery import plan_second_try
 from spiking.ranks import current_ranks
@@ -46,20 +47,7 @@ from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
-_SHAPES = (
-    "steps",
-    "step_us",
-    "memory",
-    "side",
-    "ceiling",
-    "compress",
-    "first_kernel",
-    "channels",
-    "strides",
-    "dense",
-    "pool",
-    "global_pool",
-)
+_SHAPES = *INPUT_SETTINGS, "first_kernel", "channels", "strides", "dense", "pool", "global_pool"
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
 _BATCH_SIZE = 32

@@ -12,6 +12,8 @@ from spiking.planning.plan import Plan
 from spiking.planning.scales import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
 from spiking.utils.parallel import parallel_map
 
+# The settings that decide a network's input.
+INPUT_SETTINGS = "steps", "step_us", "memory", "side", "ceiling", "compress"
 _CEILING_CLIPS, _FEW_CLIPS = 48, 12
 # The busiest cells are often hot pixels or flicker. Where they are many, the quartile sets a limit.
 _CEILING_PERCENTILE, _QUARTILE_RATIO = 99, 6

@@ -19,6 +19,8 @@ from spiking.transforms.preprocessing import Preprocessing
 from spiking.transforms.region import ever_busy_pixels
 from spiking.utils.formatting import counted, duration
 
+# The settings with which no step is added.
+NO_PLANNED_STEPS = {"hot_pixels": False, "trim": False, "region": "sensor"}
 # Training clips are trimmed if the action fills less than this fraction of a typical one.
 _UNTRIMMED_FRACTION = 0.75
 # Each clip loses its own hot pixels if those that most clips lack make this share of the events.
