@@ -96,7 +96,7 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
         if output_row < stage.out_height and y % stage.pool == 0 and not stage.has_feedback:
             grad_row = _output_gradient(job, index, sample, output_row, scratch)
         list_pixels(stage, y, scratch)
-        is_sparse = stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
+        listed = list_entries(stage, inputs, scratch) if stage.has_synapses else 0
         for x in range(stage.columns):
             onset = first_step(stage, y, x, scratch)
             if onset == steps:
@@ -115,9 +115,7 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
             if stage.rate_gradient:
                 keep_mean(stage, y, x, scratch, history)
             if stage.has_synapses:
-                add_weight_gradient(
-                    stage, x, onset, inputs, is_sparse, scratch, grad_weights, history
-                )
+                add_weight_gradient(stage, x, onset, inputs, listed, scratch, grad_weights, history)
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 from spiking.nn.cpu.input_lists import first_step
 from spiking.nn.cpu.job import FEEDBACK, addresses_at, call_neurons, spare_state, stage_at
 from spiking.nn.cpu.products import (
+    PANEL,
     Product,
     drive_from_blocks,
     drive_from_events,
@@ -29,22 +30,8 @@ def _product(stage: Any, scratch: Any, vector: Any, matrix: Any, result: Any) ->
         count += store_nonzero(lanes, values + count, offsets + count, column * pitch, pitch)
     bounds[0], bounds[1] = 0, count
     zero, one = np.int64(0), np.int64(1)
-    return Product(
-        result,
-        pitch,
-        zero,
-        one,
-        matrix,
-        bounds,
-        zero,
-        one,
-        offsets,
-        values,
-        vector,
-        zero,
-        zero,
-        zero,
-    )
+    lists = bounds, zero, one, offsets, values
+    return Product(result, pitch, zero, one, matrix, one, *lists, vector, zero, zero, zero)
 
 
 @kernel
@@ -81,18 +68,9 @@ def recurrent_backward(job: Any, index: int, count: int, spaces: Any, gradients:
     entry, grad_drives = as_ints(spaces + stage.feedback_at), spaces + (stage.feedback_at + LANES)
     entry[0], entry[1], grad_latest = 0, 1, grad_drives + count * pitch
     weights = floats_at(addresses_at(job.transposed_weights, 2 * index)[FEEDBACK])
-    block = (
-        entry,
-        zero,
-        one,
-        entry,
-        spaces + stage.feedback_at,
-        grad_drives,
-        pitch,
-        stage.channels,
-        pitch,
-    )
-    product = Product(grad_latest, pitch, zero, count, weights, *block)
+    lists = entry, zero, one, entry, spaces + stage.feedback_at
+    block = grad_drives, pitch, stage.channels, PANEL
+    product = Product(grad_latest, pitch, zero, count, weights, stage.channels, *lists, *block)
     for step in range(stage.steps - 1, -2, -1):
         for member in range(count):
             scratch, own = spaces + member * job.scratch_size, grad_latest + member * pitch

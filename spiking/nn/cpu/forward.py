@@ -68,7 +68,7 @@ def stage_forward(job: Any, index: int, sample: int, scratch: Any, state: Any) -
     active_size, outputs_end = 0, 0
     for y in range(stage.height):
         list_pixels(stage, y, scratch)
-        is_sparse = gathers and stage.has_synapses != 0 and list_entries(stage, inputs, scratch)
+        listed = list_entries(stage, inputs, scratch) if gathers and stage.has_synapses else 0
         for x in range(stage.columns):
             onset = first_step(stage, y, x, scratch)
             if onset == steps:
@@ -78,7 +78,7 @@ def stage_forward(job: Any, index: int, sample: int, scratch: Any, state: Any) -
             drive = saved + active_size if is_saved else history
             history_starts[pixel], active_size = active_size * stage.planes, active_size + size
             if gathers:
-                gather_drive(stage, x, onset, inputs, is_sparse, scratch, weights, drive)
+                gather_drive(stage, x, onset, inputs, listed, scratch, weights, drive)
             if gathers and stage.shortcut != NO_STAGE:
                 end = as_ints(scratch + stage.shortcut_ends_at)[x * stage.height + y]
                 if end:

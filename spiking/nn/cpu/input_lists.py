@@ -10,7 +10,7 @@ import numpy as np
 
 from spiking.nn.cpu.job import NO_STAGE
 from spiking.nn.cpu.layout import MAX_SPARSE_DENSITY
-from spiking.nn.cpu.products import BLOCK_STEPS
+from spiking.nn.cpu.products import BLOCK_STEPS, TAG_SHIFT
 from spiking.nn.cpu.vectors import (
     as_ints,
     clear,
@@ -26,8 +26,12 @@ from spiking.nn.cpu.vectors import (
 )
 from spiking.utils.simd import LANES, minimum, splat
 
-# With fewer channels, a pixel has too few events at a step to be worth a list.
+# The kinds of list. See `spiking.nn.cpu.products`.
+BLOCKS, EVENTS, TAGS = range(3)
+# With fewer channels, a pixel has too few events at a step to be worth a list for each step.
 _MIN_SPARSE_CHANNELS = 8
+# Tagging gives up on dense input after about this many pixels.
+_FIRST_LOOK = 16
 _READ_AHEAD = 64 * LANES
 
 
@@ -92,13 +96,37 @@ def history_base(stage: Any, inputs: Any) -> Any:
 
 
 @kernel
-def list_entries(stage: Any, inputs: Any, scratch: Any) -> bool:
-    """List single events and return True or, if the input is dense, list blocks."""
+def list_entries(stage: Any, inputs: Any, scratch: Any) -> int:
+    """List single events or, if the input is dense, blocks. Returns the kind of list."""
     count = np.int64(as_ints(scratch + stage.column_starts_at)[stage.in_width])
     if stage.in_pitch >= _MIN_SPARSE_CHANNELS and _list_events(stage, inputs, scratch, count):
-        return True
+        return EVENTS
+    if stage.tags_events and _list_tags(stage, inputs, scratch, count):
+        return TAGS
     _list_blocks(stage, inputs, scratch, count)
-    return False
+    return BLOCKS
+
+
+@kernel
+def _list_tags(stage: Any, inputs: Any, scratch: Any, count: int) -> bool:
+    disable_unrolling()
+    pixel_ends = as_ints(scratch + stage.pixel_ends_at)
+    pixel_weights = as_ints(scratch + stage.pixel_weights_at)
+    bounds, values = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
+    tags, size = as_ints(scratch + stage.weight_offsets_at), stage.steps * stage.in_pitch
+    end, allowed = 0, MAX_SPARSE_DENSITY * size
+    for pixel in range(count):
+        bounds[pixel], history = end, inputs + np.int64(pixel_ends[pixel])
+        for at in range(0, size, LANES):
+            lanes = (
+                load(history + at) if size - at >= LANES else masked_load(history + at, size - at)
+            )
+            first = (pixel_weights[pixel] << TAG_SHIFT) + at
+            end += store_nonzero(lanes, values + end, tags + end, first, 1)
+        if end > allowed * (pixel + _FIRST_LOOK):
+            return False
+    bounds[count] = end
+    return True
 
 
 @kernel

@@ -10,7 +10,7 @@ from spiking.nn.cpu.vectors import float_pointer, instruction, kernel
 
 _GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
     stride_x padding_y padding_x height columns channels pitch pool out_height out_width
-    has_synapses has_feedback rate_gradient onset_mask"""
+    has_synapses has_feedback rate_gradient tags_events onset_mask"""
 # The stages whose outputs it takes, where -1 is the chain's input and -2 is none.
 _LINKS = "source shortcut"
 # `forward`, `backward` and `scalars` are addresses. The others are counts, or else a flag.

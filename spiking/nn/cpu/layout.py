@@ -13,6 +13,7 @@ import numpy as np
 from spiking.errors import SpikingError
 from spiking.nn.cpu.job import BIAS, CHAIN_INPUT, FIRST_CONSTANT, NO_STAGE, STAGE
 from spiking.nn.cpu.neurons import Variant, compile_backward, compile_forward
+from spiking.nn.cpu.products import MAX_TAGGED_HISTORY, TAG_SHIFT
 from spiking.nn.dynamics import check_constant_sizes
 from spiking.nn.symbolic.graph import StepGraph
 from spiking.nn.symbolic.program import Program, program_for
@@ -22,7 +23,7 @@ from spiking.utils.simd import LANES
 MAX_SPARSE_DENSITY = 0.35
 # The backward pass recomputes a stage's drive unless the forward pass saved it. Saving is faster
 # above a fan-in that depends on whether the saved values stay in the CPU cache.
-_MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 1024, 3_000_000
+_MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 512, 3_000_000
 # This many samples go back through a recurrent layer together, and share each read of its weights.
 GROUP = 4
 # A stage with no neurons passes its drive on.
@@ -260,11 +261,17 @@ def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
     pixel_floats = row.in_height * row.in_width * row.in_pitch, row.height * row.columns * row.pitch
     _check_size(max(row.steps * max(pixel_floats), weights + row.in_width * row.pitch))
     _check_size(max(row.steps << 7, row.has_feedback * row.pitch**2))
+    history, offsets = (
+        row.steps * row.in_pitch,
+        (row.kernel_height * row.kernel_width + row.in_width) * row.pitch,
+    )
+    fits_a_tag = history <= MAX_TAGGED_HISTORY and offsets << TAG_SHIFT < 2**30
+    row.tags_events = row.in_pitch in (1, 2, 4) and history >= LANES // 2 and fits_a_tag
     row.column_onsets_at = scratch.take(row.in_width)
     row.column_starts_at = scratch.take(row.in_width + 1)
     row.pixel_ends_at, row.pixel_weights_at = (scratch.take(pixels + LANES) for _ in range(2))
     row.bounds_at = scratch.take(row.steps * pixels + 1)
-    # Listing stops after the step that passes the limit.
+    # Listing stops after the step that passes the limit. That leaves room for every tag too.
     events = int((MAX_SPARSE_DENSITY * row.steps + 1) * per_step) * row.has_synapses
     entries = max(events, row.kernel_height * row.kernel_width) + LANES
     row.weight_offsets_at, row.sources_at = scratch.take(entries), scratch.take(entries)

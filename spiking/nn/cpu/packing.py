@@ -12,6 +12,7 @@ from torch.nn import functional
 from spiking.errors import SpikingError
 from spiking.nn.cpu.job import BIAS
 from spiking.nn.cpu.layout import Layout, StageShape, View, padded
+from spiking.nn.cpu.products import PANEL
 from spiking.nn.cpu.transpose import transpose
 from spiking.nn.dynamics import RecurrentState, check_state_shape
 from spiking.nn.reference import Tensors
@@ -176,11 +177,13 @@ def state_in(stage: Stage, rows: Tensor, views: Sequence[View], rate: Tensor | N
 
 
 def transposed_weights(packed: Tensor | None, shape: Any, in_channels: int) -> Tensor | None:
-    """Packed weights of `shape` as `(tap, out channel, padded in channel)`, for the gradient."""
+    """Packed weights of `shape` as `(panel, tap, out channel, in channel of the panel)`."""
     if packed is None:
         return None
     by_channel = packed.view(in_channels, -1, packed.shape[-1])[..., : shape[0]]
-    return _pad_channels(by_channel.permute(1, 2, 0))
+    if missing := -in_channels % PANEL:
+        by_channel = functional.pad(by_channel, (0, 0, 0, 0, 0, missing))
+    return by_channel.unflatten(0, (-1, PANEL)).permute(0, 2, 3, 1).contiguous()
 
 
 def unpack_gradients(

@@ -2,7 +2,8 @@
 
 An entry of a list is an event, which is one input value, or a block, which is all the channels of a
 pixel over `BLOCK_STEPS` steps. Each has the offset of its weights. Entries are listed by group,
-which is a step for events and `BLOCK_STEPS` steps for blocks.
+which is a step for events and `BLOCK_STEPS` steps for blocks. Tagged events also carry their step
+and their channel, so all steps are one group, and they are summed in memory.
 """
 
 from collections.abc import Iterator
@@ -23,13 +24,17 @@ from spiking.nn.cpu.vectors import (
     kernel,
     multiply_add,
 )
-from spiking.utils.simd import emit_splat
+from spiking.utils.simd import LANES, emit_splat
 
 BLOCK_STEPS = 8
+# A tag is an offset into the weights, shifted so that a place in a pixel's history fits below it.
+TAG_SHIFT, MAX_TAGGED_HISTORY = 6, LANES << 6
 
-# Tile sizes, as (steps, lanes). A tile's sums must fit in the vector registers.
-_EVENT_TILES = (1,), (128, 64, 32, 16) if HAS_AVX512 else (64, 32, 16)
-_BLOCK_TILES = ((8, 6, 4, 2, 1), (32, 16)) if HAS_AVX512 else ((4, 2, 1), (16,))
+# A tile's sums must fit in the vector registers. These are its widths, and its most steps.
+_EVENT_LANES = (128, 64, 32, 16) if HAS_AVX512 else (64, 32, 16)
+_BLOCK_LANES, _TALLEST = ((32, 16), 8) if HAS_AVX512 else ((16,), 6)
+# Weights for gradients are stored in panels this wide, which a tile reads from start to end.
+PANEL = _BLOCK_LANES[0]
 _INT64 = ir.IntType(64)
 
 
@@ -41,6 +46,8 @@ class Product(NamedTuple):
     first_step: Any
     steps: Any
     weights: Any
+    # A tile's weights begin this many floats further on for each column before it.
+    column_pitch: Any
     # Group g's entries are those from `bounds[g * bounds_pitch]`, to `span` items further on.
     bounds: Any
     bounds_pitch: Any
@@ -48,7 +55,7 @@ class Product(NamedTuple):
     weight_offsets: Any
     # The values of events. For blocks, as integers, their offsets into `inputs`.
     sources: Any
-    # Used only for blocks.
+    # Used only for blocks and tagged events.
     inputs: Any
     step_pitch: Any
     channels: Any
@@ -70,12 +77,32 @@ class _Emitter:
 
     def tiles(self) -> Iterator[tuple[Any, Any, int, list[Any]]]:
         """Each tile's first column, first step, lanes, and rows of the drive."""
-        product, (heights, widths) = self.product, _EVENT_TILES if self.is_sparse else _BLOCK_TILES
-        for column, lanes in self._covering(_INT64(0), product.pitch, widths):
-            for step, height in self._covering(product.first_step, product.steps, heights):
+        product, widths = self.product, _EVENT_LANES if self.is_sparse else _BLOCK_LANES
+        for column, lanes in self._covering(product.pitch, widths):
+            for step, height in self._heights():
                 first = self._at(self.builder.gep(product.drive, [column]), step, product.pitch)
                 rows = [self._at(first, _INT64(row), product.pitch) for row in range(height)]
                 yield column, step, lanes, rows
+
+    def tagged_events(self) -> Iterator[tuple[Any, Any, Any, int]]:
+        """Each event's weights and drive within a tile, its value, and the tile's lanes."""
+        builder, product = self.builder, self.product
+        ends = (self._integer(product.bounds, at) for at in (_INT64(0), product.span))
+        (first, end), step_shift = ends, builder.cttz(product.step_pitch, cgutils.true_bit)
+        for column, lanes in self._covering(product.pitch, _EVENT_LANES):
+            with self._loop(first, end) as entry:
+                tag = self._integer(product.weight_offsets, entry)
+                place = builder.and_(tag, _INT64(MAX_TAGGED_HISTORY - 1))
+                offset = builder.lshr(builder.sub(tag, place), _INT64(TAG_SHIFT))
+                channel = builder.and_(place, builder.sub(product.step_pitch, _INT64(1)))
+                weights = builder.gep(builder.gep(product.weights, [column]), [offset])
+                drive, step = builder.gep(product.drive, [column]), builder.lshr(place, step_shift)
+                yield (
+                    self._at(weights, channel, product.channel_pitch),
+                    self._at(drive, step, product.pitch),
+                    emit_splat(builder, builder.load(builder.gep(product.sources, [entry])), lanes),
+                    lanes,
+                )
 
     @contextmanager
     def each_input(self, column: Any, step: Any, lanes: int, height: int) -> Iterator[Any]:
@@ -87,7 +114,7 @@ class _Emitter:
             self._integer(bounds, _INT64(0)), self._integer(bounds, product.span)
         ) as entry:
             offset = self._integer(product.weight_offsets, entry)
-            weights = builder.gep(builder.gep(product.weights, [column]), [offset])
+            weights = builder.gep(self._at(product.weights, column, product.column_pitch), [offset])
             if self.is_sparse:
                 value = builder.load(builder.gep(product.sources, [entry]))
                 yield weights, [emit_splat(builder, value, lanes)]
@@ -100,9 +127,38 @@ class _Emitter:
                 values = [emit_splat(builder, builder.load(pointer), lanes) for pointer in rows]
                 yield self._at(weights, channel, product.channel_pitch), values
 
-    def _covering(self, start: Any, end: Any, sizes: tuple[int, ...]) -> Iterator[tuple[Any, int]]:
-        """Loops that cover a range with the largest tiles that fit."""
-        builder = self.builder
+    def _heights(self) -> Iterator[tuple[Any, int]]:
+        """A loop over the tiles' first steps. A short tile waits on its sums, so two share a rest."""
+        builder, product = self.builder, self.product
+        if self.is_sparse:
+            with self._loop(product.first_step, product.steps) as step:
+                yield step, 1
+            return
+
+        def height_at(step: Any) -> Any:
+            left = builder.sub(product.steps, step)
+            in_group = builder.sub(_INT64(BLOCK_STEPS), builder.urem(step, _INT64(BLOCK_STEPS)))
+            is_grouped = builder.icmp_signed("!=", product.bounds_pitch, _INT64(0))
+            left = builder.select(is_grouped, self._least(left, in_group), left)
+            half = self._least(builder.lshr(builder.add(left, _INT64(1)), _INT64(1)), tallest)
+            return builder.select(builder.icmp_signed("<=", left, tallest), left, half)
+
+        tallest = _INT64(_TALLEST)
+        with self._loop(product.first_step, product.steps, height_at) as step:
+            choice = builder.switch(height_at(step), after := builder.append_basic_block())
+            for height in range(1, _TALLEST + 1):
+                choice.add_case(_INT64(height), case := builder.append_basic_block())
+                builder.position_at_end(case)
+                yield step, height
+                builder.branch(after)
+            builder.position_at_end(after)
+
+    def _least(self, first: Any, second: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", first, second), first, second)
+
+    def _covering(self, end: Any, sizes: tuple[int, ...]) -> Iterator[tuple[Any, int]]:
+        """Loops that cover the columns with the largest tiles that fit."""
+        builder, start = self.builder, _INT64(0)
         for size in sizes:
             stop = builder.sub(end, builder.urem(builder.sub(end, start), _INT64(size)))
             with self._loop(start, stop, size) as index:
@@ -110,7 +166,7 @@ class _Emitter:
             start = stop
 
     @contextmanager
-    def _loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+    def _loop(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
         """Never unrolled: loops are short, and each further exit is a branch to mispredict."""
         builder, module = self.builder, self.builder.module
         before, body, after = builder.block, *(builder.append_basic_block() for _ in range(2))
@@ -119,7 +175,9 @@ class _Emitter:
         index = builder.phi(_INT64)
         index.add_incoming(start, before)
         yield index
-        following = builder.add(index, _INT64(step), flags=["nsw"])
+        following = builder.add(
+            index, step(index) if callable(step) else _INT64(step), flags=["nsw"]
+        )
         index.add_incoming(following, builder.block)
         # LLVM wants a loop's options in a node that starts with itself.
         options = ir.MDValue(module, [], str(len(module.metadata)))
@@ -163,15 +221,24 @@ def _emit_weight_gradient(builder: Any, product: Any, is_sparse: bool) -> None:
             emit_store(builder, pointer, total)
 
 
-def _kernel(emit: Any, is_sparse: bool) -> Any:
+def _emit_tagged(builder: Any, product: Any, is_gradient: bool) -> None:
+    for weights, drive, value, lanes in _Emitter(builder, product, True).tagged_events():
+        source, target = (drive, weights) if is_gradient else (weights, drive)
+        factor, total = emit_load(builder, source, lanes), emit_load(builder, target, lanes)
+        emit_store(builder, target, multiply_add(builder, value, factor, total))
+
+
+def _kernel(emit: Any, option: bool) -> Any:
     def emit_product(builder: Any, product: Any) -> None:
-        emit(builder, product, is_sparse)
+        emit(builder, product, option)
 
     inlined = instruction(types.void, _PRODUCT)(emit_product)
     return kernel(lambda product: inlined(product))
 
 
 drive_from_events, drive_from_blocks = _kernel(_emit_drive, True), _kernel(_emit_drive, False)
-# In these two, `drive` holds the drive's gradient, and `weights` gathers the weights' gradient.
+add_drive_from_tags = _kernel(_emit_tagged, False)
+# In these, `drive` holds the drive's gradient, and `weights` gathers the weights' gradient.
 gradient_from_events = _kernel(_emit_weight_gradient, True)
 gradient_from_blocks = _kernel(_emit_weight_gradient, False)
+gradient_from_tags = _kernel(_emit_tagged, True)

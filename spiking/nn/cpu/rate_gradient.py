@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from spiking.nn.cpu.products import Product, drive_from_blocks
-from spiking.nn.cpu.synapses import gradient_pitch, output_range
+from spiking.nn.cpu.products import PANEL
+from spiking.nn.cpu.synapses import gradient_pitch, gradient_product, output_range
 from spiking.nn.cpu.vectors import as_ints, clear, disable_unrolling, kernel, load, store
 from spiking.utils.simd import LANES, splat
 
@@ -41,7 +41,7 @@ def gather_rate_gradient(stage: Any, y: int, scratch: Any, transposed: Any, targ
         scratch + (stage.input_onsets_at + y * stage.in_width),
         scratch + stage.mean_row_at,
     )
-    bounds, sources = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
+    sources, grad_drive = as_ints(scratch + stage.sources_at), scratch + stage.mean_gradient_at
     offsets, padded_y = as_ints(scratch + stage.weight_offsets_at), y + stage.padding_y
     first_row, end_row = output_range(padded_y, stage.kernel_height, stage.stride_y, stage.height)
     for phase in range(stride):
@@ -56,14 +56,10 @@ def gather_rate_gradient(stage: Any, y: int, scratch: Any, transposed: Any, targ
         for row in range(first_row, end_row):
             for tap_x in range(padded_x % stride, stage.kernel_width, stride):
                 tap = (padded_y - row * stage.stride_y) * stage.kernel_width + tap_x
-                offsets[taps] = tap * stage.channels * in_pitch
-                as_ints(sources)[taps] = _mean_at(stage, row, (padded_x - tap_x) // stride)
+                offsets[taps] = tap * stage.channels * PANEL
+                sources[taps] = _mean_at(stage, row, (padded_x - tap_x) // stride)
                 taps += 1
-        bounds[0], bounds[1] = 0, taps
-        inputs = scratch + stage.mean_gradient_at
-        geometry = stage.pitch, stage.channels, in_pitch
-        lists = bounds, 0, 1, offsets, sources
-        drive_from_blocks(Product(means, in_pitch, 0, count, transposed, *lists, inputs, *geometry))
+        gradient_product(stage, scratch, taps, transposed, grad_drive, means, np.int64(0), count)
         for pixel in range(count):
             grad_pixel = target + (first + pixel * stride) * steps * in_pitch
             for column in range(0, in_pitch, LANES):

@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from spiking.nn.cpu.input_lists import input_columns
+from spiking.nn.cpu.input_lists import EVENTS, TAGS, input_columns
 from spiking.nn.cpu.layout import padded
 from spiking.nn.cpu.products import (
     BLOCK_STEPS,
+    PANEL,
     Product,
+    add_drive_from_tags,
     drive_from_blocks,
     drive_from_events,
     gradient_from_blocks,
     gradient_from_events,
+    gradient_from_tags,
 )
 from spiking.nn.cpu.vectors import as_ints, clear, copy, disable_unrolling, kernel
 
@@ -32,6 +35,7 @@ def _product(
         first_step,
         stage.steps,
         weights + (stage.padding_x - x * stage.stride_x) * stage.pitch,
+        np.int64(1),
         as_ints(scratch + (stage.bounds_at + column_starts[first])),
         np.int64(column_starts[stage.in_width]),
         column_starts[end] - column_starts[first],
@@ -50,7 +54,7 @@ def gather_drive(
     x: int,
     onset: int,
     inputs: Any,
-    is_sparse: bool,
+    listed: int,
     scratch: Any,
     weights: Any,
     drive: Any,
@@ -62,7 +66,10 @@ def gather_drive(
             copy(drive, inputs + as_ints(scratch + stage.pixel_ends_at)[column_starts[x]], size)
         else:
             clear(drive, size)
-    elif is_sparse:
+    elif listed == TAGS:
+        clear(drive + onset * stage.pitch, (stage.steps - onset) * stage.pitch)
+        add_drive_from_tags(_product(stage, x, onset, inputs, scratch, weights, drive))
+    elif listed == EVENTS:
         drive_from_events(_product(stage, x, onset, inputs, scratch, weights, drive))
     else:
         drive_from_blocks(_product(stage, x, onset & -BLOCK_STEPS, inputs, scratch, weights, drive))
@@ -74,13 +81,15 @@ def add_weight_gradient(
     x: int,
     onset: int,
     inputs: Any,
-    is_sparse: bool,
+    listed: int,
     scratch: Any,
     target: Any,
     grad_drive: Any,
 ) -> None:
     """Add column `x`'s contribution to the weight gradient in `target`."""
-    if is_sparse:
+    if listed == TAGS:
+        gradient_from_tags(_product(stage, x, onset, inputs, scratch, target, grad_drive))
+    elif listed == EVENTS:
         gradient_from_events(_product(stage, x, onset, inputs, scratch, target, grad_drive))
     else:
         first = onset & -BLOCK_STEPS
@@ -102,16 +111,36 @@ def output_range(position: int, kernel_size: int, stride: int, count: int) -> tu
 
 
 @kernel
+def gradient_product(
+    stage: Any,
+    scratch: Any,
+    taps: int,
+    transposed: Any,
+    rows: Any,
+    target: Any,
+    first: int,
+    end: int,
+) -> None:
+    """Fill `target[first:end]` from the listed `taps`, whose sources are offsets into `rows`."""
+    bounds, offsets = as_ints(scratch + stage.bounds_at), as_ints(scratch + stage.weight_offsets_at)
+    bounds[0], bounds[1] = 0, taps
+    weights = transposed, stage.kernel_height * stage.kernel_width * stage.channels
+    lists = bounds, 0, 1, offsets, scratch + stage.sources_at
+    inputs = rows, stage.pitch, stage.channels, PANEL
+    drive_from_blocks(Product(target, gradient_pitch(stage), first, end, *weights, *lists, *inputs))
+
+
+@kernel
 def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, target: Any) -> None:
     """Fill the padded `target` with the gradient of input row `y`, from each pixel's onset on.
 
-    The history now holds the drive's gradient. `transposed` is `(tap, out, padded in)`.
+    The history now holds the drive's gradient. `transposed` is `(panel, tap, out, in)`.
     """
     disable_unrolling()
-    steps, pitch, in_pitch = stage.steps, stage.pitch, gradient_pitch(stage)
+    steps, in_pitch = stage.steps, gradient_pitch(stage)
     grad_drive, starts = scratch + stage.history_at, as_ints(scratch + stage.history_starts_at)
     onsets = scratch + (stage.input_onsets_at + y * stage.in_width)
-    bounds, sources = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
+    sources = as_ints(scratch + stage.sources_at)
     offsets, padded_y = as_ints(scratch + stage.weight_offsets_at), y + stage.padding_y
     first_row, end_row = output_range(padded_y, stage.kernel_height, stage.stride_y, stage.height)
     for x in range(stage.in_width):
@@ -127,25 +156,8 @@ def gather_input_gradient(stage: Any, y: int, scratch: Any, transposed: Any, tar
             for column in range(first, end):
                 tap = (padded_y - row * stage.stride_y) * stage.kernel_width
                 tap += padded_x - column * stage.stride_x
-                offsets[taps] = tap * stage.channels * in_pitch
-                as_ints(sources)[taps] = starts[row * stage.columns + column]
+                offsets[taps] = tap * stage.channels * PANEL
+                sources[taps] = starts[row * stage.columns + column]
                 taps += 1
-        bounds[0], bounds[1] = 0, taps
-        drive_from_blocks(
-            Product(
-                grad_pixel,
-                in_pitch,
-                int(onsets[x]),
-                steps,
-                transposed,
-                bounds,
-                0,
-                1,
-                offsets,
-                sources,
-                grad_drive,
-                pitch,
-                stage.channels,
-                in_pitch,
-            )
-        )
+        onset = int(onsets[x])
+        gradient_product(stage, scratch, taps, transposed, grad_drive, grad_pixel, onset, steps)

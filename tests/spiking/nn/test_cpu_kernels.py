@@ -88,7 +88,7 @@ def test_skipping_pixels_at_rest_changes_no_result_and_no_gradient(data):
     samples, steps, channels = (
         number(1, 3),
         number(1, 19),
-        data.draw(st.sampled_from([1, 2, 9, 20])),
+        data.draw(st.sampled_from([1, 2, 4, 9, 20])),
     )
     x = counts(samples, steps, channels, number(8, 20), number(8, 20), density=number(1, 9) / 10)
     # Each pixel starts at its own step, and most never do.
