@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
 
 from spiking.analysis.motion import ClipStats
 from spiking.analysis.profile import SAMPLE_CLIPS, DataProfile
@@ -393,6 +394,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _fitted_attributes(self) -> list[str]:
         return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
 
+    # A trial's products are small, and BLAS's threads stall for seconds on a busy machine.
+    @threadpool_limits.wrap(1, "blas")
     def _prepare(self, given: Iterable[Clip], labels: ArrayLike, groups: Any) -> LabelledClips:
         """All of `fit` that comes before `learn`."""
         check_parameters(self)

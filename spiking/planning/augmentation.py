@@ -12,6 +12,7 @@ from spiking.analysis.sample import ClipSample
 from spiking.planning.plan import Plan
 from spiking.planning.scales import USUAL_SIDE, pooling_to, single_pictures
 from spiking.training import Augmentation
+from spiking.training.contention import share_busy_cores
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
 _TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter", "dither", "noise"
@@ -143,4 +144,5 @@ class _Trial:
 
 
 def _changed(counts: np.ndarray, change: Augmentation) -> np.ndarray:
+    share_busy_cores()
     return change(torch.from_numpy(counts), torch.empty(0))[0].numpy()

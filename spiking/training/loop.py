@@ -14,6 +14,7 @@ from spiking.errors import SpikingError
 from spiking.ranks import Ranks, current_ranks
 from spiking.training.augment import Augmentation
 from spiking.training.checkpoint import History, resume, write_checkpoint
+from spiking.training.contention import share_busy_cores
 from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
 from spiking.training.graphs import GraphedStep
 from spiking.training.optimizer import make_optimizers
@@ -123,6 +124,7 @@ def train(
         for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
             trainer.scale_learning_rates(_schedule(progress))
+            share_busy_cores()
             step(fetch(chosen), labels[chosen])
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
