@@ -146,7 +146,9 @@ class CountEncoder:
     def levels(self, counts: np.ndarray) -> np.ndarray:
         """Counts as the network gets them."""
         counts = np.minimum(counts, self.ceiling)
-        return np.rint(_ROOT_SCALE * np.sqrt(counts)).astype(np.int32) if self.compress else counts
+        if not self.compress:
+            return counts
+        return np.rint(_ROOT_SCALE * np.sqrt(counts.astype(np.float32))).astype(np.int32)
 
     def _sample(self, counts: np.ndarray) -> np.ndarray:
         shape = *self.shape[1:], self.steps, 2

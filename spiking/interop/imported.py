@@ -17,7 +17,6 @@ from spiking.events import Clip, Sensor
 from spiking.interop.converting import checked
 from spiking.interop.outputs import with_outputs_in_order
 from spiking.interop.pretrained import (
-    UNTRAINED_CAUSE,
     Epochs,
     adopt_weights,
     classes_by_output,
@@ -86,12 +85,6 @@ class ImportedNetwork(TorchClassifier):
         if self.epochs == 0:
             return adopt_weights(self, self.make_encoder(training.profile))
         return super().learn(training, validation)
-
-    def recover(self, training: LabelledClips) -> bool:
-        return self.epochs != 0 and super().recover(training)
-
-    def likely_cause(self, training: LabelledClips) -> str:
-        return UNTRAINED_CAUSE if self.epochs == 0 else super().likely_cause(training)
 
     def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
         return self.for_source(super().make_preprocessing(clips))

@@ -14,11 +14,6 @@ from spiking.transforms.preprocessing import Preprocessing
 
 Epochs = Annotated[int, Meta(ge=0)]
 
-UNTRAINED_CAUSE = (
-    "With epochs=0 it was not trained here. Check that `classes` are in the order of its outputs, "
-    "and that `inputs(clip)` is the input that it was trained for."
-)
-
 
 def on_top_of(encoder: CountEncoder | None, own: Preprocessing) -> Preprocessing:
     """A model's filters on top of those that its network was trained with."""

@@ -20,7 +20,6 @@ from spiking.interop.adapter import ModuleAdapter
 from spiking.interop.converting import encoder_and_classes
 from spiking.interop.norse import from_norse
 from spiking.interop.pretrained import (
-    UNTRAINED_CAUSE,
     Epochs,
     adopt_weights,
     classes_by_output,
@@ -31,9 +30,10 @@ from spiking.interop.spikingjelly import from_spikingjelly
 from spiking.models import LabelledClips
 from spiking.models.base import History, Spikes
 from spiking.models.file import State
+from spiking.models.inspection import layer_name
 from spiking.models.parameters import Ceiling, Count, Positive, Region, Steps
 from spiking.models.readouts import SoftmaxReadout, SpikeReadout
-from spiking.models.torch_classifier import TorchClassifier, layer_name
+from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
 from spiking.planning.plan import USUAL
@@ -142,12 +142,6 @@ class WrappedModule(TorchClassifier):
         return (
             adopt_weights(self, self.encoder_) if is_kept else super().learn(training, validation)
         )
-
-    def recover(self, training: LabelledClips) -> bool:
-        return self.epochs != 0 and super().recover(training)
-
-    def likely_cause(self, training: LabelledClips) -> str:
-        return UNTRAINED_CAUSE if self.epochs == 0 else super().likely_cause(training)
 
     def make_encoder(self, profile: DataProfile) -> Any:
         plan, own = self.plan_, self._own_encoder()

@@ -15,6 +15,7 @@ from spiking.planning.preprocessing import NO_PLANNED_STEPS
 
 # A model's name, its file, or the model itself.
 ModelSource = str | os.PathLike[str] | Classifier
+TRAINED_BEFORE = "before, in time that is not counted"
 
 
 def opened(source: ModelSource) -> Classifier:
@@ -49,7 +50,7 @@ def borrowed(
     An untrained one takes those of `settings` that it has, and learns the filtered clips.
     """
     source = getattr(borrower, parameter)
-    lender, origin = opened(source), "before, in time that is not counted"
+    lender, origin = opened(source), TRAINED_BEFORE
     if is_fitted(lender):
         borrower.training_digests_ += lender.training_digests_
     else:

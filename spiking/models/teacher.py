@@ -12,7 +12,7 @@ from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import LabelledClips
-from spiking.models.borrowing import borrowed, is_fitted, opened, title_of
+from spiking.models.borrowing import TRAINED_BEFORE, borrowed, title_of
 from spiking.planning import Choice
 from spiking.planning.counts import INPUT_SETTINGS
 from spiking.training.distributed import Objective
@@ -42,7 +42,7 @@ class Teacher:
         settings |= vars(student.make_recipe().augmentation)
         model: Any
         model, origin = borrowed(student, "teacher", training, settings)
-        if is_fitted(opened(student.teacher)):
+        if origin == TRAINED_BEFORE:
             clips = list(map(original_clip, clips))
         elif isinstance(encoder, CountEncoder):
             encoder = replace(encoder, preprocessing=model.preprocessing_)

@@ -1,7 +1,6 @@
 """A model that is composed of an encoder, a torch module and a readout."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
@@ -26,11 +25,11 @@ from spiking.events import Clip
 from spiking.models.base import Classifier, Costs, History, LabelledClips, Spikes
 from spiking.models.borrowing import opened
 from spiking.models.file import State
+from spiking.models.inspection import layer_name, mean_costs, timed_spikes
 from spiking.models.parameters import Count, Degrees, Fraction, NonNegative, Positive, Seed
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
 from spiking.models.teacher import Teacher
 from spiking.nn.normalise import peak_drives
-from spiking.nn.operations import counting, watching_spikes
 from spiking.nn.revive import first_silent_layer, revive
 from spiking.nn.steppers import stepper_for
 from spiking.planning import plan_counts
@@ -42,6 +41,7 @@ from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
 from spiking.training import Augmentation, Recipe, train
+from spiking.training.contention import share_busy_cores
 from spiking.utils.formatting import counted
 from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
@@ -51,6 +51,10 @@ _SHAPES = *INPUT_SETTINGS, "first_kernel", "channels", "strides", "dense", "pool
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
 _BATCH_SIZE = 32
+_UNTRAINED_CAUSE = (
+    "With epochs=0 it was not trained here. Check that `classes` are in the order of its outputs, "
+    "and that `inputs(clip)` is the input that it was trained for."
+)
 
 
 class TorchClassifier(Classifier):
@@ -243,6 +247,8 @@ class TorchClassifier(Classifier):
         return history
 
     def recover(self, training: LabelledClips) -> bool:
+        if self.epochs == 0:
+            return False
         silent = self._silent_layer(training)
         if not silent and self._updates(training) < _FEW_UPDATES:
             return False
@@ -257,6 +263,8 @@ class TorchClassifier(Classifier):
         return is_usual_rate and self._updates(training) < _FEW_UPDATES
 
     def likely_cause(self, training: LabelledClips) -> str:
+        if self.epochs == 0:
+            return _UNTRAINED_CAUSE
         if self.is_cut_short(training):
             updates = counted(self._updates(training), "update")
             given = f"epochs={self.setting('epochs')} gives only {updates}"
@@ -280,33 +288,13 @@ class TorchClassifier(Classifier):
         return self.evidence_from(self._cached(clips))
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
-        with counting(self.network_) as counts:
-            self.evidence(clips)
-        spikes, steps = counts.spikes, counts.neuron_steps
-        return Costs(
-            parameters=sum(parameter.numel() for parameter in self.network_.parameters()),
-            accumulates=counts.accumulates / len(clips),
-            multiply_accumulates=counts.multiply_accumulates / len(clips),
-            spike_sparsity=1 - spikes.total() / steps.total() if steps else None,
-            firing_rates={layer_name(name): spikes[name] / steps[name] for name in steps},
-        )
+        return mean_costs(self.network_, partial(self.evidence, clips), len(clips))
 
     def record_spikes(self, clip: Clip) -> Spikes:
-        windows = self.encode(clip)
-        found: dict[str, list[Any]] = defaultdict(list)
-
-        def record(name: str, spikes: Tensor) -> None:
-            window, step, neuron = spikes.flatten(2).nonzero().cpu().numpy().T
-            found[name].append((window + len(found[name]) * self.batch, step, neuron))
-
-        def in_time(parts: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-            window, step, neuron = np.concatenate(parts, axis=1)
-            first_steps = np.take(windows.indices, window) * self.encoder_.steps
-            return (first_steps + step) * self.encoder_.step_us, neuron
-
-        with watching_spikes(self.network_, record):
-            self.evidence_from([windows])
-        return {name: in_time(parts) for name, parts in found.items()}
+        windows, step_us = self.encode(clip), self.encoder_.step_us
+        starts_us = np.multiply(windows.indices, self.encoder_.steps * step_us)
+        run = partial(self.evidence_from, [windows])
+        return timed_spikes(self.network_, run, starts_us, step_us)
 
     def stream_state(self) -> StreamState:
         encoder, readout = self.encoder_, self.make_readout()
@@ -369,6 +357,7 @@ class TorchClassifier(Classifier):
         remaining = samples()
         with torch.inference_mode():
             while batch := list(islice(remaining, self.batch)):
+                share_busy_cores()
                 scored = readout.scores(self.network_, self.as_batch(np.stack(batch)))
                 scores.append(scored.cpu().numpy())
         by_clip = np.split(np.concatenate(scores), np.cumsum(list(map(len, coverages)))[:-1])
@@ -403,8 +392,3 @@ class TorchClassifier(Classifier):
             return int(np.sum(labels == self.classes_[targets[part]]))
 
         return current_ranks().accuracy(len(encoded), hits)
-
-
-def layer_name(module_path: str) -> str:
-    """A layer's name as the report shows it."""
-    return module_path.removeprefix("layers.")

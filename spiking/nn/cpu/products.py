@@ -128,7 +128,7 @@ class _Emitter:
                 yield self._at(weights, channel, product.channel_pitch), values
 
     def _heights(self) -> Iterator[tuple[Any, int]]:
-        """A loop over the tiles' first steps. A short tile waits on its sums, so two share a rest."""
+        """A loop over the tiles' first steps. Short tiles are slow, so the last two are even."""
         builder, product = self.builder, self.product
         if self.is_sparse:
             with self._loop(product.first_step, product.steps) as step:
