@@ -23,7 +23,7 @@ from spiking.planning.epochs import is_large_set
 from spiking.planning.pictures import one_picture_is_enough
 from spiking.planning.plan import USUAL
 
-_CHANNELS, _LEARNING_RATE = (32, 96, 128), 0.01
+_LEARNING_RATE = 0.01
 # Of whole channels, as in `snn`. Dropping single steps hardly regularises.
 _DROPOUT = 0.2
 # Over time, convolutions of pictures stride by up to 4 steps, while that leaves 8 frames.
@@ -95,7 +95,7 @@ class CNN(TorchClassifier):
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
         plan = self.plan_
-        encoder = plan_input_and_layers(plan, profile, _CHANNELS)
+        encoder = plan_input_and_layers(plan, profile)
         is_free = not (plan.value("dense") or plan.is_given("steps"))
         if (
             is_free
@@ -145,6 +145,7 @@ DEEP_CNN = partial(
     **DEEP,
     channels=(32, 64, 128, 128, 160),
     strides=(2, 2, 1, 2, 2),
+    compress=False,
     batch_size=32,
     muon_rate=0.015,
     gain=0.2,

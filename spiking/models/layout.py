@@ -13,6 +13,7 @@ from spiking.errors import SpikingError
 from spiking.planning import Plan, plan_counts
 from spiking.planning.epochs import is_large_set
 from spiking.planning.plan import USUAL
+from spiking.planning.scales import USUAL_SIDE
 from spiking.planning.timing import plan_timing
 from spiking.training import Augmentation
 
@@ -25,16 +26,13 @@ _FLAT_TAPS, _MOVING_TAPS, _CONVOLUTION_TAPS = 7, 5, 3
 # A spacing that grew faster would leave gaps between the delays. Loihi's longest delay is 62.
 _MAX_GROWTH, _MAX_DELAY = 4, 62
 
+_PICTURE_CHANNELS, _PLAIN_CHANNELS = (32, 48, 64, 64), (32, 64, 64)
 LARGE_SET = "A large set of pictures is learned sooner with it."
-_FOR_LARGE_SETS = {
-    "channels": [32, 96, 128],
-    "batch_size": 64,
-    "muon_rate": 0.02,
-    "learning_rate": 0.01,
-    "augment": 0.3,
-}
+_MUON = {"muon_rate": 0.03, "learning_rate": 0.005, "schedule": "linear"}
+_FOR_LARGE_SETS = {"batch_size": 64, "augment": 0.5, "focus": 0.7}
+_LARGE_SET_MUON_RATE = 0.02
 
-AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=25, warp=0.05, gain=0.6, blanking=0.1)
+AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=20, warp=0.05, gain=0.5, blanking=0.15)
 
 # For thousands of clips of natural scenes: finer input, more epochs and milder augmentation.
 DEEP: dict[str, Any] = {
@@ -43,6 +41,8 @@ DEEP: dict[str, Any] = {
     "memory": 0,
     "epochs": 70,
     "learning_rate": 0.006,
+    "schedule": "cosine",
+    "focus": 0.0,
     "augment": 1.0,
     "zoom": 0.15,
     "rotation": 5.0,
@@ -153,28 +153,55 @@ class Layout(NamedTuple):
 
 
 def plan_input_and_layers(
-    plan: Plan, profile: DataProfile, usual_channels: Sequence[int], lif: bool = False
+    plan: Plan, profile: DataProfile, lif_encoder: str | None = None
 ) -> CountEncoder:
-    """The encoder, with the plan's choice of the layers that follow it."""
+    """The encoder, with the plan's choice of the layers that follow it and of their optimizer."""
     plan_timing(plan, profile.clip_sample)
-    encoder, remembers = plan_counts(plan, profile, lif), plan.value("memory")
-    if profile.clip_sample.is_flat and "strides" not in plan:
+    is_flat = profile.clip_sample.is_flat and "strides" not in plan
+    is_still = not (is_flat or plan.value("memory"))
+    if is_still and not lif_encoder:
+        plan.choose("compress", True, "Faint edges then weigh more.")
+    encoder = plan_counts(plan, profile, lif_encoder == "per-event")
+    if plan.value("global_pool"):  # a square picture, so that one block of pooling covers it
+        encoder = replace(encoder, pad_to=max(encoder.shape[1:]))
+    if is_flat:
         plan.choose("channels", [], "A line or a few pixels have no picture to convolve.")
-    elif remembers:
+    elif not is_still:
         plan.choose("channels", list(_MOVING_CHANNELS), "Narrow layers keep many steps quick.")
-    elif is_large_set(plan, profile):
-        for name, value in _FOR_LARGE_SETS.items():
-            plan.choose(name, value, LARGE_SET)
-    if count := len(plan.choose("channels", list(usual_channels), "The usual size for pictures.")):
-        if max(encoder.shape[1:]) <= _TINY_SIDE and not remembers:
+    elif not plan.keys() & {"channels", "strides"}:
+        _plan_picture_layers(plan, encoder.shape[1:])
+    if count := len(plan.choose("channels", list(_PLAIN_CHANNELS), "The usual size for pictures.")):
+        if max(encoder.shape[1:]) <= _TINY_SIDE and is_still:
             plan.choose("strides", [1] + [2] * (count - 1), "The picture is small already.")
         plan.choose("strides", [2] * count, "Each convolution halves the picture.")
     if not count:
         plan.choose("dense", list(_FLAT_WIDTHS), "These layers combine places and times.")
         plan.choose("weight_decay", _FLAT_WEIGHT_DECAY, "Dense layers overfit sooner.")
-    elif remembers:
+    elif plan.value("memory"):
         plan.choose("dense", list(_MOVING_WIDTHS), "These layers combine places and times.")
+    elif not plan.value("dense"):
+        _plan_picture_training(plan, profile)
     plan.choose("weight_decay", _USUAL_WEIGHT_DECAY, USUAL)
-    if plan.value("global_pool"):  # a square picture, so that one block of pooling covers it
-        return replace(encoder, pad_to=max(encoder.shape[1:]))
     return encoder
+
+
+def _plan_picture_layers(plan: Plan, sides: Sequence[int]) -> None:
+    strides = [1 + (max(sides) > _TINY_SIDE), 2, 1 + (max(sides) > USUAL_SIDE), 1]
+    plan.choose("channels", list(_PICTURE_CHANNELS), "The usual size for pictures.")
+    plan.choose("strides", strides, "They shrink the picture to a dozen places a side, or fewer.")
+    if not plan.value("global_pool"):
+        last_sides = [-(-side // math.prod(strides)) for side in sides]
+        pool = 3 if all(side % 3 < 2 for side in last_sides) else 2
+        plan.choose("pool", pool, "Small shifts then change little.")
+
+
+def _plan_picture_training(plan: Plan, profile: DataProfile) -> None:
+    is_large = is_large_set(plan, profile)
+    for name, value in _FOR_LARGE_SETS.items() if is_large else ():
+        plan.choose(name, value, LARGE_SET)
+    # Muon has its own rate, so it would take the convolutions out of the reach of a given one.
+    if plan.value("muon_rate", "learning_rate" not in plan):
+        if is_large:
+            plan.choose("muon_rate", _LARGE_SET_MUON_RATE, LARGE_SET)
+        for name, value in _MUON.items():
+            plan.choose(name, value, USUAL)

@@ -39,11 +39,11 @@ from spiking.nn.normalise import normalised_weights
 from spiking.planning.epochs import is_large_set
 from spiking.planning.plan import USUAL
 
-_CHANNELS = 32, 64, 64
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
-_FOR_LARGE_SETS = {"voters": 0, "surrogate_width": 2.0, "rate_gradient": True}
-_SUM_SCALE = 2.0
+_FOR_PICTURES = {"surrogate_width": 2.0, "rate_gradient": True, "rate_penalty": 0.5}
+_PICTURE_DECAY, _PICTURE_SCALE = 0.3, 7.0
+_SUM_SCALE = 1.0
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
 _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
@@ -130,32 +130,36 @@ class SNN(TorchClassifier):
     weight_decay: NonNegative | None = None  # type: ignore[assignment]
     logit_scale: Positive | None = None
     tet: Fraction = 0.0
-    rate_penalty: NonNegative = 0.0
+    rate_penalty: NonNegative | None = None
 
-    planned = (*TorchClassifier.planned, *_USUAL, *_TRAINING)
+    planned = (*TorchClassifier.planned, *_USUAL, *_TRAINING, "rate_penalty")
     is_spiking = True
     default_samples = 60_000
     usual_augmentation = AUGMENTATION
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
         _neurons(self)(1)  # a wrong setting is refused before the trials
-        plan, is_per_event = self.plan_, self.lif_encoder == "per-event"
-        encoder = plan_input_and_layers(plan, profile, _CHANNELS, is_per_event)
+        plan, is_lif = self.plan_, str(self.neuron).lower() == "lif"
+        encoder = plan_input_and_layers(plan, profile, self.lif_encoder)
+        if plan.value("voters") == 0:
+            plan.choose("logit_scale", _SUM_SCALE, USUAL)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
             plan.choose(
                 "surrogate_width", _DEEP_WIDTH, "A narrow one passes mostly noise down six layers."
             )
         elif plan.value("memory"):
-            if str(self.neuron).lower() == "lif":
+            if is_lif:
                 plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
-        elif plan.value("channels") and is_large_set(plan, profile):
-            for name, value in _FOR_LARGE_SETS.items():
-                plan.choose(name, value, LARGE_SET)
-        if plan.value("voters") == 0:
-            plan.choose("logit_scale", _SUM_SCALE, USUAL)
+        elif plan.value("channels"):
+            if is_large_set(plan, profile) and not plan.choose("voters", 0, LARGE_SET):
+                plan.choose("logit_scale", _SUM_SCALE, USUAL)
+            if is_lif:
+                plan.choose("decay", _PICTURE_DECAY, "A longer memory would blur the picture.")
+            for name, value in (_FOR_PICTURES | {"logit_scale": _PICTURE_SCALE}).items():
+                plan.choose(name, value, USUAL)
         for name, value in _USUAL.items():
             plan.choose(name, value, USUAL)
         return encoder
@@ -212,9 +216,11 @@ DEEP_SNN = partial(
     rate_gradient=True,
     rate_penalty=0.25,
     voters=0,
+    logit_scale=2.0,
+    decay=0.5,
 )
 # Graded spikes have no upper limit, so only a batch norm holds the scale of the logits.
-GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu", batch_norm=True, rate_penalty=0.1)
+GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu", decay=None, batch_norm=True, rate_penalty=0.1)
 
 
 class VGGSNN(TorchClassifier):

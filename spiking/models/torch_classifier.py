@@ -42,6 +42,7 @@ from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
 from spiking.training import Augmentation, Recipe, train
 from spiking.training.contention import share_busy_cores
+from spiking.training.loop import Schedule
 from spiking.utils.formatting import counted
 from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
@@ -70,6 +71,10 @@ class TorchClassifier(Classifier):
     batch_size : int
     learning_rate, weight_decay : float
         AdamW's peak rate, and its decay of weights.
+    schedule : {"cosine", "linear"}, optional
+        How the rate falls after its warm-up.
+    focus : float, optional
+        The share of each batch that is drawn from the samples that the network is unsure of.
     label_smoothing : float
     shift, zoom, rotation, turn, warp, gain, blanking, stretch, jitter, dither, noise : optional
         See `spiking.training.Augmentation`. By default each is as strong as keeps the label.
@@ -100,6 +105,8 @@ class TorchClassifier(Classifier):
     batch_size: Count = _BATCH_SIZE
     learning_rate: Positive = 5e-3
     weight_decay: NonNegative = 0.05
+    schedule: Schedule | None = None
+    focus: Fraction | None = None
     label_smoothing: Fraction = 0.1
     shift: Fraction | None = None
     zoom: Fraction | None = None
@@ -122,7 +129,7 @@ class TorchClassifier(Classifier):
     checkpoint: str | None = None
     seed: Seed = 0
 
-    planned = (*Classifier.planned, *_SHAPES, "epochs", *PLANNED_CHANGES)
+    planned = (*Classifier.planned, *_SHAPES, "epochs", "schedule", "focus", *PLANNED_CHANGES)
     borrowing: ClassVar[tuple[str, ...]] = ("teacher",)
     # The strongest augmentation that the plan may choose.
     usual_augmentation: ClassVar[Augmentation] = Augmentation(shift=0.08, zoom=0.15, rotation=15)
@@ -169,7 +176,9 @@ class TorchClassifier(Classifier):
 
     def make_recipe(self) -> Recipe:
         """How to train."""
-        settings = self._given("learning_rate", "weight_decay", "muon_rate", "seed")
+        settings = self._given(
+            "learning_rate", "weight_decay", "muon_rate", "schedule", "focus", "seed"
+        )
         return Recipe(
             epochs=self.setting("epochs", 0),
             batch_size=self.batch,

@@ -8,6 +8,8 @@ from spiking.planning.plan import Choice, Plan
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
 # From this many windows, a set is large. It needs fewer epochs, down to this many samples in all.
 _LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 300_000, 4
+# Muon needs this share of the samples that AdamW does.
+_MUON_RATIO = 0.4
 _LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
 _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64
@@ -44,6 +46,6 @@ def _windows_and_budget(plan: Plan, profile: DataProfile, usual: int) -> tuple[f
         lengths = sample.durations_us / (plan.value("step_us") * plan.value("steps"))
         windows *= np.maximum(np.rint(lengths), 1).mean()
     if not plan.value("memory"):
-        return windows, usual
+        return windows, usual * (_MUON_RATIO if plan.value("muon_rate") else 1)
     ratio = _FLAT_RATIO if sample.is_flat else _MOVING_RATIO
     return windows, usual * ratio * min(_USUAL_STEPS / plan.value("steps"), 1)

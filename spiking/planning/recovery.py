@@ -16,3 +16,5 @@ def plan_second_try(plan: Plan, silent_layer: str | None, learning_rate: float |
         plan["rescale"] = Choice(True, f"The layer {silent_layer} was silent in a first try.")
     elif learning_rate:
         plan["learning_rate"] = Choice(_RATE_FACTOR * learning_rate, _REASON)
+        if plan.value("muon_rate") and not plan.is_given("muon_rate"):
+            plan["muon_rate"] = Choice(_RATE_FACTOR * plan.value("muon_rate"), _REASON)

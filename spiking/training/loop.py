@@ -1,10 +1,10 @@
-"""Training with a warm-up and a cosine decay, over equal batches of augmented samples."""
+"""Training with a warm-up and a decay, over equal batches of augmented samples."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,7 +18,10 @@ from spiking.training.contention import share_busy_cores
 from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
 from spiking.training.graphs import GraphedStep
 from spiking.training.optimizer import make_optimizers
+from spiking.training.sampling import Sampler
 from spiking.utils.progress import track
+
+Schedule = Literal["cosine", "linear"]
 
 _WARM_UP_FRACTION = 0.1
 
@@ -36,6 +39,8 @@ class Recipe:
     graphs: bool = False
     checkpoint: Path | None = None
     muon_rate: float = 0.0
+    schedule: Schedule = "cosine"
+    focus: float = 0.0
 
 
 def mixed_precision(device: torch.device) -> Any:
@@ -45,7 +50,10 @@ def mixed_precision(device: torch.device) -> Any:
 
 
 class Trainer:
-    """Takes optimizer steps. `totals` adds up their mean losses and accuracies on the device."""
+    """Takes optimizer steps. `totals` adds up their mean losses and accuracies on the device.
+
+    `probabilities` are those that the latest step gave each sample's class.
+    """
 
     def __init__(self, network: nn.Module, objective: Objective, recipe: Recipe) -> None:
         learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -71,6 +79,7 @@ class Trainer:
         loss.backward()
         for optimizer in self.optimizers:
             optimizer.step()
+        self.probabilities = (logits.detach().float().softmax(1) * targets).sum(1)
         accuracy = (logits.argmax(1) == targets.argmax(1)).float().mean()
         self.totals += torch.stack([loss.detach(), accuracy])
 
@@ -110,22 +119,23 @@ def train(
     labels = torch.as_tensor(targets, device=trainer.device)
     if labels.ndim == 1:
         labels = nn.functional.one_hot(labels.long(), classes).float()
-    history = _resumed(recipe.checkpoint, network, trainer, ranks)
+    sampler = Sampler(len(samples), recipe.focus, ranks).to(trainer.device)
+    parts = [network, sampler, *trainer.optimizers]
+    history = _resumed(recipe.checkpoint, parts, ranks)
     checkpoint = recipe.checkpoint if ranks.is_first else None
 
     for epoch in track(range(len(history), recipe.epochs), "Training"):
         # Each epoch has its own seed, so that a resumed training draws what an unbroken one would.
         draws = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(draws.integers(2**63).item() + ranks.own)
-        # The first few samples repeat, to fill the last batch.
-        order = np.resize(draws.permutation(len(samples)), (batches, batch_size))[:, share]
         network.train()
         trainer.totals.zero_()
-        for index, chosen in enumerate(torch.as_tensor(order, device=trainer.device)):
+        for index, chosen in enumerate(sampler.batches(epoch, batches, batch_size, draws)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
-            trainer.scale_learning_rates(_schedule(progress))
+            trainer.scale_learning_rates(_rate_at(progress, recipe.schedule))
             share_busy_cores()
             step(fetch(chosen), labels[chosen])
+            sampler.note(chosen, trainer.probabilities)
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
         if not math.isfinite(loss):
@@ -136,24 +146,25 @@ def train(
         logged = {} if validate is None else {"validation_accuracy": validate()}
         history.append({"epoch": epoch + 1, "loss": loss, "accuracy": accuracy} | logged)
         if checkpoint is not None:
-            write_checkpoint(checkpoint, [network, *trainer.optimizers], history)
+            write_checkpoint(checkpoint, parts, history)
     network.eval().zero_grad()
     if checkpoint is not None:
         checkpoint.unlink()
     return history
 
 
-def _resumed(path: Path | None, network: nn.Module, trainer: Trainer, ranks: Ranks) -> History:
-    history = resume(path, [network, *trainer.optimizers]) if path and path.exists() else []
+def _resumed(path: Path | None, parts: Sequence[Any], ranks: Ranks) -> History:
+    history = resume(path, parts) if path and path.exists() else []
     if ranks.total([len(history)]) != [len(history) * ranks.size]:
         raise SpikingError(f"Not every process sees {path}. Keep checkpoints in a shared folder.")
     return history
 
 
-def _schedule(progress: float) -> float:
+def _rate_at(progress: float, schedule: Schedule) -> float:
     if progress < _WARM_UP_FRACTION:
         return progress / _WARM_UP_FRACTION
-    return (1 + math.cos(math.pi * (progress - _WARM_UP_FRACTION) / (1 - _WARM_UP_FRACTION))) / 2
+    done = (progress - _WARM_UP_FRACTION) / (1 - _WARM_UP_FRACTION)
+    return 1 - done if schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
 
 
 def _fetcher(samples: Sequence[np.ndarray], device: torch.device) -> Callable[[Tensor], Tensor]:
