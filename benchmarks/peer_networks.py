@@ -34,7 +34,7 @@ def snntorch_neuron(ours: spiking.nn.LIF) -> Neuron:
     import snntorch
 
     cell = snntorch.Leaky(beta=ours.decay.value.item(), reset_mechanism="zero")
-    return lambda drive: _unrolled(cell, drive, torch.zeros_like(drive[0]))
+    return lambda drive: unrolled(cell, drive, torch.zeros_like(drive[0]))
 
 
 def norse_neuron(ours: spiking.nn.LIF) -> Neuron:
@@ -43,10 +43,10 @@ def norse_neuron(ours: spiking.nn.LIF) -> Neuron:
     # Norse scales its input by 1 - decay; a threshold scaled alike gives the same spikes.
     leak = 1 - ours.decay.value[0]
     cell = LIFBoxCell(LIFBoxParameters(tau_mem_inv=leak, v_th=leak), dt=1.0)
-    return lambda drive: _unrolled(cell, drive, None)
+    return lambda drive: unrolled(cell, drive, None)
 
 
-def _unrolled(cell: nn.Module, drive: Tensor, state: object) -> Tensor:
+def unrolled(cell: nn.Module, drive: Tensor, state: object) -> Tensor:
     spikes = []
     for now in drive.unbind():
         fired, state = cell(now, state)
@@ -64,12 +64,16 @@ class PeerNetwork(nn.Module):
         super().__init__()
         self.weights, self.calls = nn.ModuleList(), []
         for layer in ours:
+            if isinstance(layer, spiking.nn.LeakyReadout) and not layer.decay.value.any():
+                continue  # it passes its input on
             if isinstance(layer, spiking.nn.Neuron | spiking.nn.Recurrent):
                 self.calls.append(neurons := make_neuron(layer))
                 self.weights.extend([neurons] if isinstance(neurons, nn.Module) else [])
             else:
                 self.weights.append(_plain_copy(layer))
-                self.calls.append(partial(_over_all_steps, self.weights[-1]))
+                by_rate = getattr(layer, "rate_gradient", False)
+                run = _with_rate_gradient if by_rate else _over_all_steps
+                self.calls.append(partial(run, self.weights[-1]))
         self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -93,3 +97,25 @@ def _over_all_steps(layer: nn.Module, x: Tensor) -> Tensor:
     frames = x.flatten(0, 1)
     frames = layer(frames.movedim(-1, 1) if frames.ndim == 4 else frames)
     return frames.movedim(1, -1).unflatten(0, x.shape[:2])
+
+
+def _with_rate_gradient(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    """A peer gets this saving too, although none offers it."""
+    return _RateGradient.apply(_over_all_steps(layer, x.detach()), x, layer)
+
+
+class _RateGradient(torch.autograd.Function):
+    """Passes a convolution's `drive` on, and gives its input `x` the mean gradient of all steps."""
+
+    @staticmethod
+    def forward(ctx, drive, x, layer):
+        ctx.shape, ctx.geometry = x.shape, (layer.stride, layer.padding)
+        ctx.save_for_backward(layer.weight.detach())
+        return drive.view_as(drive)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        _, batch, height, width, channels = ctx.shape
+        shape, mean = (batch, channels, height, width), gradient.mean(0).movedim(-1, 1)
+        by_rate = torch.nn.grad.conv2d_input(shape, *ctx.saved_tensors, mean, *ctx.geometry)
+        return gradient, by_rate.movedim(1, -1).expand(ctx.shape), None

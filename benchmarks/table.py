@@ -30,6 +30,7 @@ Rows = dict[str, dict[str, list[str]]]
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks/README.md"
 SECTIONS = (
+    "headline",
     "start-up",
     "readers",
     "writers",

@@ -8,6 +8,7 @@ includes the loss and AdamW.
 import ctypes
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,11 @@ from benchmarks.table import Figure
 from benchmarks.timing import once, race
 from spiking import nn
 from spiking.nn.normalise import normalised_weights
+from spiking.planning.scales import USUAL_SIDE
 from spiking.training.loop import Recipe, Trainer, train
 
 BATCH = 32
+HEADLINE = "snn", "346x260"
 BOTH = "whole", "neurons"
 
 compiled = partial(torch.compile, dynamic=False)
@@ -45,14 +48,16 @@ def with_readout(layers, shape, outputs):
     return [*layers, nn.Flatten(), nn.Linear(features, outputs, bias=False)]
 
 
-def strided(*channels):
-    """The default `snn`'s kind of network."""
+def like_snn(*channels):
+    """The layers that `snn` plans for still pictures."""
 
     def layers(shape, classes):
-        made, sizes = [], [5] + [3] * len(channels)
-        for inputs, outputs, size in zip((2, *channels), channels, sizes, strict=False):
-            made += [nn.Conv2d(inputs, outputs, size, 2, size // 2, bias=False), nn.LIF()]
-        return [*with_readout(made, shape, 8 * classes), nn.LIF()]
+        made, strides = [], (2, 2, 1 + (max(shape[1:]) > USUAL_SIDE), 1)
+        for at, (inputs, outputs) in enumerate(pairwise((2, *channels))):
+            size = 3 if at else 5
+            made += [nn.Conv2d(inputs, outputs, size, strides[at], size // 2, bias=False), nn.LIF()]
+            made[-2].rate_gradient = at > 0
+        return with_readout([*made, nn.AvgPool2d(3)], shape, classes)
 
     return layers
 
@@ -69,13 +74,13 @@ def dense(shape, classes):
     return [nn.Linear(shape[0], 512, bias=False), nn.LIF(), nn.Linear(512, classes, bias=False)]
 
 
-DEFAULT = strided(32, 64, 64)
+DEFAULT = like_snn(32, 48, 64, 64)
 CASES = {
     "snn": Case("nmnist", 8, None, compiles=BOTH),
     "pooled": Case("nmnist", 30, pooled, compiles=BOTH),
     "dense-100": Case("flat", 100, dense, compiles=("whole",)),
     "dense-300": Case("flat", 300, dense, compiles=()),
-    "odd-channels": Case("nmnist", 8, strided(13, 27, 50)),
+    "odd-channels": Case("nmnist", 8, like_snn(27, 43, 50, 70)),
     "128x128": Case("dvs128", 8, DEFAULT, batch=16, updates=60),
     "346x260": Case("davis346", 8, DEFAULT, batch=4, updates=30),
     "30%-firing": Case("nmnist", 8, DEFAULT, firing=0.3),
@@ -203,7 +208,7 @@ def figures(name, folder):
     ours, leanest = once(steps.pop("ours"))[1], min(map(tensor_megabytes, steps.values()))
     work = f"training step ({activity}; the leanest peer takes {leanest:.0f} MB)"
     yield Figure(work, "real", times, ours)
-    if case.compiles:
+    if name == "snn":
         eager = {key: seconds for key, seconds in times.items() if "compiled" not in key}
         yield Figure("the same, against eager peers", "real", eager)
     for size in (case.batch, 1) if name in ("snn", "pooled") else ():
@@ -211,4 +216,4 @@ def figures(name, folder):
         yield Figure(f"inference, batch {size}", "real", race(calls, 0.6))
 
 
-FEATURES = {name: partial(figures, name) for name in CASES}
+FEATURES = {name: partial(figures, name) for name in CASES if name not in HEADLINE}

@@ -11,7 +11,7 @@ from spiking.analysis.profile import DataProfile
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.planning import Plan, plan_counts
-from spiking.planning.epochs import is_large_set
+from spiking.planning.epochs import is_large_set, window_count
 from spiking.planning.plan import USUAL
 from spiking.planning.scales import USUAL_SIDE
 from spiking.planning.timing import plan_timing
@@ -27,10 +27,11 @@ _FLAT_TAPS, _MOVING_TAPS, _CONVOLUTION_TAPS = 7, 5, 3
 _MAX_GROWTH, _MAX_DELAY = 4, 62
 
 _PICTURE_CHANNELS, _PLAIN_CHANNELS = (32, 48, 64, 64), (32, 64, 64)
-LARGE_SET = "A large set of pictures is learned sooner with it."
 _MUON = {"muon_rate": 0.03, "learning_rate": 0.005, "schedule": "linear"}
-_FOR_LARGE_SETS = {"batch_size": 64, "augment": 0.5, "focus": 0.7}
-_LARGE_SET_MUON_RATE = 0.02
+_FOCUS = 0.5
+# Larger batches spend less time outside the kernels, but leave a tiny set with too few updates.
+_MANY_WINDOWS, _FOR_MANY = 300, {"batch_size": 64, "muon_rate": 0.04}
+_FOR_LARGE_SETS = {"augment": 0.5, "focus": 0.7, "muon_rate": 0.02}
 
 AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=20, warp=0.05, gain=0.5, blanking=0.15)
 
@@ -196,12 +197,14 @@ def _plan_picture_layers(plan: Plan, sides: Sequence[int]) -> None:
 
 
 def _plan_picture_training(plan: Plan, profile: DataProfile) -> None:
-    is_large = is_large_set(plan, profile)
-    for name, value in _FOR_LARGE_SETS.items() if is_large else ():
-        plan.choose(name, value, LARGE_SET)
     # Muon has its own rate, so it would take the convolutions out of the reach of a given one.
-    if plan.value("muon_rate", "learning_rate" not in plan):
-        if is_large:
-            plan.choose("muon_rate", _LARGE_SET_MUON_RATE, LARGE_SET)
-        for name, value in _MUON.items():
-            plan.choose(name, value, USUAL)
+    has_muon = plan.value("muon_rate", "learning_rate" not in plan)
+    for applies, settings, reason in (
+        (is_large_set(plan, profile), _FOR_LARGE_SETS, "A large set is learned sooner with it."),
+        (window_count(plan, profile) >= _MANY_WINDOWS, _FOR_MANY, "It suits this many clips."),
+        (has_muon, _MUON, USUAL),
+    ):
+        for name, value in settings.items() if applies else ():
+            if has_muon or name != "muon_rate":
+                plan.choose(name, value, reason)
+    plan.choose("focus", _FOCUS, USUAL)

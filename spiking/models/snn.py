@@ -17,7 +17,6 @@ from spiking.encoders.lif import THRESHOLD
 from spiking.models.layout import (
     AUGMENTATION,
     DEEP_FOR_SPIKES,
-    LARGE_SET,
     Layout,
     plan_input_and_layers,
 )
@@ -36,14 +35,12 @@ from spiking.models.parameters import (
 from spiking.models.readouts import as_sequence
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
-from spiking.planning.epochs import is_large_set
 from spiking.planning.plan import USUAL
 
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
 _FOR_PICTURES = {"surrogate_width": 2.0, "rate_gradient": True, "rate_penalty": 0.5}
-_PICTURE_DECAY, _PICTURE_SCALE = 0.3, 7.0
-_SUM_SCALE = 1.0
+_PICTURE_DECAY, _SUM_SCALE = 0.3, 1.0
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
 _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
@@ -52,7 +49,7 @@ _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
 class SNN(TorchClassifier):
     """Strided convolutions and dense layers, by default of LIF neurons that reset to zero.
 
-    The class whose output neurons fire most wins. There are no biases, so no events means no
+    The class with the largest output wins. There are no biases, so no events means no
     spikes, no work and no label. It also takes the parameters of `TorchClassifier`. Those left as
     None are chosen from the training clips, and `plan_` says why.
 
@@ -141,8 +138,6 @@ class SNN(TorchClassifier):
         _neurons(self)(1)  # a wrong setting is refused before the trials
         plan, is_lif = self.plan_, str(self.neuron).lower() == "lif"
         encoder = plan_input_and_layers(plan, profile, self.lif_encoder)
-        if plan.value("voters") == 0:
-            plan.choose("logit_scale", _SUM_SCALE, USUAL)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
             plan.choose(
@@ -154,12 +149,13 @@ class SNN(TorchClassifier):
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
         elif plan.value("channels"):
-            if is_large_set(plan, profile) and not plan.choose("voters", 0, LARGE_SET):
-                plan.choose("logit_scale", _SUM_SCALE, USUAL)
+            plan.choose("voters", 0, "A sum of the last spikes is finer than a vote.")
             if is_lif:
                 plan.choose("decay", _PICTURE_DECAY, "A longer memory would blur the picture.")
-            for name, value in (_FOR_PICTURES | {"logit_scale": _PICTURE_SCALE}).items():
+            for name, value in _FOR_PICTURES.items():
                 plan.choose(name, value, USUAL)
+        if plan.value("voters") == 0:
+            plan.choose("logit_scale", _SUM_SCALE, USUAL)
         for name, value in _USUAL.items():
             plan.choose(name, value, USUAL)
         return encoder

@@ -30,8 +30,9 @@ class _DirectionAndGain(nn.Module):
         columns = direction.movedim(0, -1)
         flat = columns.reshape(-1, len(direction))
         # Inputs are never negative, so on a busy scene any mean weight would drown the pattern.
-        flat = flat - flat.mean(0)
-        flat = flat * (self.log_gain.exp() * (flat.square().sum(0) + 1e-12).rsqrt())
+        gain, eps = self.log_gain.exp() * len(flat) ** -0.5, 1e-12 / len(flat)
+        # A batch norm of the weights centres and scales them in one operation.
+        flat = torch.batch_norm(flat, gain, None, None, None, True, 0.0, eps, False)
         return flat.view(columns.shape).movedim(-1, 0)
 
 

@@ -26,7 +26,15 @@ def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:
 
 
 def is_large_set(plan: Plan, profile: DataProfile) -> bool:
-    return _windows_and_budget(plan, profile, 0)[0] >= _LARGE_SET
+    return window_count(plan, profile) >= _LARGE_SET
+
+
+def window_count(plan: Plan, profile: DataProfile) -> float:
+    """About how many windows the training clips give."""
+    if not {"step_us", "steps"} <= plan.keys():
+        return len(profile.originals)
+    lengths = profile.clip_sample.durations_us / (plan.value("step_us") * plan.value("steps"))
+    return len(profile.originals) * float(np.maximum(np.rint(lengths), 1).mean())
 
 
 def lengthen(plan: Plan, profile: DataProfile, usual_samples: int, accuracy: float) -> bool:
@@ -41,10 +49,7 @@ def lengthen(plan: Plan, profile: DataProfile, usual_samples: int, accuracy: flo
 
 
 def _windows_and_budget(plan: Plan, profile: DataProfile, usual: int) -> tuple[float, float]:
-    sample, windows = profile.clip_sample, float(len(profile.originals))
-    if "step_us" in plan and "steps" in plan:
-        lengths = sample.durations_us / (plan.value("step_us") * plan.value("steps"))
-        windows *= np.maximum(np.rint(lengths), 1).mean()
+    sample, windows = profile.clip_sample, window_count(plan, profile)
     if not plan.value("memory"):
         return windows, usual * (_MUON_RATIO if plan.value("muon_rate") else 1)
     ratio = _FLAT_RATIO if sample.is_flat else _MOVING_RATIO

@@ -132,7 +132,7 @@ def train(
         trainer.totals.zero_()
         for index, chosen in enumerate(sampler.batches(epoch, batches, batch_size, draws)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
-            trainer.scale_learning_rates(_rate_at(progress, recipe.schedule))
+            trainer.scale_learning_rates(_schedule(progress, recipe.schedule))
             share_busy_cores()
             step(fetch(chosen), labels[chosen])
             sampler.note(chosen, trainer.probabilities)
@@ -160,11 +160,11 @@ def _resumed(path: Path | None, parts: Sequence[Any], ranks: Ranks) -> History:
     return history
 
 
-def _rate_at(progress: float, schedule: Schedule) -> float:
+def _schedule(progress: float, shape: Schedule) -> float:
     if progress < _WARM_UP_FRACTION:
         return progress / _WARM_UP_FRACTION
     done = (progress - _WARM_UP_FRACTION) / (1 - _WARM_UP_FRACTION)
-    return 1 - done if schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+    return 1 - done if shape == "linear" else (1 + math.cos(math.pi * done)) / 2
 
 
 def _fetcher(samples: Sequence[np.ndarray], device: torch.device) -> Callable[[Tensor], Tensor]:

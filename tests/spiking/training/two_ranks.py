@@ -38,10 +38,10 @@ def outcome(model):
 
 def interrupted_and_resumed(checkpoint):
     schedule = loop._schedule
-    loop._schedule = lambda progress: schedule(progress) if progress < 0.5 else sys.exit()
+    loop._schedule = lambda done, shape: schedule(done, shape) if done < 0.5 else sys.exit()
     with suppress(SystemExit):
         fitted("cnn", checkpoint=checkpoint)
-    loop._schedule = lambda progress: schedule(progress) if progress > 0.5 else sys.exit(1)
+    loop._schedule = lambda done, shape: schedule(done, shape) if done > 0.5 else sys.exit(1)
     torch.distributed.barrier()
     resumed = fitted("cnn", checkpoint=checkpoint)
     loop._schedule = schedule
