@@ -51,7 +51,7 @@ def accuracy(folder: Path | None) -> Iterator[Figure]:
     with empty_cache():
         out = new_folder() / "snn.safetensors"
         seconds, megabytes = launch(SPIKING, "train", folder / "nmnist", "--out", out)
-    yield Figure("the same with `spiking train`, and its test", "real", {"ours": seconds}, megabytes)
+    yield Figure("the same with `spiking train`", "real", {"ours": seconds}, megabytes)
 
 
 @contextmanager

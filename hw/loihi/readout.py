@@ -1,6 +1,5 @@
 """Turning a readout that does not spike into LIF neurons, since a chip outputs only spikes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +12,14 @@ _LEVELS = 24
 _LOWEST = -0.5
 
 
-def with_spiking_readout(
-    network: Network, peak_drives: Mapping[str, float]
-) -> tuple[Network, list[str]]:
+def with_spiking_readout(network: Network) -> tuple[Network, list[str]]:
     """Give each memoryless output several neurons with evenly spaced thresholds, and a note.
 
     The number that fire is then the output, rounded. Other networks are returned as they are.
     """
     (dense_name, dense), (name, last) = [("", None), *network.layers.items()][-2:]
     is_plain = isinstance(last, Population) and last.threshold is last.current_decay is None
-    if not (is_plain and isinstance(dense, Dense) and (peak := peak_drives.get(name))):
+    if not (is_plain and isinstance(dense, Dense) and (peak := network.readout_peak)):
         return network, []
     if last.decay.any():  # type: ignore[union-attr]
         return network, []

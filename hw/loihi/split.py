@@ -72,7 +72,7 @@ def _split_network(model: Classifier) -> Split:
         stages.insert(0, "the per-event LIF encoder, whose linear leak the chip's LIF lacks")
     calibration = {name: Calibration(peak) for name, peak in spiking.peak_drives_.items()}
     augmentation = spiking.make_recipe().augmentation
-    network, notes = with_spiking_readout(network, spiking.peak_drives_)
+    network, notes = with_spiking_readout(network)
     return Split(network, spiking.inputs, stages, calibration, augmentation, notes)
 
 

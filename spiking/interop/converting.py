@@ -65,14 +65,16 @@ def check_is_used_once(stateful: list[tuple[str, Any]]) -> None:
             )
 
 
-def with_encoder_and_classes(module: Any, network: Network) -> Any:
+def carrying(module: Any, network: Network) -> Any:
     """An exported module carries these, and the importers take them up again."""
     module.count_encoder, module.output_classes = network.encoder, network.classes
+    module.readout_peak = network.readout_peak
     return module
 
 
-def encoder_and_classes(module: Any) -> tuple[Any, Any]:
-    return getattr(module, "count_encoder", None), getattr(module, "output_classes", None)
+def carried_by(module: Any) -> list[Any]:
+    names = "count_encoder", "output_classes", "readout_peak"
+    return [getattr(module, name, None) for name in names]
 
 
 def over_pixels(constant: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -173,9 +175,7 @@ class Converter(NetworkBuilder):
         order[order.index(entry) : order.index(entry)] = way
         self.parts = {name: self.parts[name] for name in order}
 
-    def network(
-        self, step_us: int, steps: int, encoder: Any = None, classes: Any = None
-    ) -> Network:
+    def network(self, step_us: int, steps: int, *carried: Any) -> Network:
         self.sources = self.inputs()
         for name, gain in self.gains.items():
             if not np.allclose(gain, 1, rtol=2e-7, atol=0):
@@ -185,7 +185,7 @@ class Converter(NetworkBuilder):
                 self._bypass(name)
         for name in self._holding:
             self.parts[name] = holding(self.parts[name])  # type: ignore[arg-type]
-        network = super().network(step_us, steps, encoder, classes)
+        network = super().network(step_us, steps, *carried)
         _check_connections(network)
         return network
 
@@ -237,4 +237,6 @@ def for_gains(network: Network, gain_of: Callable[[Population], Any]) -> Network
     for name, part in converter.parts.items():
         if isinstance(part, Population):
             converter.gains[name] = 1 / gain_of(part)
-    return converter.network(network.step_us, network.steps, network.encoder, network.classes)
+    return converter.network(
+        network.step_us, network.steps, network.encoder, network.classes, network.readout_peak
+    )

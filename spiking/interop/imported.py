@@ -83,8 +83,16 @@ class ImportedNetwork(TorchClassifier):
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         if self.epochs == 0:
-            return adopt_weights(self, self.make_encoder(training.profile))
+            return self.adopt_source()
         return super().learn(training, validation)
+
+    def adopt_source(self) -> History:
+        """Take the source's weights as they are, and the range of its readout."""
+        history = adopt_weights(self, self.make_encoder(None))
+        if peak := self._checked_source().readout_peak:
+            *_, (name, _) = leaves(self.network_)
+            self.peak_drives_[name] = peak
+        return history
 
     def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
         return self.for_source(super().make_preprocessing(clips))
@@ -164,7 +172,7 @@ class ImportedNetwork(TorchClassifier):
         sources = {name: tuple(own) for name, own in state.metadata.get("sources", {}).items()}
         timing = encoder.step_us, encoder.steps
         self.source = Network(layers, encoder.shape, *timing, encoder, self.classes, sources)
-        adopt_weights(self, self.make_encoder(None))
+        self.adopt_source()
         self.peak_drives_ = state.metadata["peak_drives"]
 
     def _checked_source(self) -> Network:
@@ -205,5 +213,5 @@ def as_model(
     ready.preprocessing_ = ready.for_source(unfiltered.updated(**ready.filter_settings()))
     ready.classes_, ready.clip_stats_ = np.unique(labels), ClipStats()
     ready.plan_, ready.failure_ = Plan(), None
-    ready.history_ = adopt_weights(ready, ready.make_encoder(None))
+    ready.history_ = ready.adopt_source()
     return ready

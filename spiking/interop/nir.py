@@ -27,7 +27,7 @@ from spiking.utils.hashing import to_json
 # snnTorch's importer knows no other time step, and it is SpikingJelly's default.
 USUAL_DT = 1e-4
 # The fields of a Network that the metadata holds as JSON, with their types.
-_CARRIED = {"encoder": CountEncoder, "classes": tuple}
+_CARRIED = {"encoder": CountEncoder, "classes": tuple, "readout_peak": float}
 
 
 def to_nir(network: Network, dt: float = USUAL_DT) -> Any:

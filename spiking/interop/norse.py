@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from spiking.errors import import_optional
 from spiking.interop.converting import (
     Converter,
-    encoder_and_classes,
+    carried_by,
+    carrying,
     exportable,
     for_gains,
     leak_of,
     tensor_over_pixels,
-    with_encoder_and_classes,
 )
 from spiking.interop.wiring import refusal, with_feedback
 from spiking.nn.conversion import as_array, build_layer, leaves
@@ -76,7 +76,7 @@ def from_norse(
             converter.add(name, Delay(layer.steps))
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps, *encoder_and_classes(module))
+    return converter.network(step_us, steps, *carried_by(module))
 
 
 def to_norse(network: Network) -> nn.Module:
@@ -100,7 +100,7 @@ def to_norse(network: Network) -> nn.Module:
             layers += _cells(norse, part, shapes[name], dt)
         else:
             layers += [DelayCell(part.steps) if isinstance(part, Delay) else build_layer(part, nn)]
-    return with_encoder_and_classes(norse.SequentialState(*layers), network)
+    return carrying(norse.SequentialState(*layers), network)
 
 
 def _as_recurrent(name: str, part: Any, feedback: Any) -> Population:

@@ -14,11 +14,11 @@ from spiking.errors import import_optional
 from spiking.interop.converting import (
     VANISHING,
     Converter,
+    carried_by,
+    carrying,
     check_is_used_once,
-    encoder_and_classes,
     exportable,
     tensor_over_pixels,
-    with_encoder_and_classes,
 )
 from spiking.interop.wiring import refusal, with_feedback
 from spiking.nn.conversion import build_layer, describe_layer, leaves
@@ -71,7 +71,7 @@ def from_snntorch(
             converter.add(name, Delay(layer.steps))
         else:
             converter.add_module(name, layer)
-    return converter.network(step_us, steps, *encoder_and_classes(module))
+    return converter.network(step_us, steps, *carried_by(module))
 
 
 def to_snntorch(network: Network) -> nn.Sequential:
@@ -89,7 +89,7 @@ def to_snntorch(network: Network) -> nn.Sequential:
             layers[name] = _hidden_delay()(part.steps)
         else:
             layers[name] = build_layer(part, nn)
-    return with_encoder_and_classes(nn.Sequential(layers), network)
+    return carrying(nn.Sequential(layers), network)
 
 
 def _hidden_delay() -> "type[HiddenDelay]":

@@ -17,7 +17,7 @@ from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.interop import foreign
 from spiking.interop.adapter import ModuleAdapter
-from spiking.interop.converting import encoder_and_classes
+from spiking.interop.converting import carried_by
 from spiking.interop.norse import from_norse
 from spiking.interop.pretrained import (
     Epochs,
@@ -243,9 +243,9 @@ class WrappedModule(TorchClassifier):
             ) from error
 
     def _own_encoder(self) -> CountEncoder | None:
-        return encoder_and_classes(self.module)[0] if self.epochs == 0 else None
+        return carried_by(self.module)[0] if self.epochs == 0 else None
 
     def _named_outputs(self, count: int) -> list[str]:
         if self.epochs != 0 and self.classes is None:
             return list(map(str, self.classes_))
-        return classes_by_output(self, encoder_and_classes(self.module)[1], (count,))
+        return classes_by_output(self, carried_by(self.module)[1], (count,))

@@ -36,6 +36,7 @@ from spiking.models.readouts import as_sequence
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
 from spiking.planning.plan import USUAL
+from spiking.planning.scales import USUAL_STEPS
 
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
@@ -148,9 +149,10 @@ class SNN(TorchClassifier):
                 plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
-        elif plan.value("channels"):
+        # A LIF encoder drops the polarity, so only the timing of spikes is left to show motion.
+        elif plan.value("channels") and not self.lif_encoder:
             plan.choose("voters", 0, "A sum of the last spikes is finer than a vote.")
-            if is_lif:
+            if is_lif and plan.value("steps") >= USUAL_STEPS:
                 plan.choose("decay", _PICTURE_DECAY, "A longer memory would blur the picture.")
             for name, value in _FOR_PICTURES.items():
                 plan.choose(name, value, USUAL)
@@ -213,10 +215,9 @@ DEEP_SNN = partial(
     rate_penalty=0.25,
     voters=0,
     logit_scale=2.0,
-    decay=0.5,
 )
 # Graded spikes have no upper limit, so only a batch norm holds the scale of the logits.
-GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu", decay=None, batch_norm=True, rate_penalty=0.1)
+GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu", batch_norm=True, rate_penalty=0.1)
 
 
 class VGGSNN(TorchClassifier):
@@ -275,5 +276,6 @@ def _neurons(model: SNN | VGGSNN, **usual: Any) -> NeuronChoice:
 
 def _with_stored_neuron(model: SNN | VGGSNN) -> dict[str, Any]:
     layers = model.network_.children() if hasattr(model, "network_") else ()
-    neuron = _neurons(model).stored([layer for layer in layers if isinstance(layer, nn.Neuron)])
+    own = [one for one in layers if isinstance(one, nn.Neuron) and type(one) is not nn.LeakyReadout]
+    neuron = _neurons(model).stored(own)
     return model.get_params(deep=False) | {"neuron": neuron}

@@ -29,7 +29,9 @@ from spiking.models.inspection import layer_name, mean_costs, timed_spikes
 from spiking.models.parameters import Count, Degrees, Fraction, NonNegative, Positive, Seed
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
 from spiking.models.teacher import Teacher
+from spiking.nn.conversion import leaves
 from spiking.nn.normalise import peak_drives
+from spiking.nn.operations import fires
 from spiking.nn.revive import first_silent_layer, revive
 from spiking.nn.steppers import stepper_for
 from spiking.planning import plan_counts
@@ -151,7 +153,10 @@ class TorchClassifier(Classifier):
         layers = nn.Network.from_module(
             self.network_, encoder.shape, encoder.step_us, encoder.steps
         )
-        return replace(layers, encoder=encoder, classes=tuple(self.classes_.tolist()))
+        *_, (name, last) = leaves(self.network_)
+        peak = None if fires(last) else self.peak_drives_.get(name.replace(".", "_"))
+        classes = tuple(self.classes_.tolist())
+        return replace(layers, encoder=encoder, classes=classes, readout_peak=peak)
 
     # What a subclass implements or overrides.
 

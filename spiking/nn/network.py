@@ -39,6 +39,9 @@ class Network:
         For a layer whose input is not the previous layer's output, the layers whose outputs it
         adds up. "" is the network's input. A source that is not earlier in `layers` gives its
         output of the last step, which makes a loop.
+    readout_peak : float, optional
+        The largest input that a last layer which does not spike got in training. Loihi needs it,
+        and exports keep it.
 
     Examples
     --------
@@ -53,6 +56,7 @@ class Network:
     encoder: CountEncoder | None = None
     classes: tuple[Any, ...] | None = None
     sources: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    readout_peak: float | None = None
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -158,11 +162,13 @@ class NetworkBuilder:
                 self.add(path, describe_layer(path, layer))
 
     def network(
-        self, step_us: int, steps: int, encoder: Any = None, classes: Any = None
+        self, step_us: int, steps: int, encoder: Any = None, classes: Any = None, peak: Any = None
     ) -> Network:
         chain = _sources(self.parts, {})
         sources = {name: own for name, own in self.inputs().items() if own != chain[name]}
-        return Network(self.parts, self.input_shape, step_us, steps, encoder, classes, sources)
+        return Network(
+            self.parts, self.input_shape, step_us, steps, encoder, classes, sources, peak
+        )
 
     def _free_name(self, name: str) -> str:
         """A name that no layer has, and that suits a torch module."""

@@ -17,6 +17,7 @@ from spiking.nn.delays import Delay
 from spiking.nn.fusion import Chain, chain_from, flattens_whole_step
 from spiking.nn.operations import fires, watching_spikes
 from spiking.nn.overrides import is_fusable
+from spiking.nn.stage import Stage
 
 
 class ModuleStepper:
@@ -53,6 +54,7 @@ class _ChainStepper:
     """Runs one chain in the training kernel, on buffers that are laid out once."""
 
     def __init__(self, chain: Chain, names: dict[Any, str], input_shape: tuple[int, ...]) -> None:
+        chain = _with_separate_pooling(chain)
         stages = [stage if stage.norm is None else stage.without_norm() for stage in chain.stages]
         shapes, tensors = describe(stages)
         self._layout = layout = lay_out(shapes, (1, 1, *input_shape), False)
@@ -145,7 +147,6 @@ class KernelStepper:
         return counts.ravel()
 
     def firing(self) -> dict[str, np.ndarray]:
-        """A layer that is pooled gives its blocks instead of its neurons."""
         chains = (segment for segment in self._segments if isinstance(segment, _ChainStepper))
         return {name: (fired != 0).ravel() for one in chains for name, fired in one.spikes.items()}
 
@@ -183,11 +184,28 @@ def _runs_in_kernel(chain: Chain) -> bool:
     )
 
 
+def _with_separate_pooling(chain: Chain) -> Chain:
+    """Each pooling as a stage of its own, so that the spikes before it can be read."""
+    stages: list[Stage] = []
+    neurons: list[nn.Module | None] = []
+    ends = [0]  # the number of new stages after each of the old ones
+    for stage, layer in zip(chain.stages, chain.neurons, strict=True):
+        links = stage.source, stage.shortcut
+        source, shortcut = (back and len(stages) + 1 - ends[-back] for back in links)
+        stages.append(stage._replace(pool=1, pool_scale=1.0, source=source, shortcut=shortcut))
+        neurons.append(layer)
+        if stage.pool > 1:
+            stages.append(Stage(pool=stage.pool, pool_scale=stage.pool_scale))
+            neurons.append(None)
+        ends.append(len(stages))
+    return Chain(stages, neurons, chain.end)
+
+
 def _zeros(*shape: int) -> np.ndarray:
     """Aligned as the kernel wants."""
     return buffer(*shape).zero_().numpy()
 
 
 def _stage_output(memory: np.ndarray, row: Any) -> np.ndarray:
-    pixels, pitch = (row.height // row.pool) * (row.columns // row.pool), padded(row.channels)
+    pixels, pitch = row.height * row.columns, padded(row.channels)
     return memory[: pixels * pitch].reshape(pixels, pitch)[:, : row.channels]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -20,14 +22,14 @@ def readout(decay):
 
 def test_the_number_of_neurons_that_fire_is_the_output_rounded():
     # With this peak the levels are -23, -20, ..., 46. The outputs are 2, -28, 30 and 52.
-    network, _ = with_spiking_readout(readout(0), {"out": 46})
+    network, _ = with_spiking_readout(replace(readout(0), readout_peak=46))
     x = torch.tensor([[[0.0, 0], [0, 30], [28, 0], [50, 0]]])
     assert network.to_module()(x)[0].sum(2).tolist() == [[9, 0, 18, 24]]
 
 
 def test_a_readout_with_a_memory_is_left_alone():
-    leaky = readout(0.5)
-    assert with_spiking_readout(leaky, {"out": 46}) == (leaky, [])
+    leaky = replace(readout(0.5), readout_peak=46)
+    assert with_spiking_readout(leaky) == (leaky, [])
 
 
 @pytest.mark.parametrize("name", ["snn-deep", "snn-graded"])

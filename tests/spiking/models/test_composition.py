@@ -56,7 +56,7 @@ def through_norse(network, _):
 def test_an_export_carries_the_whole_encoder(round_trip, tmp_path):
     model = trained("snn", crop=(2, 0, 28, 24), background_us=4000, side=8)
     clips = [bar(label, seed) for seed in range(50, 55) for label in CLASSES]
-    assert model.inputs(clips[0]).max() == model.encoder_.ceiling
+    assert model.inputs(clips[0]).max() == round(3 * model.encoder_.ceiling**0.5)
     interop.as_model(round_trip(model.network(), tmp_path), CLASSES).save(tmp_path / "m")
     imported = spiking.load(tmp_path / "m")
     assert imported.encoder_ == model.encoder_

@@ -49,7 +49,7 @@ def test_it_learns_and_is_counted_plotted_and_penalised(adaptive):
     clips, labels = bars(20, seed=2)
     assert adaptive.score(clips, labels) == 1 and adaptive.network_.lif1.beta != 0.2
     rates = adaptive.costs(clips).firing_rates
-    assert list(rates) == list(adaptive.spikes(clips[0])) == ["lif1", "lif2", "output"]
+    assert list(rates) == list(adaptive.spikes(clips[0])) == ["lif1", "lif2"]
     assert fitted(Adaptive, rate_penalty=3).costs(clips).firing_rates["lif1"] < rates["lif1"]
 
 

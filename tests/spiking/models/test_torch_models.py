@@ -64,7 +64,8 @@ def test_the_default_snn_suits_the_chip(snn):
     assert snn.inputs(bar("left", 0)).dtype.kind in "iu"
 
 
-def test_the_class_is_the_one_whose_output_neurons_fire_most(snn):
+def test_with_voters_the_class_is_the_one_whose_output_neurons_fire_most():
+    snn = spiking.model("snn", voters=8, **SMALL).fit(*bars(32))
     clips, _ = bars(6, seed=2)
     for clip, label in zip(clips, snn.predict(clips), strict=True):
         _, neurons = snn.spikes(clip)["output"]

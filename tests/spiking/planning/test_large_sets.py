@@ -14,10 +14,20 @@ def plan_for(name, count, **settings):
 @pytest.mark.parametrize("name", ["snn", "cnn"])
 def test_a_large_set_gets_fewer_epochs_of_a_quicker_recipe(name):
     small, large = plan_for(name, 4_000), plan_for(name, 60_000)
-    assert (small.value("epochs"), small.value("muon_rate")) == (15, None)
+    assert (small.value("epochs"), small.value("muon_rate")) == (15, 0.04)
     assert [large.value(one) for one in ("epochs", "muon_rate", "batch_size")] == [5, 0.02, 64]
-    assert large.value("gain") == pytest.approx(0.3 * small.value("gain")) != 0
+    assert large.value("gain") == pytest.approx(0.5 * small.value("gain")) != 0
 
 
 def test_without_muon_a_large_set_keeps_its_epochs():
     assert plan_for("snn", 60_000, muon_rate=0).value("epochs") == 15
+
+
+def test_a_tiny_set_gets_small_batches():
+    assert [plan_for("snn", count).value("batch_size") for count in (100, 400)] == [None, 64]
+
+
+@pytest.mark.parametrize("name", ["snn", "cnn"])
+def test_a_given_learning_rate_reaches_the_convolutions_too(name):
+    assert plan_for(name, 400, learning_rate=0.01).value("muon_rate") is None
+    assert plan_for(name, 400, learning_rate=0.01, muon_rate=0.1).value("muon_rate") == 0.1
