@@ -22,6 +22,7 @@ from spiking.models.torch_classifier import TorchClassifier
 from spiking.planning.epochs import is_large_set
 from spiking.planning.pictures import one_picture_is_enough
 from spiking.planning.plan import USUAL
+from spiking.planning.timing import plan_timing
 
 _LEARNING_RATE = 0.01
 # Of whole channels, as in `snn`. Dropping single steps hardly regularises.
@@ -95,6 +96,9 @@ class CNN(TorchClassifier):
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
         plan = self.plan_
+        plan_timing(plan, profile.clip_sample)
+        if plan.value("global_pool"):
+            plan.choose("muon_rate", 0.0, "With Muon, a CNN's sums over the picture overfit.")
         encoder = plan_input_and_layers(plan, profile)
         is_free = not (plan.value("dense") or plan.is_given("steps"))
         if (

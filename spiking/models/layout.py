@@ -14,7 +14,6 @@ from spiking.planning import Plan, plan_counts
 from spiking.planning.epochs import is_large_set, window_count
 from spiking.planning.plan import USUAL
 from spiking.planning.scales import USUAL_SIDE
-from spiking.planning.timing import plan_timing
 from spiking.training import Augmentation
 
 _FIRST_KERNEL, _LATER_KERNEL = 5, 3
@@ -156,8 +155,10 @@ class Layout(NamedTuple):
 def plan_input_and_layers(
     plan: Plan, profile: DataProfile, lif_encoder: str | None = None
 ) -> CountEncoder:
-    """The encoder, with the plan's choice of the layers that follow it and of their optimizer."""
-    plan_timing(plan, profile.clip_sample)
+    """The encoder, with the plan's choice of the layers that follow it and of their optimizer.
+
+    It follows `plan_timing`.
+    """
     is_flat = profile.clip_sample.is_flat and "strides" not in plan
     is_still = not (is_flat or plan.value("memory"))
     if is_still and not lif_encoder:

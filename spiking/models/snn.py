@@ -37,11 +37,12 @@ from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.normalise import normalised_weights
 from spiking.planning.plan import USUAL
 from spiking.planning.scales import USUAL_STEPS
+from spiking.planning.timing import plan_timing
 
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
 _FOR_PICTURES = {"surrogate_width": 2.0, "rate_gradient": True, "rate_penalty": 0.5}
-_PICTURE_DECAY, _SUM_SCALE = 0.3, 1.0
+_PICTURE_DECAY, _SUM_SCALE, _POOLED_PENALTY = 0.3, 1.0, 4.0
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
 _MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
@@ -138,6 +139,7 @@ class SNN(TorchClassifier):
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
         _neurons(self)(1)  # a wrong setting is refused before the trials
         plan, is_lif = self.plan_, str(self.neuron).lower() == "lif"
+        plan_timing(plan, profile.clip_sample)
         encoder = plan_input_and_layers(plan, profile, self.lif_encoder)
         if plan.value("channels") and plan.value("dense"):
             plan.choose("learning_rate", _DEEP_RATE, "Six layers of spikes need smaller updates.")
@@ -154,6 +156,9 @@ class SNN(TorchClassifier):
             plan.choose("voters", 0, "A sum of the last spikes is finer than a vote.")
             if is_lif and plan.value("steps") >= USUAL_STEPS:
                 plan.choose("decay", _PICTURE_DECAY, "A longer memory would blur the picture.")
+            if plan.value("global_pool"):
+                reason = "A sum over the picture is clearer if few neurons fire."
+                plan.choose("rate_penalty", _POOLED_PENALTY, reason)
             for name, value in _FOR_PICTURES.items():
                 plan.choose(name, value, USUAL)
         if plan.value("voters") == 0:

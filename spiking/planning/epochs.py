@@ -6,6 +6,8 @@ from spiking.analysis.profile import DataProfile
 from spiking.planning.plan import Choice, Plan
 
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 100
+# A pattern that may be anywhere is found slowly.
+_MAX_POOLED_EPOCHS = 240
 # From this many windows, a set is large. It needs fewer epochs, down to this many samples in all.
 _LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 300_000, 4
 # Muon needs this share of the samples that AdamW does.
@@ -21,7 +23,8 @@ def plan_epochs(plan: Plan, profile: DataProfile, usual_samples: int) -> None:
     fewest = _MIN_EPOCHS
     if plan.value("muon_rate"):
         fewest = min(fewest, max(round(_LARGE_BUDGET / windows), _MIN_LARGE_EPOCHS))
-    epochs = min(max(round(budget / windows), fewest), _MAX_EPOCHS)
+    most = _MAX_POOLED_EPOCHS if plan.value("global_pool") else _MAX_EPOCHS
+    epochs = min(max(round(budget / windows), fewest), most)
     plan.choose("epochs", epochs, f"The network then sees about {epochs * windows:,.0f} samples.")
 
 
