@@ -6,7 +6,7 @@ import numpy as np
 
 from spiking.nn.cpu.feedback import add_feedback_gradient
 from spiking.nn.cpu.forward import neuron_steps, outputs_of, pooled_pixel
-from spiking.nn.cpu.input_lists import first_step, history_base, list_entries, list_pixels
+from spiking.nn.cpu.input_lists import first_step, history_base, list_for_gradient, list_pixels
 from spiking.nn.cpu.job import (
     CHAIN_INPUT,
     WEIGHTS,
@@ -96,7 +96,7 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
         if output_row < stage.out_height and y % stage.pool == 0 and not stage.has_feedback:
             grad_row = _output_gradient(job, index, sample, output_row, scratch)
         list_pixels(stage, y, scratch)
-        listed = list_entries(stage, inputs, scratch) if stage.has_synapses else 0
+        listed = list_for_gradient(stage, inputs, scratch) if stage.has_synapses else 0
         for x in range(stage.columns):
             onset = first_step(stage, y, x, scratch)
             if onset == steps:

@@ -15,6 +15,7 @@ from spiking.nn.cpu.job import BIAS, CHAIN_INPUT, FIRST_CONSTANT, NO_STAGE, STAG
 from spiking.nn.cpu.neurons import Variant, compile_backward, compile_forward
 from spiking.nn.cpu.products import MAX_TAGGED_HISTORY, TAG_SHIFT
 from spiking.nn.dynamics import check_constant_sizes
+from spiking.nn.symbolic.expressions import ONE, ZERO
 from spiking.nn.symbolic.graph import StepGraph
 from spiking.nn.symbolic.program import Program, program_for
 from spiking.utils.simd import LANES
@@ -23,7 +24,9 @@ from spiking.utils.simd import LANES
 MAX_SPARSE_DENSITY = 0.35
 # The backward pass recomputes a stage's drive unless the forward pass saved it. Saving is faster
 # above a fan-in that depends on whether the saved values stay in the CPU cache.
-_MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 512, 3_000_000
+_MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 256, 3_000_000
+# Patterns need enough inputs to pay for their table, which has to stay in the L1 cache.
+_MIN_PATTERN_FAN_IN, _MAX_PATTERN_PITCH, _TABLE_ROWS = 256, 256, 16
 # This many samples go back through a recurrent layer together, and share each read of its weights.
 GROUP = 4
 # A stage with no neurons passes its drive on.
@@ -134,6 +137,8 @@ def lay_out(
                 )
         _place_neurons(row, stage, shape)
         _place_input_lists(row, scratch)
+        if for_backward and row.source != CHAIN_INPUT and _gives_bits(stages[row.source]):
+            _place_table(row, scratch)
         referents += _compile_neurons(row, stage, for_backward)
         states.append(_place_state(row, shape, state))
         outputs[index] = _output_of(
@@ -271,10 +276,23 @@ def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
     row.column_starts_at = scratch.take(row.in_width + 1)
     row.pixel_ends_at, row.pixel_weights_at = (scratch.take(pixels + LANES) for _ in range(2))
     row.bounds_at = scratch.take(row.steps * pixels + 1)
-    # Listing stops after the step that passes the limit. That leaves room for every tag too.
+    # Listing stops after the step that passes the limit. Tags and patterns need less room.
     events = int((MAX_SPARSE_DENSITY * row.steps + 1) * per_step) * row.has_synapses
     entries = max(events, row.kernel_height * row.kernel_width) + LANES
     row.weight_offsets_at, row.sources_at = scratch.take(entries), scratch.take(entries)
+
+
+def _gives_bits(stage: StageShape) -> bool:
+    output = stage.program and stage.program.output
+    is_binary = output and output.operation == "where" and output.operands[1:] == (ONE, ZERO)
+    return bool(is_binary) and stage.pool == 1
+
+
+def _place_table(row: np.record, scratch: _Allocator) -> None:
+    fan_in = row.in_channels * row.kernel_height * row.kernel_width * row.has_synapses
+    is_worthwhile = fan_in >= _MIN_PATTERN_FAN_IN and row.steps > 2
+    row.lists_patterns = is_worthwhile and LANES < row.pitch <= _MAX_PATTERN_PITCH
+    row.table_at = scratch.take(_TABLE_ROWS * row.pitch * row.lists_patterns)
 
 
 def _check_size(floats: int) -> None:

@@ -3,7 +3,8 @@
 An entry of a list is an event, which is one input value, or a block, which is all the channels of a
 pixel over `BLOCK_STEPS` steps. Each has the offset of its weights. Entries are listed by group,
 which is a step for events and `BLOCK_STEPS` steps for blocks. Tagged events also carry their step
-and their channel, so all steps are one group, and they are summed in memory.
+and their channel, so all steps are one group, and they are summed in memory. For binary spikes, see
+`spiking.nn.cpu.patterns`.
 """
 
 from collections.abc import Iterator
@@ -26,13 +27,14 @@ from spiking.nn.cpu.vectors import (
 )
 from spiking.utils.simd import LANES, emit_splat
 
-BLOCK_STEPS = 8
+BLOCK_STEPS, PATTERN_STEPS = 8, 4
 # A tag is an offset into the weights, shifted so that a place in a pixel's history fits below it.
 TAG_SHIFT, MAX_TAGGED_HISTORY = 6, LANES << 6
 
 # A tile's sums must fit in the vector registers. These are its widths, and its most steps.
 _EVENT_LANES = (128, 64, 32, 16) if HAS_AVX512 else (64, 32, 16)
 _BLOCK_LANES, _TALLEST = ((32, 16), 8) if HAS_AVX512 else ((16,), 6)
+_MEMORY_LANES = 64, 48, 32, 16
 # Weights for gradients are stored in panels this wide, which a tile reads from start to end.
 PANEL = _BLOCK_LANES[0]
 _INT64 = ir.IntType(64)
@@ -84,25 +86,28 @@ class _Emitter:
                 rows = [self._at(first, _INT64(row), product.pitch) for row in range(height)]
                 yield column, step, lanes, rows
 
-    def tagged_events(self) -> Iterator[tuple[Any, Any, Any, int]]:
-        """Each event's weights and drive within a tile, its value, and the tile's lanes."""
+    def one_group(self) -> Iterator[tuple[Any, Any, Any, Any, int]]:
+        """For each tile and entry: the tile's weights and drive, the entry, and the lanes."""
         builder, product = self.builder, self.product
-        ends = (self._integer(product.bounds, at) for at in (_INT64(0), product.span))
-        (first, end), step_shift = ends, builder.cttz(product.step_pitch, cgutils.true_bit)
-        for column, lanes in self._covering(product.pitch, _EVENT_LANES):
+        first, end = (self._integer(product.bounds, at) for at in (_INT64(0), product.span))
+        for column, lanes in self._covering(product.pitch, _MEMORY_LANES):
+            weights, drive = (
+                builder.gep(one, [column]) for one in (product.weights, product.drive)
+            )
             with self._loop(first, end) as entry:
-                tag = self._integer(product.weight_offsets, entry)
-                place = builder.and_(tag, _INT64(MAX_TAGGED_HISTORY - 1))
-                offset = builder.lshr(builder.sub(tag, place), _INT64(TAG_SHIFT))
-                channel = builder.and_(place, builder.sub(product.step_pitch, _INT64(1)))
-                weights = builder.gep(builder.gep(product.weights, [column]), [offset])
-                drive, step = builder.gep(product.drive, [column]), builder.lshr(place, step_shift)
-                yield (
-                    self._at(weights, channel, product.channel_pitch),
-                    self._at(drive, step, product.pitch),
-                    emit_splat(builder, builder.load(builder.gep(product.sources, [entry])), lanes),
-                    lanes,
-                )
+                value = builder.load(builder.gep(product.sources, [entry]))
+                yield weights, drive, self._integer(product.weight_offsets, entry), value, lanes
+
+    def tagged(self, weights: Any, drive: Any, tag: Any) -> tuple[Any, Any]:
+        """Where the weights and the drive of a tagged event are."""
+        builder, product = self.builder, self.product
+        place = builder.and_(tag, _INT64(MAX_TAGGED_HISTORY - 1))
+        weights = builder.gep(weights, [builder.lshr(builder.sub(tag, place), _INT64(TAG_SHIFT))])
+        channel = builder.and_(place, builder.sub(product.step_pitch, _INT64(1)))
+        step = builder.lshr(place, builder.cttz(product.step_pitch, cgutils.true_bit))
+        return self._at(weights, channel, product.channel_pitch), self._at(
+            drive, step, product.pitch
+        )
 
     @contextmanager
     def each_input(self, column: Any, step: Any, lanes: int, height: int) -> Iterator[Any]:
@@ -222,10 +227,24 @@ def _emit_weight_gradient(builder: Any, product: Any, is_sparse: bool) -> None:
 
 
 def _emit_tagged(builder: Any, product: Any, is_gradient: bool) -> None:
-    for weights, drive, value, lanes in _Emitter(builder, product, True).tagged_events():
-        source, target = (drive, weights) if is_gradient else (weights, drive)
+    emitter = _Emitter(builder, product, True)
+    for weights, drive, tag, value, lanes in emitter.one_group():
+        rows = emitter.tagged(weights, drive, tag)
+        source, target = rows[::-1] if is_gradient else rows
         factor, total = emit_load(builder, source, lanes), emit_load(builder, target, lanes)
-        emit_store(builder, target, multiply_add(builder, value, factor, total))
+        total = multiply_add(builder, emit_splat(builder, value, lanes), factor, total)
+        emit_store(builder, target, total)
+
+
+def _emit_patterns(builder: Any, product: Any, is_sparse: bool) -> None:
+    """The drive is a table, and an entry's value is the offset of its pattern's row."""
+    for weights, table, offset, value, lanes in _Emitter(builder, product, is_sparse).one_group():
+        row, target = (
+            builder.gep(table, [builder.fptosi(value, _INT64)]),
+            builder.gep(weights, [offset]),
+        )
+        terms = (emit_load(builder, pointer, lanes) for pointer in (row, target))
+        emit_store(builder, target, builder.fadd(*terms))
 
 
 def _kernel(emit: Any, option: bool) -> Any:
@@ -242,3 +261,4 @@ add_drive_from_tags = _kernel(_emit_tagged, False)
 gradient_from_events = _kernel(_emit_weight_gradient, True)
 gradient_from_blocks = _kernel(_emit_weight_gradient, False)
 gradient_from_tags = _kernel(_emit_tagged, True)
+gradient_from_patterns = _kernel(_emit_patterns, True)
