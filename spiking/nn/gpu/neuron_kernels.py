@@ -48,6 +48,21 @@ def _load_rows(
 
 
 @triton.jit
+def _load_table(
+    table: tl.tensor,
+    channel: tl.tensor,
+    at: tl.tensor,
+    channels: tl.constexpr,
+    constants: tl.constexpr,
+) -> tl.tuple:
+    """As whole tiles, since Triton 3.6 fails to compile some steps with narrower ones."""
+    channel = tl.broadcast_to(channel, at.shape)
+    mean, scale, shift, _ = _load_rows(table, channel, channel < channels, channels, 3)
+    constant = _load_rows(table + 3 * channels, channel, channel < channels, channels, constants)
+    return mean, scale, shift, constant
+
+
+@triton.jit
 def _store_rows(
     first: tl.tensor,
     at: tl.tensor,
@@ -86,8 +101,7 @@ def integrate_and_fire(
     channel, at, inside, pooled_at, pooled = _tile(
         height, width, channels, pool, pool_cells, pixels, lanes, tiles
     )
-    mean, scale, shift, _ = _load_rows(table, channel, channel < channels, channels, 3)
-    constant = _load_rows(table + 3 * channels, channel, channel < channels, channels, constants)
+    mean, scale, shift, constant = _load_table(table, channel, at, channels, constants)
     sample = (tl.program_id(0) // tiles).to(tl.int64)
     size: tl.constexpr = height * width * channels
     pooled_size = (height // pool) * (width // pool) * channels
@@ -154,8 +168,7 @@ def backpropagate(
     channel, at, inside, pooled_at, pooled = _tile(
         height, width, channels, pool, pool_cells, pixels, lanes, tiles
     )
-    mean, scale, shift, _ = _load_rows(table, channel, channel < channels, channels, 3)
-    constant = _load_rows(table + 3 * channels, channel, channel < channels, channels, constants)
+    mean, scale, shift, constant = _load_table(table, channel, at, channels, constants)
     sample = (tl.program_id(0) // tiles).to(tl.int64)
     size: tl.constexpr = height * width * channels
     pooled_size = (height // pool) * (width // pool) * channels

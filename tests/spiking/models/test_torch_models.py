@@ -44,7 +44,8 @@ def test_a_saved_model_predicts_the_same(fitted, tmp_path):
     clips, _ = bars(6, seed=2)
     fitted.save(tmp_path / "model.safetensors")
     loaded = spiking.load(tmp_path / "model.safetensors")
-    assert np.array_equal(loaded.predict_proba(clips), fitted.predict_proba(clips))
+    rounding = 1e-6 * (fitted.torch_device.type == "cuda")  # the weights' memory order differs
+    assert np.abs(loaded.predict_proba(clips) - fitted.predict_proba(clips)).max() <= rounding
 
 
 def test_every_window_of_a_long_clip_counts(fitted):

@@ -55,4 +55,6 @@ class RandomNeuron(nn.Neuron):
             spike = self.fire(output - 0.5)
             output = rng.choice([spike, spike * drive, spike - self.fire(-output - 0.5)])
             values += [drive * (1 - spike), spike]
-        return output, *((0.5 * old + rng.choice(values)).clamp(-4, 4) for old in state)
+        # A state often lies on its bound, where the gradient of `clamp` depends on torch's version.
+        unbounded = (0.5 * old + rng.choice(values) for old in state)
+        return output, *(torch.where(one.abs() < 4, one, 4 * one.sign()) for one in unbounded)
