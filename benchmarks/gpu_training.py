@@ -1,6 +1,6 @@
 """A training step of `snn-vgg` on a GPU, against SpikingJelly.
 
-    python -m benchmarks.gpu_training IMAGES.npz
+    python -m benchmarks.gpu_training IMAGES.npz [BATCH_SIZE ...]
 
 The network is trained for a few epochs on the images filmed by the simulated camera. Both sides
 use bfloat16, channels-last convolutions and fused AdamW, in the same loop, with no augmentation.
@@ -49,7 +49,7 @@ def peak_gigabytes(steps):
     return (torch.cuda.max_memory_allocated() - before) / 1e9
 
 
-def main(path):
+def main(path, *sizes):
     with np.load(path) as file:
         images, labels = file["images"][::16], file["labels"][::16].astype(int)
     clips = [Rig().record(image, seed=index) for index, image in enumerate(images)]
@@ -63,7 +63,7 @@ def main(path):
     ).cuda()
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
     print_header()
-    for size in (64, 16):
+    for size in map(int, sizes or (64, 16)):
         chosen = np.linspace(0, len(clips) - 1, size, dtype=int)
         x = torch.tensor(np.stack([model.inputs(clips[i])[0] for i in chosen])).float().cuda()
         targets = torch.eye(len(model.classes_))[labels[chosen]].cuda()
@@ -96,4 +96,4 @@ def main(path):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
