@@ -179,6 +179,7 @@ def plan_input_and_layers(
     if not count:
         plan.choose("dense", list(_FLAT_WIDTHS), "These layers combine places and times.")
         plan.choose("weight_decay", _FLAT_WEIGHT_DECAY, "Dense layers overfit sooner.")
+        plan.choose("schedule", "linear", USUAL)
     elif plan.value("memory"):
         plan.choose("dense", list(_MOVING_WIDTHS), "These layers combine places and times.")
     elif not plan.value("dense"):

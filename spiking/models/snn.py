@@ -45,7 +45,7 @@ _FOR_PICTURES = {"surrogate_width": 2.0, "rate_gradient": True, "rate_penalty": 
 _PICTURE_DECAY, _SUM_SCALE, _POOLED_PENALTY = 0.3, 1.0, 4.0
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
-_MOVING_DROPOUT, _FLAT_DROPOUT = 0.1, 0.2
+_MOVING_DROPOUT, _FLAT_DROPOUT, _FLAT_PENALTY = 0.1, 0.2, 0.3
 
 
 class SNN(TorchClassifier):
@@ -151,6 +151,7 @@ class SNN(TorchClassifier):
                 plan.choose("decay", _SHORT_DECAY, "The delays hold the past.")
             for name, value in _FINER_VOTE.items():
                 plan.choose(name, value, "Sparse input needs a finer vote.")
+            plan.choose("rate_penalty", _FLAT_PENALTY, USUAL)
         # A LIF encoder drops the polarity, so only the timing of spikes is left to show motion.
         elif plan.value("channels") and not self.lif_encoder:
             plan.choose("voters", 0, "A sum of the last spikes is finer than a vote.")

@@ -20,7 +20,7 @@ PLANNED_CHANGES = *_TRIED, "blanking", "turn", "spared", "augment"
 # Strong changes, for data that varies this much itself. They are kept only where they help.
 _STRONG: dict[str, Any] = {"turn": 180.0, "shift": 0.2}
 _FOR_MEMORY = Augmentation(shift=0.08, zoom=0.15, rotation=10, gain=0.3, stretch=0.15, jitter=0.08)
-_FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08, dither=0.35, noise=0.05)
+_FOR_FLAT = Augmentation(shift=0.03, stretch=0.08, jitter=0.08, dither=0.2, noise=0.02)
 _MIN_SHIFTED_POSITIONS, _SPARED = 32, 0.2
 _STRENGTHS = 1, 0.5, 0.25, 0
 _COPIES, _STRONG_COPIES, _COPY_SIDE = 6, 12, 24

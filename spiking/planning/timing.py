@@ -13,7 +13,7 @@ from spiking.planning.scales import SOLVED, USUAL_SIDE, is_worth_the_time, pooli
 
 MAX_STEPS = 128
 _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 36, 16, 144
-_COARSE_STEPS, _MOVING_STEPS, _FLAT_STEPS, _FINER_STEPS = 16, 48, 56, (128, 384, 1152)
+_COARSE_STEPS, _MOVING_STEPS, _FLAT_STEPS, _FINER_STEPS = 16, 48, 96, (128, 384, 1152)
 _RHYTHM_STEPS = 4096
 # The fewest steps that show a rhythm, and the number from which spikes can compare its phases.
 _STEPS_PER_CYCLE, _STEPS_PER_PHASED_CYCLE = 3.2, 7.5
