@@ -1,6 +1,5 @@
 """What a user waits for: a trained model on an idle or a busy machine, and the default network."""
 
-import json
 import os
 import subprocess
 import sys
@@ -78,8 +77,7 @@ def busy(folder: Path | None) -> Iterator[Figure]:
 def demo(_: Path | None) -> Iterator[Figure]:
     with empty_cache(), mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(new_folder())):
         launch(SPIKING, "compare", "--out", out := new_folder())
-    models = json.loads((out / "results.json").read_text())["models"]
-    seconds = sum(run["fit_seconds"] for model in models for run in model["runs"])
+    seconds = sum(model.fit_seconds for model in spiking.Results.load(out).models.values())
     yield Figure("its two trainings in a first run, compiling included", "usual", {"ours": seconds})
 
 

@@ -69,7 +69,7 @@ class PeerAdaptive(torch.nn.Module):
 
 
 def snn_geometry(folder):
-    case = training.Case("nmnist", 8, training.DEFAULT)
+    case = training.Case("nmnist", 8, training.STRIDED)
     samples, labels = training.load(folder, case)
     x = torch.tensor(samples[:: len(samples) // case.batch][: case.batch]).float()
     return training.trained(case, samples, labels, labels.max() + 1, x), x

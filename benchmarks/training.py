@@ -8,7 +8,6 @@ includes the loss and AdamW.
 import ctypes
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,6 @@ from benchmarks.table import Figure
 from benchmarks.timing import once, race
 from spiking import nn
 from spiking.nn.normalise import normalised_weights
-from spiking.planning.scales import USUAL_SIDE
 from spiking.training.loop import Recipe, Trainer, train
 
 BATCH = 32
@@ -48,16 +46,14 @@ def with_readout(layers, shape, outputs):
     return [*layers, nn.Flatten(), nn.Linear(features, outputs, bias=False)]
 
 
-def like_snn(*channels):
-    """The layers that `snn` plans for still pictures."""
+def strided(*channels):
+    """Convolutions that each halve the picture, with exact gradients and spiking outputs."""
 
     def layers(shape, classes):
-        made, strides = [], (2, 2, 1 + (max(shape[1:]) > USUAL_SIDE), 1)
-        for at, (inputs, outputs) in enumerate(pairwise((2, *channels))):
-            size = 3 if at else 5
-            made += [nn.Conv2d(inputs, outputs, size, strides[at], size // 2, bias=False), nn.LIF()]
-            made[-2].rate_gradient = at > 0
-        return with_readout([*made, nn.AvgPool2d(3)], shape, classes)
+        made, sizes = [], [5] + [3] * len(channels)
+        for inputs, outputs, size in zip((2, *channels), channels, sizes, strict=False):
+            made += [nn.Conv2d(inputs, outputs, size, 2, size // 2, bias=False), nn.LIF()]
+        return [*with_readout(made, shape, 8 * classes), nn.LIF()]
 
     return layers
 
@@ -74,16 +70,16 @@ def dense(shape, classes):
     return [nn.Linear(shape[0], 512, bias=False), nn.LIF(), nn.Linear(512, classes, bias=False)]
 
 
-DEFAULT = like_snn(32, 48, 64, 64)
+STRIDED = strided(32, 64, 64)
 CASES = {
     "snn": Case("nmnist", 8, None, compiles=BOTH),
     "pooled": Case("nmnist", 30, pooled, compiles=BOTH),
     "dense-100": Case("flat", 100, dense, compiles=("whole",)),
     "dense-300": Case("flat", 300, dense, compiles=()),
-    "odd-channels": Case("nmnist", 8, like_snn(27, 43, 50, 70)),
-    "128x128": Case("dvs128", 8, DEFAULT, batch=16, updates=60),
-    "346x260": Case("davis346", 8, DEFAULT, batch=4, updates=30),
-    "30%-firing": Case("nmnist", 8, DEFAULT, firing=0.3),
+    "odd-channels": Case("nmnist", 8, strided(13, 27, 50)),
+    "128x128": Case("dvs128", 8, STRIDED, batch=16, updates=60),
+    "346x260": Case("davis346", 8, STRIDED, batch=4, updates=30),
+    "30%-firing": Case("nmnist", 8, STRIDED, firing=0.3),
 }
 
 
