@@ -9,7 +9,7 @@ and no result changes.
 
 import sys
 import time
-from threading import Thread
+from threading import Event, Thread
 
 import torch
 
@@ -41,12 +41,16 @@ class _Watch:
         self._idlers = [thread for thread in self._idlers if thread.is_alive()]
         added = torch.get_num_threads() - 1
         while 1 + added * (1 + len(self._idlers)) <= core_count():
-            self._idlers.append(Thread(target=self._idle, name="spiking-idle", daemon=True))
-            self._idlers[-1].start()
+            # Python must not exit while the thread is inside torch, so we wait for its team.
+            idler = Thread(target=self._idle, args=[has_team := Event()], daemon=True)
+            idler.start()
+            has_team.wait(_CALM_SECONDS)
+            self._idlers.append(idler)
 
-    def _idle(self) -> None:
+    def _idle(self, has_team: Event) -> None:
         """OpenMP keeps a thread's team until that thread ends."""
         torch.ones(_PARALLEL_SIZE, device="cpu")
+        has_team.set()
         while (left := self._calm_at - time.monotonic()) > 0:
             time.sleep(left)
 

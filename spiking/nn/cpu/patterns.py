@@ -36,4 +36,5 @@ def gradient_by_patterns(product: Any, table: Any) -> None:
             _fill_four(rows + 8 * pitch, pitch, fourth, *low)
             _fill_four(rows + 12 * pitch, pitch, third + fourth, *low)
         bounds = product.bounds + step // PATTERN_STEPS * product.bounds_pitch
-        gradient_from_patterns(Product(table, *product[1:6], bounds, *product[7:]))
+        fields: Any = table, *product[1:6], bounds, *product[7:]
+        gradient_from_patterns(Product(*fields))
