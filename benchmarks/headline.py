@@ -85,6 +85,5 @@ FEATURES = {
     "accuracy": accuracy,
     "busy": busy,
     "snn": partial(training.figures, "snn"),
-    "346x260": partial(training.figures, "346x260"),
     "demo": demo,
 }

@@ -22,7 +22,6 @@ from spiking.nn.normalise import normalised_weights
 from spiking.training.loop import Recipe, Trainer, train
 
 BATCH = 32
-HEADLINE = "snn", "346x260"
 BOTH = "whole", "neurons"
 
 compiled = partial(torch.compile, dynamic=False)
@@ -212,4 +211,5 @@ def figures(name, folder):
         yield Figure(f"inference, batch {size}", "real", race(calls, 0.6))
 
 
-FEATURES = {name: partial(figures, name) for name in CASES if name not in HEADLINE}
+# The default network is in `headline`.
+FEATURES = {name: partial(figures, name) for name in CASES if name != "snn"}
