@@ -83,7 +83,8 @@ class LateFusion(Classifier):
             member: Any = model(self.network, **settings | (self.settings or {}))
             member.set_params(modality=modality)
             labels = self.classes_[training.targets]
-            self.members_.append(member.fit(training.clips, labels, training.groups, held_out))
+            member.fit(training.clips, labels, training.groups, held_out, training.callbacks)
+            self.members_.append(member)
 
     def is_cut_short(self, training: LabelledClips) -> bool:
         return all(member.cut_short_ for member in self.members_)
@@ -92,12 +93,13 @@ class LateFusion(Classifier):
         return np.mean([member.predict_proba(clips) for member in self.members_], axis=0)
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
-        costs = [member.costs(clips) for member in self.members_]
-        return Costs(
-            sum(cost.parameters for cost in costs),
-            sum(cost.accumulates or 0 for cost in costs),
-            sum(cost.multiply_accumulates or 0 for cost in costs),
-        )
+        costs = {member.modality: member.costs(clips) for member in self.members_}
+        layers = {
+            f"{modality} {name}": work
+            for modality, own in costs.items()
+            for name, work in own.layers.items()
+        }
+        return Costs.of_layers(sum(own.parameters for own in costs.values()), layers)
 
     def get_state(self) -> State:
         members = [member.to_saved() for member in self.members_]

@@ -18,6 +18,7 @@ from spiking.models import LabelledClips
 from spiking.models.base import Classifier, History
 from spiking.models.borrowing import borrowed, is_fitted, opened, title_of
 from spiking.models.file import SavedModel, State
+from spiking.models.fine_tuning import fine_tune, pretrained_model
 from spiking.models.parameters import Positive
 from spiking.models.readouts import SpikeReadout, as_sequence
 from spiking.models.torch_classifier import TorchClassifier
@@ -25,7 +26,7 @@ from spiking.nn.normalise import peak_drives
 from spiking.nn.stage import Stage
 from spiking.planning import Choice
 from spiking.planning.preprocessing import NO_PLANNED_STEPS
-from spiking.transforms.preprocessing import Preprocessing
+from spiking.transforms.preprocessing import FILTER_DEFAULTS, Preprocessing
 
 # After batch norm, activations are about 1.
 _THRESHOLDS = 0.4, 0.28, 0.2, 0.14, 0.1, 0.07, 0.05, 0.035, 0.025
@@ -52,11 +53,14 @@ class SigmaDeltaCNN(TorchClassifier):
     threshold: Positive | None = None
 
     planned = (*Classifier.planned, "threshold")
-    borrowing = ("source", "teacher")
+    borrowing = ("source", *TorchClassifier.borrowing)
     is_spiking = True
 
     def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
-        own, source = super().make_preprocessing(clips), opened(self.source)
+        own = super().make_preprocessing(clips)
+        if self.pretrained is not None:
+            return own
+        source = opened(self.source)
         if not isinstance(source, CNN):
             raise SpikingError(
                 f"The source {title_of(self.source)} is no frame CNN. Give cnn, cnn-deep, or the "
@@ -77,7 +81,13 @@ class SigmaDeltaCNN(TorchClassifier):
             n: getattr(self, n) for n in names if getattr(self, n) != getattr(type(self), n)
         }
         self.cnn_: Any
-        self.cnn_, origin = borrowed(self, "source", training, settings)
+        lender = None
+        if self.pretrained is not None:
+            start = pretrained_model(self.pretrained)
+            self.training_digests_ += start.training_digests_
+            lender = fine_tune(getattr(start, "cnn_", start), **FILTER_DEFAULTS)
+            del settings["pretrained"]
+        self.cnn_, origin = borrowed(self, "source", training, settings, lender)
         if list(map(str, self.cnn_.classes_)) != list(map(str, self.classes_)):
             raise SpikingError(
                 f"The source {title_of(self.source)} has the classes "

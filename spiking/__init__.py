@@ -10,26 +10,33 @@ if TYPE_CHECKING:
     from spiking.data import Dataset, Recording, dataset
     from spiking.encoders import Encoder, encode
     from spiking.errors import SpikingError
-    from spiking.evaluate import Results, cluster, compare, sweep
+    from spiking.evaluate import Results, cluster, compare, evaluate_models, rerun, sweep
     from spiking.events import Events
     from spiking.io import read, write
     from spiking.models import load, model
+    from spiking.models.fine_tuning import fine_tune
     from spiking.report.comparison import write_report
+    from spiking.utils.epochs import CSVLog, TensorBoardLog
 
 __all__ = [
+    "CSVLog",
     "Dataset",
     "Encoder",
     "Events",
     "Recording",
     "Results",
     "SpikingError",
+    "TensorBoardLog",
     "cluster",
     "compare",
     "dataset",
     "encode",
+    "evaluate_models",
+    "fine_tune",
     "load",
     "model",
     "read",
+    "rerun",
     "sweep",
     "write",
     "write_report",
@@ -37,19 +44,24 @@ __all__ = [
 
 # Names are imported on first use, so that reading a file never pays for torch or scikit-learn.
 _HOMES = {
+    "CSVLog": "utils.epochs",
     "Dataset": "data",
     "Encoder": "encoders",
     "Events": "events",
     "Recording": "data",
     "Results": "evaluate",
     "SpikingError": "errors",
+    "TensorBoardLog": "utils.epochs",
     "cluster": "evaluate",
     "compare": "evaluate",
     "dataset": "data",
     "encode": "encoders",
+    "evaluate_models": "evaluate",
+    "fine_tune": "models.fine_tuning",
     "load": "models",
     "model": "models",
     "read": "io",
+    "rerun": "evaluate",
     "sweep": "evaluate",
     "write": "io",
     "write_report": "report.comparison",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
+from importlib import import_module
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -13,6 +14,12 @@ MAX_SENSOR_SIDE = 8192
 MICROSECONDS_PER = {"ns": 1e-3, "us": 1, "ms": 1_000, "s": 1_000_000}
 # Signed, and wide enough that `x - 2` and `y * width + x` cannot wrap.
 COLUMN_TYPES = {"t": np.int64, "x": np.int32, "y": np.int32, "p": np.int8}
+
+
+class _NoSelection(SpikingError, KeyError):
+    """As a KeyError, it makes NumPy keep an `Events` whole in an array of objects."""
+
+    __str__ = SpikingError.__str__
 
 
 class Sensor(NamedTuple):
@@ -167,6 +174,28 @@ class Events:
     def chunks(self) -> Iterator["Events"]:
         yield self
 
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the events on Matplotlib axes, by default new ones, and return those.
+
+        ON is orange and OFF is blue. A 1-D sensor gets a raster over time.
+        """
+        # Drawing builds on this module, and loading Matplotlib takes long.
+        return import_module("spiking.report.film").plot_events(self, axes)
+
+    def __getitem__(self, rows: slice | ArrayLike) -> "Events":
+        """The events that a mask, a slice or ascending indices select, in the same span."""
+        index: Any = rows if isinstance(rows, slice) else np.asarray(rows)
+        if not isinstance(index, slice) and (index.ndim != 1 or not _can_index(index)):
+            raise _NoSelection(
+                "Select events with a mask or a slice, as in events[events.p == 1] or events[:100]."
+            )
+        try:
+            t, x, y, p = (getattr(self, name)[index if np.size(index) else []] for name in "txyp")
+        except IndexError as error:
+            raise SpikingError(f"Cannot select from {len(self):,} events: {error}.") from None
+        _check_ascending(t)
+        return Events.trusted(t, x, y, p, self.sensor, self.start_us, self.end_us)
+
     def __len__(self) -> int:
         return len(self.t)
 
@@ -199,6 +228,10 @@ def common_sensor(clips: Iterable[Clip]) -> Sensor:
                 f"{other}. Use recordings from one sensor."
             )
     return widest
+
+
+def _can_index(index: np.ndarray) -> bool:
+    return index.dtype.kind in "biu" or not index.size
 
 
 def _numeric_columns(**given: ArrayLike) -> list[np.ndarray]:

@@ -145,7 +145,9 @@ class VideoClassifier(TorchClassifier):
         # Weights are fetched first, so that a failed download does not follow hours of encoding.
         self.backbone_: cnn_lstm.Backbone | None = None
         self._resnet_weights = {}
-        if self.architecture == "cnn-lstm":
+        if self.pretrained is not None:
+            self.backbone_ = self.pretrained_.backbone_
+        elif self.architecture == "cnn-lstm":
             weights = cnn_lstm.inception_weights(self.weights or cnn_lstm.WEIGHTS, self.seed)
             self.backbone_ = cnn_lstm.Backbone(weights, self.torch_device)
         elif self.architecture == "mict" and self.weights != RANDOM:
@@ -194,6 +196,8 @@ class VideoClassifier(TorchClassifier):
         return self._architecture.build(self.size_, len(self.classes_))
 
     def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
+        if self.pretrained is not None:
+            return nullcontext()
         if isinstance(self.network_, mict.MiCTNetwork) and self._resnet_weights:
             self.network_.start_from(self._resnet_weights)
         self._resnet_weights = {}
@@ -219,11 +223,9 @@ class VideoClassifier(TorchClassifier):
             return super().count_costs(clips)
         with counting(self.backbone_.module) as counts:
             head = super().count_costs(clips)
-        return Costs(
-            head.parameters + sum(one.numel() for one in self.backbone_.module.parameters()),
-            (head.accumulates or 0) + counts.accumulates / len(clips),
-            (head.multiply_accumulates or 0) + counts.multiply_accumulates / len(clips),
-        )
+        frozen = {_BACKBONE + name: work.per(len(clips)) for name, work in counts.layers.items()}
+        size = sum(one.numel() for one in self.backbone_.module.parameters())
+        return Costs.of_layers(head.parameters + size, frozen | head.layers)
 
     def get_state(self) -> State:
         state = super().get_state()

@@ -19,9 +19,10 @@ from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
 from spiking.data.splits import make_folds
 from spiking.encoders import evenly_chosen
+from spiking.energy import HARDWARE, LOIHI_JOULES_PER, LayerWork
 from spiking.interop import ImportedNetwork
 from spiking.models import Classifier
-from spiking.models.seen import are_among, training_digests
+from spiking.models.seen import overlap_with, training_digests
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import console, track
@@ -170,9 +171,7 @@ def _without_training_clips(
 ) -> tuple[Dataset, dict[str, Any]]:
     """The clips to evaluate, and what deploy.json says of their overlap with the training data."""
     tuned_on = b"" if train is None else training_digests(train.recordings)
-    seen = are_among(test.recordings, model.training_digests_ + tuned_on)
-    # The other clips of a subject or recording that was trained on are not held out either.
-    related = np.isin(test.groups, test.groups[seen]) if seen.any() else seen
+    seen, related = overlap_with(test, model.training_digests_ + tuned_on)
     overlap = {"training_clips": int(seen.sum()), "left_out": 0, "held_out": False}
     if related.all():
         return test, overlap
@@ -190,11 +189,9 @@ def _layer_rows(
     blocks, placements, rows = lower(network), fit.place(chip, chips), []
     for index, layer in enumerate(chip.layers):
         block = blocks[index].with_input_scale(chip.input_scales[index])
-        work = {
-            "synaptic_operations": float(counts.operations[index] / len(test)),
-            "neuron_updates": float(counts.windows.mean() * chip.reset_interval * layer.neurons),
-            "spikes": float(counts.spikes[index] / len(test)),
-        }
+        operations = float(counts.operations[index] / len(test))
+        updates = float(counts.windows.mean() * chip.reset_interval * layer.neurons)
+        spikes = float(counts.spikes[index] / len(test))
         rows.append(
             {
                 "name": layer.name,
@@ -212,8 +209,12 @@ def _layer_rows(
                 "compared_clips": len(compared),
                 **divergences[index]._asdict(),
                 **placements[index]._asdict(),
-                **work,
-                "joules": fit.joules(*work.values()),
+                "synaptic_operations": operations,
+                "neuron_updates": updates,
+                "spikes": spikes,
+                "joules": HARDWARE["loihi"].joules(
+                    [LayerWork(operations, 0, updates, spikes=spikes)]
+                ),
             }
         )
     return rows
@@ -222,7 +223,7 @@ def _layer_rows(
 def _totals(layers: list[dict[str, Any]]) -> dict[str, Any]:
     summed = "cores", "neurons", "synaptic_operations", "neuron_updates", "spikes", "joules"
     totals = {name: sum(layer[name] for layer in layers) for name in summed}
-    return totals | {"chips": fit.chips_for(totals["cores"]), "joules_per": fit.JOULES_PER}
+    return totals | {"chips": fit.chips_for(totals["cores"]), "joules_per": LOIHI_JOULES_PER}
 
 
 def _bias_notes(converted: ChipModel) -> list[str]:

@@ -20,9 +20,6 @@ KERNEL_WEIGHTS_PER_WORD = 8
 # Every input of a dense layer takes an axon and at least a word on each of the layer's cores.
 MAX_DENSE_INPUTS = min(AXONS_PER_CORE, WORDS_PER_CORE)
 
-# Intel has published none for Loihi 2. These are Loihi 1's, as quoted from Davies et al. 2018.
-JOULES_PER = {"synaptic_operation": 23.6e-12, "neuron_update": 81e-12, "spike": 1.7e-12}
-
 
 class Placement(NamedTuple):
     """A layer's core count, and the load of its fullest core. Only dense layers count axons."""
@@ -64,12 +61,6 @@ def place(network: ChipNetwork, chips: int = 1) -> list[Placement]:
 
 def chips_for(cores: int) -> int:
     return math.ceil(cores / CORES_PER_CHIP)
-
-
-def joules(operations: float, updates: float, spikes: float) -> float:
-    """Dynamic energy in joules. Every neuron update is counted as an active one."""
-    counts = operations, updates, spikes
-    return sum(count * energy for count, energy in zip(counts, JOULES_PER.values(), strict=True))
 
 
 def _place_dense(layer: ChipLayer) -> Placement:

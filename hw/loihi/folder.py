@@ -15,8 +15,9 @@ from hw.loihi.lava import SCRIPTS
 from hw.loihi.netx import write_netx
 from hw.loihi.report import page
 from spiking.errors import SpikingError
-from spiking.evaluate.results import json_text
-from spiking.utils.files import replacing
+from spiking.evaluate.results import FIGURES, json_text
+from spiking.report.figure_files import figure_files
+from spiking.utils.files import replace_files, replacing
 
 FILES = ("deploy.json", "network.net", "run_network.py", "example.npz", "report.html")
 
@@ -51,7 +52,10 @@ def write_folder(
         write_netx(converted.network, staging / "network.net", summary["classes"])
         shutil.copyfile(SCRIPTS / "run_network.py", staging / "run_network.py")
         np.savez_compressed(staging / "example.npz", inputs=example, spikes=flat)
-        page(summary).write(staging / "report.html")
+        report = page(summary)
+        report.write(staging / "report.html")
+        figures = figure_files(report)
         for file in FILES:
             with replacing(folder / file) as draft:
                 shutil.copyfile(staging / file, draft)
+    replace_files(folder / FIGURES, figures)

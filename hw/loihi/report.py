@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hw.loihi import fit
+from spiking.energy import HARDWARE
 from spiking.evaluate.summary import SIMULATED
 from spiking.report import Facts, Page, charts
 from spiking.utils.formatting import MISSING, Table, counted, percent, quantity
@@ -85,7 +86,8 @@ def fit_verdict(summary: Summary) -> str:
     return (
         f"Estimated fit: {counted(totals['cores'], 'core')} on {counted(totals['chips'], 'chip')}. "
         f"A clip takes {quantity(totals['synaptic_operations'])} synaptic operations, and about "
-        f"{quantity(totals['joules'], 'J')} at Loihi 1's costs."
+        f"{quantity(totals['joules'], 'J')} at Loihi 1's costs. That is the profile of `compare "
+        "--hardware loihi`. Its default prices plain 45 nm logic, and counts no idle steps."
     )
 
 
@@ -105,7 +107,14 @@ def page(summary: Summary) -> Page:
         .section(
             "Layer by layer",
             _divergence_table(layers),
-            charts.bars(names, differing, "Spikes that differ", caption, shares=True),
+            charts.bars(
+                names,
+                differing,
+                "Spikes that differ",
+                caption,
+                shares=True,
+                name="differing spikes",
+            ),
         )
         .section("Quantisation", *summary["conversion"], _integer_table(layers))
         .section("Fit", fit_verdict(summary), _fit_table(summary), _work_table(summary))
@@ -189,14 +198,7 @@ def _work_table(summary: Summary) -> Table:
         [row["name"], *(quantity(row[key]) for key in counts), quantity(row["joules"], "J")]
         for row in (*summary["layers"], summary["fit"] | {"name": "All"})
     ]
-    energies = ", ".join(
-        f"{quantity(price, 'J')} for a {name.replace('_', ' ')}"
-        for name, price in summary["fit"]["joules_per"].items()
-    )
-    caption = (
-        f"Means for a clip. The energy is at {energies}: Loihi 1's pre-silicon figures (Davies et "
-        "al. 2018), as we know of none for Loihi 2. It leaves out static power and the host."
-    )
+    caption = f"Means for a clip, without static power or the host. {HARDWARE['loihi'].description}"
     header = ["Layer", "Synaptic operations", "Neuron updates", "Spikes", "Energy"]
     return Table(header, rows, caption)
 

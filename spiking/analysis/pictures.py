@@ -1,6 +1,7 @@
 """Rendering events as images."""
 
-from base64 import b64encode
+import math
+from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from io import BytesIO
 
@@ -55,9 +56,30 @@ def picture(counts: np.ndarray) -> Image.Image:
     # A percentile, so that one hot pixel does not darken the rest.
     full = np.percentile(totals[totals > 0], 97) if totals.any() else 1
     brightness = np.minimum(totals / full, 1)[..., None] ** 0.7
-    on_fraction = (counts[1] / np.maximum(totals, 1))[..., None]
+    on_fraction = (counts[1] / np.where(totals, totals, 1))[..., None]
     colour = _OFF + on_fraction * (_ON - _OFF)
     return Image.fromarray((_BACKGROUND + brightness * (colour - _BACKGROUND)).astype(np.uint8))
+
+
+def tiled(pictures: np.ndarray) -> Image.Image:
+    """Signed `(picture, height, width)` values side by side: orange above 0 and blue below."""
+    count, height, width = pictures.shape
+    columns = min(2 * math.ceil(math.sqrt(count * height / width) * 0.7), count)
+    cells = (0, -count % columns), (0, 1), (0, 1)
+    grid, is_gap = (
+        np.pad(one, cells, constant_values=fill)
+        .reshape(-1, columns, height + 1, width + 1)
+        .transpose(0, 2, 1, 3)
+        .reshape(-1, columns * (width + 1))[:-1, :-1]
+        for one, fill in ((pictures, 0), (np.zeros(pictures.shape, bool), 1))
+    )
+    pixels = np.array(picture(np.stack([-grid, grid]).clip(min=0)))
+    pixels[is_gap] = 255
+    return Image.fromarray(pixels)
+
+
+def from_png_uri(uri: str) -> Image.Image:
+    return Image.open(BytesIO(b64decode(uri.partition(",")[2]))).convert("RGB")
 
 
 def png_uri(image: Image.Image) -> str:

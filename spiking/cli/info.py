@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # The output for --json, and the lines and tables for the terminal.
 Description = tuple[dict[str, Any], list["str | Table"]]
-_RESULT_FOLDERS = {"runs", "models", "earlier"}
+_RESULT_FOLDERS = {"runs", "models", "earlier", "figures", "logs", "tensorboard"}
 
 
 @reads_files
@@ -222,8 +222,6 @@ def _untrained_model(name: str) -> Description:
 def _settings_table(settings: dict[str, Any], title: str) -> "Table":
     from spiking.utils.formatting import Table, format_setting
 
-    if isinstance(neuron := settings.get("neuron"), dict):  # a whole traced step
-        settings = settings | {"neuron": neuron.get("name")}
     return Table(
         ["Setting", title], [[key, format_setting(value)] for key, value in settings.items()]
     )

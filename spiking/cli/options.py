@@ -41,6 +41,12 @@ Workers = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="Train in N local Dask worker processes."),
 ]
+MeasuresCosts = Annotated[
+    bool, typer.Option(help="Measure energy, latency and robustness, and look inside the models.")
+]
+HardwareProfile = Annotated[
+    str, typer.Option(metavar="NAME", help="The profile of the energy: 45nm, operations or loihi.")
+]
 AsJSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _MICROSECONDS_PER = {"us": 1, "µs": 1, "ms": 1e3, "s": 1e6, "min": 60e6}

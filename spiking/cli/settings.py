@@ -1,4 +1,4 @@
-"""Parsing model names, `--set` and `--sweep`."""
+"""Parsing model names, `--set`, `--sweep` and `--tune`."""
 
 import json
 import re
@@ -21,7 +21,7 @@ def configured_models(
     names: str, seed: int, settings: Sequence[str] | None, sweeps: Sequence[str] | None = None
 ) -> dict[str, "Classifier"]:
     """Build the models in `names`, such as "snn,cnn", and apply the settings and sweeps."""
-    from spiking.evaluate.experiment import named_models
+    from spiking.evaluate.request import named_models
     from spiking.evaluate.settings import configure, targets
     from spiking.evaluate.sweeps import sweep
 
@@ -37,6 +37,19 @@ def configured_models(
     for name, model in models.items():
         configured |= sweep(model, name, **grids[name])
     return configured
+
+
+def tuned_values(given: Sequence[str] | None) -> dict[str, Any]:
+    """Parse each KEY=A,B into a list, and each KEY=LOW..HIGH into a range of plain numbers."""
+    tuned: dict[str, Any] = {}
+    for assignment in given or ():
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if ends := re.fullmatch(r"(-?[\d.][^/,]*?)\.\.([^/,]+)", text):
+            tuned[key] = "..".join(str(parse_value(end, key)) for end in ends.groups())
+        else:
+            ((_, value),) = assignments([assignment])
+            tuned[key] = value if isinstance(value, list) else [value]
+    return tuned
 
 
 def assignments(given: Sequence[str] | None) -> Iterator[tuple[str, Any]]:

@@ -52,6 +52,8 @@ class Dataset:
         Each file or line that was left out when the set was opened, with the reason.
     shared_subjects : frozenset of str
         Subjects that a published split has on several sides. They are reported, not refused.
+    opened_with : dict or None
+        The arguments of `spiking.dataset` that open these clips again, if there are any.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class Dataset:
         self.name, self.simulated = name, simulated
         self.skipped: dict[str, str] = {}
         self.shared_subjects: frozenset[str] = frozenset()
+        self.opened_with: dict[str, Any] | None = None
         self._cuts_merged = False
         for kind, values in (("label", labels), ("subject", subjects)):
             _refuse_missing(kind, values)

@@ -81,7 +81,28 @@ def dataset(
         else:
             files = [files[index] for index in evenly_chosen(len(files), _HEADERS_SAMPLED)]
         data.simulated = any(recording.simulated for recording in files)
-    return _cut(data, clip_us, stride_us)
+    options = {"clip_us": clip_us, "stride_us": stride_us, "size": size, **reading}
+    opened_with = _opened_with(source, {name: one for name, one in options.items() if one})
+    data = _cut(data, clip_us, stride_us)
+    data.opened_with = opened_with
+    return data
+
+
+def split_source(source: str, folder: PathLike = ".") -> tuple[str, str | None]:
+    """A source's prefix, and its path from `folder` as an absolute one. A name has no path."""
+    if source.startswith("tonic:") or (source in BUILT_IN and not Path(folder, source).is_dir()):
+        return source, None
+    prefix = "simulate:" * source.startswith("simulate:")
+    path = os.path.expanduser(source.removeprefix(prefix))
+    return prefix, os.path.normpath(Path(folder).resolve() / path)
+
+
+def _opened_with(source: Any, options: dict[str, Any]) -> dict[str, Any] | None:
+    if isinstance(source, str | os.PathLike):
+        prefix, path = split_source(os.fspath(source))
+        return {"source": prefix + (path or ""), **options}
+    earlier = source.opened_with if isinstance(source, Dataset) else None
+    return None if earlier is None or earlier.keys() & options else earlier | options
 
 
 def list_dataset(source: Any, strict: bool = True, **reading: Any) -> Dataset:

@@ -85,6 +85,8 @@ def _companions(files: FileList) -> dict[tuple[str, ...], str]:
         for pattern, companion in _OUR_OUTPUT.items()
         if (match := re.fullmatch(pattern, names[-1]))
     }
+    logs = (names for names, _ in files if names[-1].endswith(".epochs.csv"))
+    companions |= dict.fromkeys(logs, "written by this program")
     boxes = [names for names, _ in files if names[-1].startswith("annotation_")]
     if boxes and any(re.fullmatch(r"image_\d{4}\.bin", names[-1]) for names, _ in files):
         boxes = [names for names in boxes if re.fullmatch(r"annotation_\d{4}\.bin", names[-1])]

@@ -11,7 +11,7 @@ from spiking.data.listing import COMMENT, HIDDEN
 from spiking.errors import SpikingError
 from spiking.utils.formatting import counted
 
-# A fifth of the groups is tested on; with subjects, another fifth validates (6:2:2).
+# A fifth of the groups is tested on.
 _PARTS = 5
 _SHUFFLES = 50
 _SIDE_PAIRS = ("train", "test"), ("train", "validation"), ("validation", "test")
@@ -39,7 +39,12 @@ class Split(NamedTuple):
 
 
 def make_folds(
-    data: Dataset, *, folds: int | None = None, test: Dataset | None = None, seed: int = 0
+    data: Dataset,
+    *,
+    folds: int | None = None,
+    test: Dataset | None = None,
+    seed: int = 0,
+    validation: bool = False,
 ) -> Split:
     """Split a data set, and refuse a split that leaks a subject or a recording.
 
@@ -55,6 +60,8 @@ def make_folds(
         A separate test set. With neither this nor `folds`, the data's own split is used, else a
         random split by subject, else one by source recording.
     seed : int, default 0
+    validation : bool, default False
+        Whether a random split of five subjects or more withholds a fifth for validation (6:2:2).
 
     Returns
     -------
@@ -77,7 +84,9 @@ def make_folds(
     elif folds is not None:
         split = _cross_validation(data, folds, seed)
     else:
-        split = _own_split(data) or _holdout_split(data, seed)
+        split = _own_split(data) or _holdout_split(
+            data, seed, validation and data.subjects is not None
+        )
     for fold in split.folds:
         refuse_leaks(split.data, fold)
         if untrained := _untrained_classes(split.data, fold):
@@ -202,24 +211,32 @@ def _cross_validation(data: Dataset, count: int, seed: int) -> Split:
             + ("Use fewer folds." if total > 1 else _ONE_GROUP_ADVICE)
             + _cuts_note(data)
         )
-    for strata in _shuffled_strata(groups, data.labels[rows], seed):
-        part_of = np.empty(groups.max() + 1, np.intp)
-        part_of[np.concatenate(strata)] = np.arange(total) % count
-        parts = part_of[groups]
-        folds = [Fold(rows[parts != part], rows[parts == part]) for part in range(count)]
+    for parts in partitions(groups, data.labels[rows], count, seed):
+        folds = [Fold(rows[part.train], rows[part.test]) for part in parts]
         if not any(_untrained_classes(data, fold) for fold in folds):
             break
     how = f"{count}-fold cross-validation of {len(rows):,} clips {_grouping_text(data)}"
     return Split(data, folds, f"{how}. Each clip is tested once.{note}")
 
 
-def _holdout_split(data: Dataset, seed: int) -> Split:
+def partitions(
+    groups: np.ndarray, labels: np.ndarray, count: int, seed: int
+) -> Iterator[list[Fold]]:
+    """Yield one or more ways to deal the numbered groups into `count` folds."""
+    for strata in _shuffled_strata(groups, labels, seed):
+        part_of, dealt = np.empty(groups.max() + 1, np.intp), np.concatenate(strata)
+        part_of[dealt] = np.arange(len(dealt)) % count
+        sides = (part_of[groups] == part for part in range(count))
+        yield [Fold(np.flatnonzero(~held), np.flatnonzero(held)) for held in sides]
+
+
+def _holdout_split(data: Dataset, seed: int, validates: bool) -> Split:
     groups = _groups(data)
     for strata in _shuffled_strata(groups, data.labels, seed):
         side_of = np.zeros(groups.max() + 1, np.intp)
         for stratum in strata:
             tested = max(round(len(stratum) / _PARTS), 1) if len(stratum) > 1 else 0
-            validated = tested if data.subjects is not None and len(stratum) >= _PARTS else 0
+            validated = tested if validates and len(stratum) >= _PARTS else 0
             side_of[stratum[:tested]], side_of[stratum[tested : tested + validated]] = 1, 2
         fold = Fold(*(np.flatnonzero(side_of[groups] == side) for side in range(3)))
         untested = sorted(set(data.classes) - set(data.labels[fold.test].tolist()))
@@ -246,14 +263,14 @@ def _groups(data: Dataset) -> np.ndarray:
 
     Subjects who share a recording form one group.
     """
-    groups = _factorize(data.groups)
+    groups = factorize(data.groups)
     if data.subjects is None:
         return groups
-    sources = _factorize(data.sources) + groups.max() + 1
+    sources = factorize(data.sources) + groups.max() + 1
     return connected(groups, sources, sources.max() + 1)[groups]
 
 
-def _factorize(values: np.ndarray) -> np.ndarray:
+def factorize(values: np.ndarray) -> np.ndarray:
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
 
@@ -265,7 +282,7 @@ def _shuffled_strata(
     else several unstratified ones, so that the caller can retry when a side lacks a class.
     """
     random = np.random.default_rng(seed)
-    pairs = np.unique(np.stack([_factorize(labels), groups], axis=1), axis=0)
+    pairs = np.unique(np.stack([factorize(labels), groups], axis=1), axis=0)
     if len(pairs) == len(np.unique(groups)):
         strata = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
         yield [random.permutation(stratum) for stratum in strata]

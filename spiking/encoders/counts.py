@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spiking.encoders import kernels
 from spiking.encoders.frames import NO_NEURONS
@@ -61,6 +62,8 @@ class CountEncoder:
         Whether one empty window stands for all those without events, with their coverage.
     compress : bool
         Whether a count n then becomes 3√n, rounded, so that faint edges weigh more.
+    least_size : (width, height)
+        A smaller picture is padded with zeros to this size, as for a pretrained network.
 
     Examples
     --------
@@ -76,13 +79,14 @@ class CountEncoder:
     lif: bool = False
     idle_votes: bool = False
     compress: bool = False
+    least_size: tuple[int, int] = (1, 1)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """One step's `(channel, height, width)`."""
         width, height = (
-            math.ceil(side / (self.downsample * self.pad_to)) * self.pad_to
-            for side in self.preprocessing.sensor[:2]
+            max(math.ceil(side / (self.downsample * self.pad_to)) * self.pad_to, least)
+            for side, least in zip(self.preprocessing.sensor[:2], self.least_size, strict=True)
         )
         return 2, height, width
 
@@ -143,12 +147,12 @@ class CountEncoder:
         samples = np.stack([self._sample(parts[at]) for at in kept])
         return Windows(samples, [len(parts[at]) / self.steps for at in kept], kept)
 
-    def levels(self, counts: np.ndarray) -> np.ndarray:
+    def levels(self, counts: ArrayLike) -> np.ndarray:
         """Counts as the network gets them."""
-        counts = np.minimum(counts, self.ceiling)
+        capped: np.ndarray = np.minimum(counts, self.ceiling)
         if not self.compress:
-            return counts
-        return np.rint(_ROOT_SCALE * np.sqrt(counts.astype(np.float32))).astype(np.int32)
+            return capped
+        return np.rint(_ROOT_SCALE * np.sqrt(capped.astype(np.float32))).astype(np.int32)
 
     def _sample(self, counts: np.ndarray) -> np.ndarray:
         shape = *self.shape[1:], self.steps, 2

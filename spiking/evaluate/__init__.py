@@ -4,15 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spiking.evaluate.comparison import compare
+    from spiking.evaluate.comparison import compare, evaluate_models, rerun
     from spiking.evaluate.results import Results
     from spiking.evaluate.sweeps import sweep
     from spiking.evaluate.workers import cluster
 
-__all__ = ["Results", "cluster", "compare", "sweep"]
+__all__ = ["Results", "cluster", "compare", "evaluate_models", "rerun", "sweep"]
 
 # Imports are lazy, so that `spiking info FILE` does not load scikit-learn.
-_MODULES = {"Results": "results", "cluster": "workers", "compare": "comparison", "sweep": "sweeps"}
+_MODULES = {"Results": "results", "cluster": "workers", "sweep": "sweeps"}
+_MODULES |= dict.fromkeys(("compare", "evaluate_models", "rerun"), "comparison")
 
 
 def __getattr__(name: str) -> Any:

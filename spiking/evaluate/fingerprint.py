@@ -11,6 +11,7 @@ from secrets import token_hex
 from typing import Any
 
 from spiking.data import Recording
+from spiking.errors import SpikingError
 from spiking.evaluate.inputs import files_at, setting_paths
 from spiking.evaluate.sources import Sources, model_sources
 from spiking.models import Classifier
@@ -29,7 +30,9 @@ def code_digest() -> str:
     return source_digest([Path(__file__).parents[1]])
 
 
-def model_digest(model: Classifier, sources: Sources | None = None) -> str:
+def model_digest(
+    model: Classifier, sources: Sources | None = None, with_weights: bool = False
+) -> str:
     """Hash the model's parameters, the files that they name, its source and the library versions.
 
     If a parameter has no JSON form, the result is random.
@@ -37,8 +40,12 @@ def model_digest(model: Classifier, sources: Sources | None = None) -> str:
     code = type(model).__qualname__, code_digest(), (sources or model_sources(type(model))).digest
     files = list(map(_stamp, setting_paths(model)))
     try:
+        if with_weights:
+            saved = model.to_saved()
+            arrays = [sha256(array.tobytes()).hexdigest() for array in saved.state.arrays.values()]
+            files.append(digest(saved.document(), arrays))
         return digest(code, model.stored_parameters(), files, versions())
-    except TypeError:
+    except (TypeError, SpikingError):
         return token_hex(12)
 
 

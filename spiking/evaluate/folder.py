@@ -1,8 +1,12 @@
 """The output folder of a comparison. It stores each finished run and overwrites no other results.
 
 results.json, results.csv, results.tex    the summary
-models/NAME.safetensors                   a trained model; NAME-fold1 and so on with folds
+experiment.toml                           what to run again
+models/NAME.safetensors                   a trained model; NAME-fold1, NAME-seed0 and so on
+logs/NAME.epochs.csv, tensorboard/NAME    its training
 runs/NAME.run.json                        that run's measurements, its key and a hash of its model
+runs/trials/KEY.json                      the score of one candidate of a search
+figures/                                  the report's figures
 earlier/1, earlier/2, ...                 previous comparisons, in the same layout
 """
 
@@ -11,21 +15,24 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import msgspec
 
-from spiking.errors import SpikingError
+from spiking.errors import SpikingError, import_optional
 from spiking.evaluate import summary
+from spiking.evaluate.config import CONFIG
 from spiking.evaluate.job import NOT_SAVED, Job
-from spiking.evaluate.records import Run
-from spiking.evaluate.results import FORMAT_VERSION, REPORT, Results, json_text
+from spiking.evaluate.records import Run, Trial
+from spiking.evaluate.results import FIGURES, FORMAT_VERSION, REPORT, Results, json_text
 from spiking.models.file import SavedModel, write_model
-from spiking.utils.files import PathLike, locking, replacing, write_text
+from spiking.utils.epochs import Callback, CSVLog, TensorBoardLog
+from spiking.utils.files import PathLike, file_name, listed_files, locking, replacing, write_text
 from spiking.utils.hashing import digest, file_sha256
 
-_SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT)
+_SUMMARIES = ("results.json", "results.csv", "results.tex", REPORT, CONFIG)
 _RECORD_SUFFIX = ".run.json"
 # A path with one of these suffixes was meant as a file. Others, as in "lr0.01", suit a folder.
 _FILE_SUFFIX = r"\.(html?|json|csv|tsv|tex|pdf|xlsx?|docx?|md|txt|png|jpe?g|svg|zip|safetensors)"
@@ -52,14 +59,21 @@ def locked(path: PathLike) -> Iterator[Path]:
 class Folder:
     """Stores and restores the runs of `jobs`, and their trained models if `save_models`."""
 
-    def __init__(self, path: Path, jobs: Sequence[Job], save_models: bool) -> None:
-        self.path, self.save_models = path, save_models
+    def __init__(
+        self, path: Path, jobs: Sequence[Job], save_models: bool, tensorboard: bool
+    ) -> None:
+        self.path, self.save_models, self._tensorboard = path, save_models, tensorboard
+        self._logged: set[Path] = set()
+        if tensorboard:
+            import_optional("tensorboard", "tensorboard")
         self._stems = _stems(jobs)
         self._records: dict[str, tuple[Path, _Record]] = {}
 
-    def prepare(self, fingerprint: str) -> Path | None:
+    def prepare(self, fingerprint: str, config: str) -> Path | None:
         """Move a different comparison's files into `earlier/`, and return their new folder."""
         moved_to = None if self._has_results(fingerprint) else self._archive()
+        if not (self.path / CONFIG).exists():  # one that is there may hold the user's comments
+            write_text(self.path / CONFIG, config)
         for path in (*self.path.glob(f"earlier/*/runs/*{_RECORD_SUFFIX}"), *self._own_records()):
             with suppress(OSError, msgspec.DecodeError, UnicodeError):  # its run is repeated
                 record = msgspec.json.decode(path.read_bytes(), type=_Record)
@@ -95,21 +109,44 @@ class Folder:
             run.notes.append(f"{NOT_SAVED}: {error}")
         return self._write(job, run, run.model_file and file_sha256(target))
 
+    def logs(self, job: Job) -> list[Callback]:
+        """The callbacks that log a job's training."""
+        record = self._run_path(job)
+        self._logged.add(record)
+        logs: list[Callback] = [CSVLog(_log_path(record))]
+        return [*logs, TensorBoardLog(_tensorboard_path(record))] if self._tensorboard else logs
+
+    def restore_trial(self, key: str) -> Trial | None:
+        with suppress(OSError, msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(self._trial_path(key).read_bytes(), type=Trial)
+        return None
+
+    def store_trial(self, key: str, trial: Trial) -> None:
+        write_text(self._trial_path(key), json_text(trial))
+
     def write_summary(self, results: Results) -> None:
         write_text(self.path / "results.json", results.json())
         parts = results.models, results.protocol, results.data
-        write_text(self.path / "results.csv", summary.csv(*parts))
+        write_text(self.path / "results.csv", summary.metrics_table(*parts).csv())
         write_text(self.path / "results.tex", summary.latex(*parts))
 
     def _run_path(self, job: Job) -> Path:
-        return self.path / "runs" / (self._stems[job.name, job.fold] + _RECORD_SUFFIX)
+        return self.path / "runs" / (self._stems[job.name, job.fold, job.repeat] + _RECORD_SUFFIX)
+
+    def _trial_path(self, key: str) -> Path:
+        return self.path / "runs" / "trials" / f"{key}.json"
 
     def _own_records(self) -> list[Path]:
         return list(self.path.glob(f"runs/*{_RECORD_SUFFIX}"))
 
     def _write(self, job: Job, run: Run, model_sha256: str | None) -> Run:
         record = msgspec.structs.asdict(_Record(FORMAT_VERSION, run, model_sha256))
-        write_text(self._run_path(job), json_text(record))
+        write_text(path := self._run_path(job), json_text(record))
+        if path not in self._logged:  # it was trained earlier, or on a worker
+            wanted = _log_path(path), _tensorboard_path(path)
+            for log, target in zip(self.logs(job), wanted, strict=False):
+                for row in () if target.exists() else run.history:
+                    log({name: value for name, value in row.items() if value is not None})
         return run
 
     def _has_results(self, fingerprint: str) -> bool:
@@ -121,7 +158,9 @@ class Folder:
         # Move single files, since the user may keep other things in this folder or in `models`.
         planned = [self.path / "runs" / (stem + _RECORD_SUFFIX) for stem in self._stems.values()]
         records = [*self._own_records(), *planned]
-        owned = [*records, *map(_model_path, records), *(self.path / name for name in _SUMMARIES)]
+        places = _model_path, _log_path, _tensorboard_path
+        owned = [*records, *(place(record) for place in places for record in records)]
+        owned += [*(self.path / name for name in _SUMMARIES), *listed_files(self.path / FIGURES)]
         present = [path for path in dict.fromkeys(owned) if path.exists()]
         if not present:
             return None
@@ -134,23 +173,23 @@ class Folder:
         return earlier
 
 
-def file_name(text: str) -> str:
-    """Turn `text` into a file name that is valid on any system."""
-    return re.sub(r"[^\w.=+-]+", "_", text).strip("._")[:48] or "unnamed"
-
-
-def _stems(jobs: Sequence[Job]) -> dict[tuple[str, int], str]:
-    has_folds = any(job.fold for job in jobs)
+def _stems(jobs: Sequence[Job]) -> dict[tuple[str, int, int], str]:
+    has_folds, repeated = any(job.fold for job in jobs), {job.name for job in jobs if job.repeat}
     stems, taken = {}, set()
     for job in jobs:
-        suffix = f"-fold{job.fold + 1}" if has_folds else ""
+        suffix = f"-fold{job.fold + 1}" * has_folds + f"-seed{job.seed}" * (job.name in repeated)
         stem = file_name(job.name) + suffix
         if stem.casefold() in taken:
             stem = f"{file_name(job.name)}-{digest(job.name)[:8]}{suffix}"
         taken.add(stem.casefold())
-        stems[job.name, job.fold] = stem
+        stems[job.name, job.fold, job.repeat] = stem
     return stems
 
 
-def _model_path(record: Path) -> Path:
-    return record.parents[1] / "models" / f"{record.name.removesuffix(_RECORD_SUFFIX)}.safetensors"
+def _beside(folder: str, suffix: str, record: Path) -> Path:
+    return record.parents[1] / folder / (record.name.removesuffix(_RECORD_SUFFIX) + suffix)
+
+
+_model_path = partial(_beside, "models", ".safetensors")
+_log_path = partial(_beside, "logs", ".epochs.csv")
+_tensorboard_path = partial(_beside, "tensorboard", "")

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from math import comb
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 import numpy as np
 
+from spiking.energy import HARDWARE
 from spiking.errors import SpikingError, unknown
-from spiking.evaluate import scores, summary
+from spiking.evaluate import frames, scores, summary, tuning_tables
 from spiking.evaluate.records import SPLITS, ModelResult, Pair, Protocol, json_default
 from spiking.evaluate.statistics import Statistics
 from spiking.evaluate.survey import Survey
@@ -21,8 +22,8 @@ from spiking.utils.formatting import Table, as_text
 if TYPE_CHECKING:
     from spiking.models import Classifier
 
-FORMAT_VERSION = 1
-REPORT = "report.html"
+FORMAT_VERSION = 2
+REPORT, FIGURES = "report.html", "figures"
 _MAX_MODELS_FOR_ALL_PAIRS = 6
 
 
@@ -59,17 +60,27 @@ class Results:
     folder: Path | None = field(default=None, compare=False)
 
     def correct(self, name: str) -> np.ndarray:
-        """Return a boolean for each of `protocol.clips`: whether model `name` got it right."""
-        return self._model(name).predicted == np.array(self.protocol.truth)
+        """Return whether model `name` got each of `protocol.clips` right.
+
+        With several seeds, there is a row for each.
+        """
+        correct: np.ndarray = self._model(name).predicted_by_seed == np.array(self.protocol.truth)
+        return correct[0] if len(correct) == 1 else correct
 
     def confusion(self, name: str) -> np.ndarray:
-        """Return the `(true, predicted)` confusion matrix, with a last column for no answer."""
+        """Return the `(true, predicted)` counts of all seeds, with a last column for no answer."""
         truth, classes = np.array(self.protocol.truth), len(self.protocol.classes)
-        return scores.confusion_matrix(truth, self._model(name).predicted, classes)
+        return scores.confusion_matrix(truth, self._model(name).predicted_by_seed, classes)
+
+    def ranked(self) -> list[str]:
+        """Return the names by falling accuracy. With a sweep they keep their order instead."""
+        if any(map(summary.is_swept, self.models)):
+            return list(self.models)
+        return sorted(self.models, key=lambda name: -self.models[name].accuracy)
 
     def pairs(self) -> list[Pair]:
-        """Return paired tests of all pairs or, past six models, of the best against the rest."""
-        ranked = sorted(self.models, key=lambda name: -self.models[name].accuracy)
+        """Return paired tests of all pairs or, past six models, of the first `ranked` with each."""
+        ranked = self.ranked()
         chosen = list(combinations(ranked, 2))
         if len(ranked) > _MAX_MODELS_FOR_ALL_PAIRS:
             chosen = chosen[: len(ranked) - 1]
@@ -81,19 +92,36 @@ class Results:
         return tested
 
     def verdict(self) -> str:
-        """Return a sentence on the two most accurate of the models that have learned."""
-        learned = {name for name, model in self.models.items() if model.has_learned}
-        return summary.verdict([one for one in self.pairs() if {one.first, one.second} <= learned])
+        """Return a sentence on the two most accurate of the models that have learned.
 
-    def trained(self, name: str, fold: int = 0, **supplied: Any) -> "Classifier":
+        A sweep gets none, since the best of its rows would be chosen on the test clips.
+        """
+        if swept := list(filter(summary.is_swept, self.models)):
+            return summary.sweep_advice(swept)
+        learned = {name for name, model in self.models.items() if model.has_learned}
+        pairs = [one for one in self.pairs() if {one.first, one.second} <= learned]
+        return summary.verdict(pairs, self.protocol.seeds)
+
+    def to_frame(self, by: Literal["model", "run", "clip"] = "model") -> Any:
+        """Return a pandas DataFrame. It needs the `pandas` extra.
+
+        Parameters
+        ----------
+        by : {"model", "run", "clip"}
+            A row for each model, as in results.csv; for each model, seed and fold; or for each of
+            those and each test clip.
+        """
+        return frames.results_frame(self.models, self.protocol, self.data, by)
+
+    def trained(self, name: str, fold: int = 0, repeat: int = 0, **supplied: Any) -> "Classifier":
         """Load a trained model from the results folder.
 
         Parameters
         ----------
         name : str
             A key of `models`.
-        fold : int
-            The fold, counted from 0.
+        fold, repeat : int
+            The fold, and which of the seeds, both counted from 0.
         **supplied
             Passed to `spiking.load`, for example `device="cpu"`.
 
@@ -103,10 +131,11 @@ class Results:
         """
         from spiking.models import load
 
-        runs = self._model(name).runs
-        if not -len(runs) <= fold < len(runs):
-            raise SpikingError(f"There is no fold {fold}. They count from 0 to {len(runs) - 1}.")
-        model_file = runs[fold].model_file
+        runs, folds = self._model(name).runs, len(self.protocol.fold_sizes)
+        for kind, index, count in (("fold", fold, folds), ("repeat", repeat, len(runs) // folds)):
+            if not -count <= index < count:
+                raise SpikingError(f"There is no {kind} {index}. They count from 0 to {count - 1}.")
+        model_file = runs[repeat * folds + fold % folds].model_file
         if self.folder is None or model_file is None:
             raise SpikingError(f"The trained {name} was not saved. Give `compare` an `out` folder.")
         return load(self.folder / model_file, **supplied)
@@ -116,14 +145,18 @@ class Results:
         parts: list[str | Table] = [summary.headline(self.data), self.protocol.description]
         if self.models:
             accuracy = summary.accuracy_table(self.models, self.protocol)
-            costs = summary.cost_table(self.models)
-            parts += [accuracy, costs, accuracy.caption, self.verdict()]
+            costs = summary.cost_table(self.models, self.protocol)
+            tuning = tuning_tables.choice_table(self.models)
+            parts += [tuning or "", accuracy, costs, accuracy.caption, self.verdict()]
+            if len(self.models) > 1 and any(map(summary.is_swept, self.models)):
+                parts.insert(-2, summary.pair_table(self.pairs(), self.protocol))
         return [*parts, *self.caveats(), *summary.model_notes(self.models)]
 
     def caveats(self) -> list[str]:
         """Return warnings about how far the scores can be trusted, and the failures."""
         failures = [f"{name} has no result: {error}" for name, error in self.failures.items()]
-        return summary.caveats(self.models, self.protocol, self.data) + failures
+        caveats = summary.caveats(self.models, self.protocol, self.data)
+        return caveats + tuning_tables.unequal_tuning(self.models) + failures
 
     def json(self) -> str:
         """Return the contents of results.json."""
@@ -158,6 +191,8 @@ class Results:
             is_later = msgspec.convert(stored, _Header).format_version > FORMAT_VERSION
             if not is_later:
                 results = msgspec.convert(stored, cls)
+                for model in results.models.values():  # version 1 has one seed, and no list
+                    model.seed_accuracies[:] = model.seed_accuracies or [model.accuracy]
                 _check_consistency(results)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
@@ -192,6 +227,7 @@ def _check_consistency(results: Results) -> None:
     checks = {
         "protocol": 0 < clips == len(protocol.clips) == len(protocol.groups)
         and all(index in classes for index in protocol.truth)
+        and protocol.hardware in HARDWARE
         and {frozenset(sizes) for sizes in protocol.fold_sizes} == {frozenset(SPLITS)},
         "data": bool(data.classes)
         and all({*Statistics._fields} <= one.mean.keys() & one.deviation for one in summaries)
@@ -201,7 +237,8 @@ def _check_consistency(results: Results) -> None:
         predicted = [index for run in model.runs for index in run.predicted]
         rasters = [raster for run in model.runs for raster in run.raster.values()]
         checks[f"models.{name}"] = (
-            len(predicted) == clips
+            len(predicted) == clips * sum(run.fold == 0 for run in model.runs) > 0
+            and len(model.seed_accuracies) == protocol.seeds
             and all(index in classes or index == scores.NO_ANSWER for index in predicted)
             and len(model.accuracy_interval) == 2
             and len(model.fold_accuracies) == len(protocol.fold_sizes)

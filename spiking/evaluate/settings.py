@@ -19,12 +19,16 @@ def configure(models: Mapping[str, Classifier], settings: Mapping[str, Any]) -> 
 def targets(models: Mapping[str, Classifier], key: str) -> Iterator[tuple[str, str]]:
     """Resolve a key to `(model name, parameter)` pairs. `NAME` matches every model that has it."""
     name, _, parameter = key.rpartition(".")
-    if name and name not in models:
+    # A model's name also stands for each row of its sweep.
+    matching = [one for one in models if name in ("", one) or one.startswith(f"{name} ")]
+    if not matching:
         raise SpikingError(
             f"{key} is for {name}, which is not among the models of this run: {', '.join(models)}."
         )
     parameter = parameter.replace("-", "_")
-    known = {one: models[one].get_params(deep=False) for one in ([name] if name else models)}
+    known = {
+        one: models[one].get_params(deep=False) for one in ([name] if name in models else matching)
+    }
     if not any(parameter in own for own in known.values()):
         raise unknown(f"{' or '.join(known)} parameter", parameter, set().union(*known.values()))
     return ((one, parameter) for one in known if parameter in known[one])

@@ -1,5 +1,6 @@
 """The tables and sentences of `print(results)`, results.csv and results.tex."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ def accuracy_table(models: Models, protocol: Protocol) -> Table:
     rows = models.values()
     columns = {
         "Model": list(models),
-        "Accuracy": [percent(model.accuracy) for model in rows],
+        "Accuracy" + " ± SD" * (protocol.seeds > 1): list(map(_accuracy, rows)),
         "95% interval": ["{:.1%}–{:.1%}".format(*model.accuracy_interval) for model in rows],
         "Balanced": [percent(model.balanced_accuracy) for model in rows],
     }
@@ -45,12 +46,37 @@ def accuracy_table(models: Models, protocol: Protocol) -> Table:
     over = "" if protocol.group_kind == "clip" else f", with intervals over {groups}"
     caption = (
         f"Scored on {counted(len(protocol.truth), 'test clip')}{over}. "
-        f"The majority-class baseline is {percent(protocol.majority_rate)}."
+        + f"The mean and standard deviation are over {protocol.seeds} seeds. "
+        * (protocol.seeds > 1)
+        + f"The majority-class baseline is {percent(protocol.majority_rate)}."
     )
     return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
-def cost_table(models: Models) -> Table:
+def _accuracy(model: ModelResult) -> str:
+    deviation = "" if model.accuracy_sd is None else f" ± {100 * model.accuracy_sd:.1f}"
+    return percent(model.accuracy) + deviation
+
+
+def pair_table(pairs: Sequence[Pair], protocol: Protocol) -> Table:
+    rows = [
+        [pair.first, pair.second, f"{100 * pair.difference:+.1f}"]
+        + [format_p(p) for p in (pair.p, pair.adjusted_p)]
+        for pair in pairs
+    ]
+    caption = f"{paired_test_description(protocol)} The adjusted p is Bonferroni's, for all pairs."
+    return Table(["Model", "Against", "Difference (points)", "p", "Adjusted p"], rows, caption, 2)
+
+
+def paired_test_description(protocol: Protocol) -> str:
+    exact = f"An exact, two-sided test swaps two models within each {protocol.group_kind}."
+    crossed = (
+        " A t-test adds the variance of the seeds to that of the test data. The larger p counts."
+    )
+    return exact + crossed * (protocol.seeds > 1)
+
+
+def cost_table(models: Models, protocol: Protocol) -> Table:
     header = ["Model", "Params", "ACs", "MACs", "Sparsity", "Energy (est.)", "Training", "Latency"]
     rows = [
         [
@@ -64,7 +90,7 @@ def cost_table(models: Models) -> Table:
     ]
     caption = (
         "Effective accumulates (ACs), multiply-accumulates (MACs), energy and latency are per "
-        "clip. Energy is an estimate from those counts, not a measurement."
+        f"clip. Energy is an estimate for the profile {protocol.hardware}, not a measurement."
     )
     return Table(header, rows, caption)
 
@@ -74,25 +100,41 @@ def latex(models: Models, protocol: Protocol, data: Survey) -> str:
     corner = "Model (simulated data)" if data.simulated else "Model"
     accuracy, costs = (
         replace(table, header=[corner, *table.header[1:]])
-        for table in (accuracy_table(models, protocol), cost_table(models))
+        for table in (accuracy_table(models, protocol), cost_table(models, protocol))
     )
     accuracy = replace(accuracy, caption=f"{headline(data)}\n{accuracy.caption}")
     return f"{accuracy.latex()}\n\\medskip\n{costs.latex()}"
 
 
-def csv(models: Models, protocol: Protocol, data: Survey) -> str:
+def metrics_table(models: Models, protocol: Protocol, data: Survey) -> Table:
     """The unrounded metrics, under their names in results.json."""
     rows = [
         [name, model.accuracy, *model.accuracy_interval]
         + [getattr(model, column) for column in _CSV_COLUMNS]
         + [protocol.majority_rate, data.name, data.simulated]
+        + [model.accuracy_sd, protocol.seeds, protocol.hardware]
         for name, model in models.items()
     ]
     header = ["model", "accuracy", "accuracy_low", "accuracy_high", *_CSV_COLUMNS]
-    return Table([*header, "majority_rate", "data", "simulated"], rows).csv()
+    header += ["majority_rate", "data", "simulated", "accuracy_sd", "seeds", "hardware"]
+    return Table(header, rows)
 
 
-def verdict(pairs: Sequence[Pair]) -> str:
+def is_swept(name: str) -> bool:
+    """Whether a row is one of a sweep's, which are named like "snn epochs=5"."""
+    return bool(re.search(r" \w+=", name))
+
+
+def sweep_advice(names: Sequence[str]) -> str:
+    if all(re.fullmatch(r"[^=]* seed=\d+", name) for name in names):
+        return "These rows differ only by luck. For their mean and a test, use --seeds."
+    return (
+        "A sweep names no winner, since its best row would be chosen on the test clips. To choose "
+        "a value, use --tune."
+    )
+
+
+def verdict(pairs: Sequence[Pair], seeds: int = 1) -> str:
     """A sentence on the two most accurate models, or "" if there is only one."""
     if not pairs:
         return ""
@@ -102,9 +144,10 @@ def verdict(pairs: Sequence[Pair]) -> str:
     kind = "p" if pair.p == pair.adjusted_p else "adjusted p"
     p = format_p(pair.adjusted_p)
     strength = "which is significant" if pair.adjusted_p < 0.05 else "which is not significant"
+    test = "paired test" + f" over {seeds} seeds" * (seeds > 1)
     return (
         f"{pair.first} leads {pair.second} by {100 * pair.difference:.1f} points, {strength} "
-        f"(paired test, {kind} {p if p.startswith('<') else f'= {p}'})."
+        f"({test}, {kind} {p if p.startswith('<') else f'= {p}'})."
     )
 
 
@@ -125,7 +168,8 @@ def caveats(models: Models, protocol: Protocol, data: Survey) -> list[str]:
             f"There are only {clips:,} clips, of {duration(seconds)} on average. If a short "
             "segment is enough to show the class, cut them up, for example with --clip 200ms."
         )
-    if len({model.model_class for model in models.values()}) < len(models):
+    kinds = [model.model_class for name, model in models.items() if not is_swept(name)]
+    if len(set(kinds)) < len(kinds):
         found.append(
             "One model has several rows. Choosing the best of them selects on test data, so its "
             "score is optimistic."

@@ -164,7 +164,7 @@ def survey(data: Dataset, *, seed: int = 0, scans: Sequence[Scan] | None = None)
     for target in natural_order(names.tolist()):
         members = np.flatnonzero(targets == target).tolist()
         samples = [
-            _sample_image(data.recordings[member], scans[member], sensor, side)
+            sample_image(data.recordings[member], scans[member], sensor, side)
             for member in random.permutation(members)[:per_class]
         ]
         classes[str(names[target])] = Summary.of([scans[member] for member in members], samples)
@@ -175,7 +175,7 @@ def survey(data: Dataset, *, seed: int = 0, scans: Sequence[Scan] | None = None)
     return Survey(data.name, data.simulated, sensor, subjects, overall, classes, refresh)
 
 
-def _sample_image(clip: Clip, scanned: Scan, sensor: Sensor, side: int) -> str:
+def sample_image(clip: Clip, scanned: Scan, sensor: Sensor, side: int) -> str:
     """Render the busiest 100 ms, since the start may be empty, or a 1-D sensor's whole raster."""
     if is_one_dimensional(sensor):
         span_us = scanned.start_us, scanned.start_us + scanned.statistics.duration_us

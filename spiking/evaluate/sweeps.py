@@ -1,6 +1,6 @@
 """Parameter sweeps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -11,7 +11,7 @@ from spiking.errors import SpikingError, unknown
 from spiking.evaluate.settings import set_parameter
 from spiking.models import Classifier
 from spiking.models import model as make_model
-from spiking.utils.formatting import format_setting
+from spiking.utils.formatting import format_settings
 
 MAX_COMBINATIONS = 1000
 
@@ -50,18 +50,20 @@ def sweep(
         choices[parameter] = list(values) if is_list else []
         if not choices[parameter]:
             raise SpikingError(f"To sweep {parameter}, give a list of values, not {values!r}.")
-    if (count := prod(map(len, choices.values()))) > MAX_COMBINATIONS:
-        raise SpikingError(
-            f"This sweep has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
-            "Give fewer values."
-        )
     swept = {}
-    for combination in product(*choices.values()):
-        settings = dict(zip(choices, combination, strict=True))
-        title = " ".join(
-            [name, *(f"{key}={format_setting(value)}" for key, value in settings.items())]
-        )
+    for settings in combinations(choices):
+        title = f"{name} {format_settings(settings)}".rstrip()
         swept[title] = clone(base)
         for parameter, value in settings.items():
             set_parameter(swept[title], parameter, value)
     return swept
+
+
+def combinations(choices: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every way to take one value of each parameter."""
+    if (count := prod(map(len, choices.values()))) > MAX_COMBINATIONS:
+        raise SpikingError(
+            f"These values give {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
+            "Give fewer values."
+        )
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import astuple, replace
 from typing import Any, get_args
 
@@ -34,7 +35,8 @@ from spiking.nn.network import NetworkBuilder
 from spiking.nn.operations import fires
 from spiking.nn.parts import Flatten, Part
 from spiking.nn.stored import Definition
-from spiking.planning import Plan
+from spiking.nn.transfer import resize_head
+from spiking.planning import Plan, plan_counts
 from spiking.transforms.preprocessing import Preprocessing
 
 _PARTS = {kind.__name__: kind for kind in get_args(Part)}
@@ -95,7 +97,8 @@ class ImportedNetwork(TorchClassifier):
         return history
 
     def make_preprocessing(self, clips: Sequence[Clip]) -> Preprocessing:
-        return self.for_source(super().make_preprocessing(clips))
+        own = super().make_preprocessing(clips)
+        return self.for_source(own) if self.pretrained is None else own
 
     def for_source(self, own: Preprocessing) -> Preprocessing:
         """This model's filters, for the sensor and on top of the filters that the source had."""
@@ -106,6 +109,9 @@ class ImportedNetwork(TorchClassifier):
         return on_top_of(source.encoder, replace(own, input_sensor=sensor))
 
     def make_encoder(self, profile: DataProfile | None) -> CountEncoder:
+        if profile is not None and self.pretrained is not None:
+            self.plan_.choose("step_us", self.pretrained_.encoder_.step_us, "As in the network.")
+            return plan_counts(self.plan_, profile)
         source = self._checked_source()
         timing: Any = {"step_us": source.step_us, "steps": source.steps}
         encoder = source.encoder or CountEncoder(self.preprocessing_, **timing)
@@ -122,6 +128,10 @@ class ImportedNetwork(TorchClassifier):
         )
 
     def build_network(self) -> Layer:
+        if hasattr(self, "pretrained_"):
+            copied: Layer = deepcopy(self.pretrained_.network_)
+            resize_head(copied, self.plan_.value("outputs"))
+            return copied
         source = self._checked_source()
         *_, shape = source.shapes().values()
         named = classes_by_output(self, source.classes, shape)
@@ -156,7 +166,7 @@ class ImportedNetwork(TorchClassifier):
         return State(arrays, super().get_state().metadata | graph)
 
     def set_state(self, state: State) -> None:
-        encoder = CountEncoder(self.preprocessing_, **state.metadata["encoder"])
+        encoder = self.stored_encoder(state)
         layers = {}
         for index, layer in enumerate(state.metadata["layers"]):
             values = {k: tuple(v) if type(v) is list else v for k, v in layer["settings"].items()}

@@ -36,6 +36,7 @@ from spiking.models.readouts import SoftmaxReadout, SpikeReadout
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn import Network
 from spiking.nn.operations import fires, watching_spikes
+from spiking.nn.transfer import resize_head
 from spiking.planning.plan import USUAL
 from spiking.planning.preprocessing import NO_PLANNED_STEPS
 from spiking.planning.scales import USUAL_SIDE, USUAL_STEPS, pooling_to, window_us
@@ -177,6 +178,8 @@ class WrappedModule(TorchClassifier):
             )
         layout, classes = self.layout or foreign.default_layout(self.module), len(self.classes_)
         adapter = ModuleAdapter(self.module, layout).to(self.torch_device)
+        if "outputs" in self.plan_:
+            resize_head(adapter, self.plan_.value("outputs"))
         # A batch size that no other axis has shows a module that takes the axes in another order.
         (_, height, width), steps = self.encoder_.shape, self.encoder_.steps
         samples = min({3, 5, 7} - {steps, classes})

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
@@ -15,12 +15,14 @@ from threadpoolctl import threadpool_limits
 from spiking.analysis.motion import ClipStats
 from spiking.analysis.profile import SAMPLE_CLIPS, DataProfile
 from spiking.analysis.sample import ClipSample
+from spiking.data.inner_folds import inner_folds
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor, common_sensor
 from spiking.models.arguments import clip_list, paired, with_labels
 from spiking.models.diagnosis import FailedTrainingWarning, suspect_settings, symptom
 from spiking.models.file import SavedModel, State, write_model
+from spiking.models.insight import Costs, Spikes, Trace
 from spiking.models.parameters import Count, Region, check_parameters
 from spiking.models.seen import training_digests
 from spiking.planning import Plan
@@ -30,32 +32,8 @@ from spiking.streaming.state import step_for
 from spiking.transforms import find_hot_pixels
 from spiking.transforms.mapping import Fit
 from spiking.transforms.preprocessing import FILTER_DEFAULTS, Preprocessing
+from spiking.utils.epochs import Callback, History
 from spiking.utils.files import PathLike
-
-History = list[dict[str, float]]
-Spikes = dict[str, tuple[np.ndarray, np.ndarray]]
-
-
-@dataclass(frozen=True)
-class Costs:
-    """A model's size and its mean work per clip. None stands for what it cannot count.
-
-    Attributes
-    ----------
-    parameters : int
-    accumulates, multiply_accumulates : float or None
-        Effective operations: products whose input and weight are both non-zero.
-    spike_sparsity : float or None
-        The fraction of neuron steps without a spike.
-    firing_rates : dict of str to float
-        Spikes per neuron and step, by layer.
-    """
-
-    parameters: int
-    accumulates: float | None = None
-    multiply_accumulates: float | None = None
-    spike_sparsity: float | None = None
-    firing_rates: dict[str, float] = field(default_factory=dict)
 
 
 class LabelledClips(NamedTuple):
@@ -70,12 +48,15 @@ class LabelledClips(NamedTuple):
         Clips of one group share a subject or a recording, and belong on one side of any split.
     profile : DataProfile
         Statistics of the training clips.
+    callbacks : sequence of callables
+        Those that `fit` was given, for a model that trains in epochs.
     """
 
     clips: Sequence[Clip]
     targets: np.ndarray
     groups: np.ndarray | None
     profile: DataProfile
+    callbacks: Sequence[Callback] = ()
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -159,8 +140,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         labels: ArrayLike,
         groups: ArrayLike | None = None,
         validation: tuple[Iterable[Clip], ArrayLike] | None = None,
+        callbacks: Callback | Sequence[Callback] = (),
     ) -> Self:
-        """Train from scratch.
+        """Train the model, and forget any earlier training.
 
         Parameters
         ----------
@@ -170,13 +152,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
         groups : array-like of shape (clip,), optional
             Clips of one group stay together if the model holds some out.
         validation : (clips, labels), optional
-            Clips whose accuracy is logged after each epoch. Never pass test data.
+            Clips whose accuracy is logged after each epoch. Never pass test data. A model with
+            a `patience` stops by them, and without them holds out a fifth of `clips`.
+        callbacks : callable, or sequence of them
+            Each gets every epoch's row of `history_`, and may return True to stop the training.
 
         Returns
         -------
         self
         """
-        training = self._prepare(clips, labels, groups)
+        if validation is None and getattr(self, "patience", None):
+            clips, labels, groups, validation = _with_validation(clips, labels, groups)
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        training = self._prepare(clips, labels, groups)._replace(callbacks=callbacks)
         held_out = None if validation is None else self._validation_set(*validation, training)
         history = self.learn(training, held_out)
         if (found := self._symptom(training)) and self.recover(training):
@@ -186,6 +174,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.cut_short_ = self.is_cut_short(training)
         self.history_: History = history or []
         self.training_digests_ += training_digests(training.clips)
+        if held_out and getattr(self, "patience", None):  # they chose the epoch
+            self.training_digests_ += training_digests(held_out.clips)
         if self.failure_:
             message = f"The training of {type(self).__name__} failed. {self.failure_}"
             warnings.warn(message, FailedTrainingWarning, stacklevel=2)
@@ -247,6 +237,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Each spiking layer's spikes on `clip`: microseconds since its start, and neurons."""
         return self.record_spikes(self.preprocess([clip])[0])
 
+    def voltages(self, clip: Clip) -> dict[str, Trace]:
+        """Each spiking layer's voltages before the reset, in the first window of `clip`."""
+        return self.record_voltages(self.preprocess([clip])[0])
+
+    def pictures(self, clip: Clip) -> dict[str, np.ndarray]:
+        """Named `(picture, height, width)` views inside, such as filters, or maps of `clip`."""
+        return self.record_pictures(self.preprocess([clip])[0])
+
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, from which `spiking.load` restores the whole model."""
         write_model(path, self.to_saved())
@@ -300,6 +298,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def record_spikes(self, clip: Clip) -> Spikes:
         """The result of `spikes`."""
+        return {}
+
+    def record_voltages(self, clip: Clip) -> dict[str, Trace]:
+        """The result of `voltages`."""
+        return {}
+
+    def record_pictures(self, clip: Clip) -> dict[str, np.ndarray]:
+        """The result of `pictures`."""
         return {}
 
     def notes(self) -> list[str]:
@@ -447,6 +453,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 _SET_BY_FIT = {"classes_", "preprocessing_", "clip_stats_", "plan_"}
 _SET_BY_FIT |= {"history_", "failure_", "cut_short_", "training_digests_"}
+
+
+def _with_validation(
+    given: Iterable[Clip], labels: ArrayLike, groups: Any
+) -> tuple[list[Clip], np.ndarray, Any, tuple[list[Clip], np.ndarray]]:
+    """The arguments of `fit`, with a part of the training clips as validation clips."""
+    clips, labels = with_labels(given, labels)
+    groups = None if groups is None else paired(clips, groups)[1]
+    kept, held, _ = inner_folds(clips, labels, groups, seed=0)[0]
+    validation = [clips[at] for at in held], labels[held]
+    kept_groups = None if groups is None else groups[kept]
+    return [clips[at] for at in kept], labels[kept], kept_groups, validation
 
 
 def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -43,13 +43,17 @@ def title_of(source: ModelSource) -> str:
 
 
 def borrowed(
-    borrower: Classifier, parameter: str, training: LabelledClips, settings: dict[str, Any]
+    borrower: Classifier,
+    parameter: str,
+    training: LabelledClips,
+    settings: dict[str, Any],
+    instead: Classifier | None = None,
 ) -> tuple[Classifier, str]:
     """The fitted model that `parameter` names, and when it was trained.
 
     An untrained one takes those of `settings` that it has, and learns the filtered clips.
     """
-    source = getattr(borrower, parameter)
+    source = getattr(borrower, parameter) if instead is None else instead
     lender, origin = opened(source), TRAINED_BEFORE
     if is_fitted(lender):
         borrower.training_digests_ += lender.training_digests_
@@ -58,7 +62,8 @@ def borrowed(
         given |= NO_PLANNED_STEPS
         lender, origin = clone(lender), "on the same clips, as a part of this training"
         lender.set_params(**{key: given[key] for key in given.keys() & lender.get_params(False)})
-        lender.fit(training.clips, borrower.classes_[training.targets], training.groups)
+        labels = borrower.classes_[training.targets]
+        lender.fit(training.clips, labels, training.groups, callbacks=training.callbacks)
     if lender.failure_ and not lender.cut_short_:
         raise SpikingError(
             f"The training of the {parameter} {title_of(source)} failed. {lender.failure_}"
@@ -74,6 +79,9 @@ def refuse_seen(one: Classifier, test_clips: Sequence[Clip]) -> None:
             continue
         subject = f"The {parameter} {title_of(source)}"
         fix = f"Give a model's name as the {parameter}, so that it learns only the training clips."
+        if parameter == "pretrained":
+            subject = f"The pretrained model {title_of(source)}"
+            fix = "Test on other clips, or start from a model that was trained on other clips."
         if not lender.training_digests_:
             raise SpikingError(
                 f"{subject} does not record its training clips, so it may have seen the test "

@@ -14,6 +14,8 @@ from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
 from spiking.models.base import Classifier, History, LabelledClips
 from spiking.models.file import State
+from spiking.models.validation import validation_totals
+from spiking.utils.epochs import Row, followed
 from spiking.utils.parallel import parallel_map
 
 Features = dict[str, np.ndarray]
@@ -139,16 +141,9 @@ class FeatureClassifier(Classifier):
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         self._check_size(training.profile.sample(_CLIPS_FOR_SIZE_ESTIMATE), len(training.clips))
-        history: History = []
-        held_out = None
-        for row in self.learn_features(self._cached(training.clips), training):
-            if validation is not None:
-                held_out = held_out or self._cached(validation.clips)
-                labels = self.labels_from(self.classify_features(held_out))
-                hits = labels == self.classes_[validation.targets]
-                row["validation_accuracy"] = float(hits.mean())
-            history.append({"epoch": len(history) + 1} | row)
-        return history
+        return followed(
+            self._epochs(training, validation), self.setting("epochs"), training.callbacks
+        )
 
     def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
         return np.concatenate(list(map(self.classify_features, self.feature_batches(clips))))
@@ -171,6 +166,15 @@ class FeatureClassifier(Classifier):
         """The features of preprocessed clips, a few hundred at a time."""
         for start in range(0, len(clips), _CLIPS_PER_BATCH):
             yield list(parallel_map(self.extractor_, clips[start : start + _CLIPS_PER_BATCH]))
+
+    def _epochs(self, training: LabelledClips, validation: LabelledClips | None) -> Iterator[Row]:
+        held_out = None
+        for epoch, row in enumerate(self.learn_features(self._cached(training.clips), training), 1):
+            if validation is not None:
+                held_out = held_out or self._cached(validation.clips)
+                hits, _ = validation_totals(self.classify_features(held_out), validation.targets)
+                row["validation_accuracy"] = hits / len(held_out)
+            yield {"epoch": epoch} | row
 
     def _cached(self, clips: Sequence[Clip]) -> list[Features]:
         return cached(clips, repr(self.extractor_), self.extractor_)

@@ -32,7 +32,7 @@ class NeuronChoice:
     surrogate_width: float = 1
 
     def __call__(self, channels: int) -> Neuron:
-        if isinstance(self.neuron, dict):
+        if isinstance(self.neuron, dict) and "surrogate" not in self.neuron:
             return StoredNeuron(self._stored_definition(), channels)
         layer = self._new_layer(channels)
         if not isinstance(layer, Neuron):
@@ -53,12 +53,23 @@ class NeuronChoice:
             trial = self(_TRIAL_CHANNELS).eval()
         try:
             if all(layer.graph() == trial.graph() for layer in layers):
-                return msgspec.to_builtins(Definition.of(trial))
+                stored = msgspec.to_builtins(Definition.of(trial))
+                return stored if layers else self._with_open_width(stored, trial)
         except Untraceable:
             pass
         return {"name": type(trial).__name__, "code": self.neuron}
 
+    def _with_open_width(self, stored: dict[str, Any], trial: Neuron) -> dict[str, Any]:
+        """Before training, the plan has yet to choose the surrogate's width."""
+        with torch.random.fork_rng([]):
+            own = self._new_layer(_TRIAL_CHANNELS).surrogate
+        is_same = StoredNeuron(Definition.of(trial), None, trial.surrogate).graph() == trial.graph()
+        return stored | {"surrogate": [own.shape, own.k]} if is_same else stored
+
     def _new_layer(self, channels: int) -> Any:
+        if isinstance(self.neuron, dict):
+            surrogate = Surrogate(*self.neuron["surrogate"])
+            return StoredNeuron(self._stored_definition(), channels, surrogate)
         is_named = isinstance(self.neuron, str)
         if is_named and self.neuron.lower() not in NAMED:
             raise unknown("neuron", self.neuron, NAMED)

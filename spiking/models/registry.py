@@ -86,15 +86,19 @@ def load(path: PathLike, **overrides: Any) -> Classifier:
 
 
 def model_name(saved: SavedModel) -> str | None:
-    """The installed name of a saved model's class, or of the preset that it most resembles."""
-    module, _, class_name = saved.model_class.partition(":")
+    return preset_name(saved.model_class, saved.parameters)
+
+
+def preset_name(model_class: str, parameters: dict[str, Any]) -> str | None:
+    """The installed name of a `module:class`, or of the preset that `parameters` most resemble."""
+    module, _, class_name = model_class.partition(":")
     agreement = {}
     for point in _registered().values():
         entry = point.load() if point.module == module else object
         if getattr(entry, "func", entry).__qualname__ == class_name:
             # A value in common says more than a difference, since users change a preset's values.
             agreement[point.name] = sum(
-                4 if np.array_equal(saved.parameters.get(key, ()), value) else -1
+                4 if np.array_equal(parameters.get(key, ()), value) else -1
                 for key, value in getattr(entry, "keywords", {}).items()
             )
     return max(agreement, key=agreement.__getitem__, default=None)

@@ -38,6 +38,7 @@ from spiking.nn.normalise import normalised_weights
 from spiking.planning.plan import USUAL
 from spiking.planning.scales import USUAL_STEPS
 from spiking.planning.timing import plan_timing
+from spiking.training import Recipe
 
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
@@ -93,6 +94,9 @@ class SNN(TorchClassifier):
         The shape of the surrogate gradient, and its width as a multiple of the usual one.
     rate_gradient : bool, optional
         Whether convolutions pass back one gradient for all steps. See `spiking.nn.Conv2d`.
+    early_steps : int, optional
+        For the first three quarters of the training, a sample is only this many of its steps, which
+        is quicker. It suits still pictures, and is not used with a teacher, which needs them all.
     lif_encoder : {"stepped", "per-event"}, optional
         Puts NeuroIV's neuron at each pixel first. "stepped" is learned and runs on Loihi.
         "per-event" is the paper's own, and runs on the host.
@@ -122,6 +126,7 @@ class SNN(TorchClassifier):
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive | None = None
     rate_gradient: bool | None = None
+    early_steps: Steps | None = None
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive | None = None  # type: ignore[assignment]
     batch_size: Count | None = None  # type: ignore[assignment]
@@ -205,8 +210,12 @@ class SNN(TorchClassifier):
         layers["output"] = neurons(voters) if voters else nn.LeakyReadout(0.0)
         return nn.Sequential(layers)
 
+    def make_recipe(self) -> Recipe:
+        early_steps = self.early_steps if self.teacher is None else None
+        return replace(super().make_recipe(), early_steps=early_steps)
+
     def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
-        return normalised_weights(self.network_, as_sequence(batch))
+        return normalised_weights(self.network_, as_sequence(batch), self.pretrained is not None)
 
     def stored_parameters(self) -> dict[str, Any]:
         return _with_stored_neuron(self)
@@ -215,10 +224,11 @@ class SNN(TorchClassifier):
 # On busy scenes voltages spread widely, and a narrow surrogate passes down mostly noise.
 DEEP_SNN = partial(
     SNN,
-    **DEEP_FOR_SPIKES,
+    **DEEP_FOR_SPIKES | {"epochs": 110},
+    early_steps=2,
     surrogate_width=4.0,
     rate_gradient=True,
-    rate_penalty=0.25,
+    rate_penalty=0.4,
     voters=0,
     logit_scale=2.0,
 )

@@ -41,7 +41,7 @@ class Teacher:
         settings = {name: student.setting(name) for name in _SHARED} | {"epochs": student.epochs}
         settings |= vars(student.make_recipe().augmentation)
         model: Any
-        model, origin = borrowed(student, "teacher", training, settings)
+        model, origin = borrowed(student, "teacher", training._replace(callbacks=()), settings)
         if origin == TRAINED_BEFORE:
             clips = list(map(original_clip, clips))
         elif isinstance(encoder, CountEncoder):

@@ -6,9 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import Any, ClassVar, Literal
-from zlib import crc32
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 import numpy as np
@@ -25,14 +23,31 @@ from spiking.events import Clip
 from spiking.models.base import Classifier, Costs, History, LabelledClips, Spikes
 from spiking.models.borrowing import opened
 from spiking.models.file import State
-from spiking.models.inspection import layer_name, mean_costs, timed_spikes
-from spiking.models.parameters import Count, Degrees, Fraction, NonNegative, Positive, Seed
+from spiking.models.fine_tuning import plan_as_pretrained, pretrained_model, with_pretrained_shape
+from spiking.models.insight import Trace
+from spiking.models.inspection import (
+    first_filters,
+    layer_name,
+    mean_costs,
+    timed_spikes,
+    voltage_traces,
+)
+from spiking.models.parameters import (
+    Bits,
+    Count,
+    Degrees,
+    Fraction,
+    NonNegative,
+    Positive,
+    Pruning,
+    Seed,
+)
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
 from spiking.models.teacher import Teacher
+from spiking.models.torch_training import train_network
 from spiking.nn.conversion import leaves
-from spiking.nn.normalise import peak_drives
 from spiking.nn.operations import fires
-from spiking.nn.revive import first_silent_layer, revive
+from spiking.nn.revive import first_silent_layer
 from spiking.nn.steppers import stepper_for
 from spiking.planning import plan_counts
 from spiking.planning.augmentation import PLANNED_CHANGES, plan_augmentation
@@ -42,11 +57,10 @@ from spiking.planning.recovery import plan_second_try
 from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
-from spiking.training import Augmentation, Recipe, train
+from spiking.training import Augmentation, Recipe
 from spiking.training.contention import share_busy_cores
 from spiking.training.loop import Schedule
 from spiking.utils.formatting import counted
-from spiking.utils.hashing import digest
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
 
@@ -54,6 +68,7 @@ _SHAPES = *INPUT_SETTINGS, "first_kernel", "channels", "strides", "dense", "pool
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
 _BATCH_SIZE = 32
+_FINE_TUNING_SPEEDUP = 3
 _UNTRAINED_CAUSE = (
     "With epochs=0 it was not trained here. Check that `classes` are in the order of its outputs, "
     "and that `inputs(clip)` is the input that it was trained for."
@@ -90,6 +105,16 @@ class TorchClassifier(Classifier):
         A model to learn from. A name or an untrained model is first trained on the same clips.
     teacher_weight : float
         The share of each target that is the teacher's probabilities, and not the label.
+    patience : int, optional
+        Stop after this many epochs without a better one on the validation clips, and keep the best.
+    pruning : float
+        The fraction of each neuron's weights that are zero, in training and afterwards.
+    weight_bits : int, optional
+        Each neuron's weights are integers of this many bits, times a scale.
+    pretrained : str, path or Classifier, optional
+        A trained model to start from. `spiking.fine_tune` sets it, with the matching parameters.
+    freeze : int
+        The number of its first layers of weights that stay as they are. -1 is all but the last.
     device : {"auto", "cpu", "cuda"}
     checkpoint : str, optional
         A folder. An interrupted `fit` on the same data resumes after its last whole epoch.
@@ -127,12 +152,17 @@ class TorchClassifier(Classifier):
     mixing: Fraction = 0.0
     teacher: Any = None
     teacher_weight: Fraction = 0.7
+    patience: Count | None = None
+    pruning: Pruning = 0.0
+    weight_bits: Bits | None = None
+    pretrained: Any = None
+    freeze: int = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint: str | None = None
     seed: Seed = 0
 
     planned = (*Classifier.planned, *_SHAPES, "epochs", "schedule", "focus", *PLANNED_CHANGES)
-    borrowing: ClassVar[tuple[str, ...]] = ("teacher",)
+    borrowing: ClassVar[tuple[str, ...]] = ("teacher", "pretrained")
     # The strongest augmentation that the plan may choose.
     usual_augmentation: ClassVar[Augmentation] = Augmentation(shift=0.08, zoom=0.15, rotation=15)
     # The dataclass that `make_encoder` returns.
@@ -158,6 +188,12 @@ class TorchClassifier(Classifier):
         classes = tuple(self.classes_.tolist())
         return replace(layers, encoder=encoder, classes=classes, readout_peak=peak)
 
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares `pretrained`, which scikit-learn would copy without its weights."""
+        copied: Self = super().__sklearn_clone__()
+        copied.pretrained = self.pretrained
+        return copied
+
     # What a subclass implements or overrides.
 
     def build_network(self) -> torch.nn.Module:
@@ -182,7 +218,7 @@ class TorchClassifier(Classifier):
     def make_recipe(self) -> Recipe:
         """How to train."""
         settings = self._given(
-            "learning_rate", "weight_decay", "muon_rate", "schedule", "focus", "seed"
+            "learning_rate", "weight_decay", "muon_rate", "schedule", "focus", "patience", "seed"
         )
         return Recipe(
             epochs=self.setting("epochs", 0),
@@ -212,56 +248,31 @@ class TorchClassifier(Classifier):
             opened(self.teacher)  # a wrong one is refused before the trials
         if self.device == "cuda" and not nn.cuda_is_usable():
             raise SpikingError("torch finds no CUDA GPU to run on. Set device to 'cpu' or 'auto'.")
+        if self.pretrained is None and self.freeze:
+            raise SpikingError("freeze keeps pretrained layers. Give a model to start from too.")
+        if self.pretrained is not None:
+            self.pretrained_ = pretrained_model(self.pretrained)
+            self.training_digests_ += self.pretrained_.training_digests_
+            plan_as_pretrained(self, self.pretrained_)
         self.encoder_: Any = self.make_encoder(profile)
-        plan_epochs(self.plan_, profile, self.default_samples)
+        if self.pretrained is not None:
+            self.encoder_ = with_pretrained_shape(self.encoder_, self.pretrained_)
+        plan_epochs(self.plan_, profile, self._usual_samples)
         plan_augmentation(self.plan_, profile.clip_sample, self.usual_augmentation)
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         if self.teacher is not None and not hasattr(self, "teacher_"):
             self.teacher_ = Teacher.for_student(self, training)
-        history = self._train(training, validation)
-        so_far = training.profile, self.default_samples, history[-1]["accuracy"]
+        history = train_network(self, training, validation)
+        so_far = training.profile, self._usual_samples, history[-1]["accuracy"]
         # Networks on other inputs, such as video, are too slow to train twice.
-        if isinstance(self.encoder_, CountEncoder) and lengthen(self.plan_, *so_far):
-            return self._train(training, validation)
-        return history
-
-    def _train(self, training: LabelledClips, validation: LabelledClips | None) -> History:
-        samples, rows = [], []
-        for row, windows in enumerate(self._cached(training.clips)):
-            # A clip's last, short window is mostly padding, and would only teach noise.
-            kept = [at for at, part in enumerate(windows.coverage) if 0.5 <= part <= 1] or [0]
-            samples += [windows.samples[at] for at in kept]
-            rows += [row] * len(kept)
-        teacher = getattr(self, "teacher_", None)
-        targets = (teacher.clip_targets(training.targets) if teacher else training.targets)[rows]
-        typical = np.stack(samples[:: math.ceil(len(samples) / self.batch)])
-        recipe = self.make_recipe()
-        if self.checkpoint is not None:
-            settings = f"{type(self)} {self.stored_parameters()} {self.plan_} {self.cache_key()}"
-            name = digest(settings, crc32(typical.tobytes()), targets)
-            recipe = replace(recipe, checkpoint=Path(self.checkpoint, f"{name}.checkpoint"))
-        validate = None
-        if validation is not None and len(validation.clips):
-            validate = partial(self._accuracy, self._cached(validation.clips), validation.targets)
-
-        device = self.torch_device
-        with torch.random.fork_rng(range(torch.cuda.device_count() * (device.type == "cuda"))):
-            torch.manual_seed(self.seed)
-            self.network_: torch.nn.Module = self.build_network().to(device)
-            batch = self.as_batch(typical)
-            if self.setting("rescale"):
-                revive(self.network_.train(), self._network_input(batch))
-            with self.training_context(batch):
-                objective = teacher.guiding(self.objective()) if teacher else self.objective()
-                data = samples, targets, len(self.classes_)
-                history = train(self.network_, objective, *data, recipe, validate)
-        is_spiking = isinstance(self.network_, nn.Layer)
-        self.peak_drives_ = peak_drives(self.network_, as_sequence(batch)) if is_spiking else {}
+        may_go_on = isinstance(self.encoder_, CountEncoder) and "last_epoch" not in self.plan_
+        if may_go_on and lengthen(self.plan_, *so_far):
+            return train_network(self, training, validation)
         return history
 
     def recover(self, training: LabelledClips) -> bool:
-        if self.epochs == 0:
+        if self.epochs == 0 or self._was_stopped_by_callback:
             return False
         silent = self._silent_layer(training)
         if not silent and self._updates(training) < _FEW_UPDATES:
@@ -281,7 +292,7 @@ class TorchClassifier(Classifier):
             return _UNTRAINED_CAUSE
         if self.is_cut_short(training):
             updates = counted(self._updates(training), "update")
-            given = f"epochs={self.setting('epochs')} gives only {updates}"
+            given = f"epochs={self._epochs_done} gives only {updates}"
             cause = f"The likely cause is that {given}. Raise epochs, or lower batch_size."
         else:
             cause = super().likely_cause(training)
@@ -289,9 +300,12 @@ class TorchClassifier(Classifier):
         return f"Its layer {silent} does not fire. {cause}" if silent else cause
 
     def notes(self) -> list[str]:
-        if (teacher := self.plan_.get("teacher")) is None:
-            return []
-        return [f"It learned from the teacher {teacher.value}. {teacher.reason}"]
+        origins = {"pretrained": "It was fine-tuned from", "teacher": "It learned from the teacher"}
+        return [
+            f"{words} {self.plan_[name].value}. {self.plan_[name].reason}"
+            for name, words in origins.items()
+            if name in self.plan_
+        ]
 
     def evidence(self, clips: Sequence[Clip]) -> np.ndarray:
         encoded = parallel_map(self.encode, clips)
@@ -299,16 +313,29 @@ class TorchClassifier(Classifier):
         return self.evidence_from(track(encoded, "Encoding", len(clips)) if is_long else encoded)
 
     def training_evidence(self, clips: Sequence[Clip]) -> np.ndarray:
-        return self.evidence_from(self._cached(clips))
+        return self.evidence_from(self.cached_windows(clips))
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
-        return mean_costs(self.network_, partial(self.evidence, clips), len(clips))
+        return mean_costs(
+            self.network_, partial(self.evidence, clips), len(clips), self.weight_bits
+        )
 
     def record_spikes(self, clip: Clip) -> Spikes:
         windows, step_us = self.encode(clip), self.encoder_.step_us
         starts_us = np.multiply(windows.indices, self.encoder_.steps * step_us)
         run = partial(self.evidence_from, [windows])
         return timed_spikes(self.network_, run, starts_us, step_us)
+
+    def record_voltages(self, clip: Clip) -> dict[str, Trace]:
+        if not isinstance(self.network_, nn.Layer):
+            return {}
+        windows, steps = self.encode(clip), self.encoder_.steps
+        times_us = (windows.indices[0] * steps + np.arange(steps)) * self.encoder_.step_us
+        first = as_sequence(self.as_batch(windows.samples[:1]))
+        return voltage_traces(self.network_, first, times_us)
+
+    def record_pictures(self, clip: Clip) -> dict[str, np.ndarray]:
+        return first_filters(self.network_)
 
     def stream_state(self) -> StreamState:
         encoder, readout = self.encoder_, self.make_readout()
@@ -329,8 +356,7 @@ class TorchClassifier(Classifier):
         return State(weights, {"encoder": encoder, "peak_drives": self.peak_drives_})
 
     def set_state(self, state: State) -> None:
-        encoder = state.metadata["encoder"] | {"preprocessing": self.preprocessing_}
-        self.encoder_ = msgspec.convert(encoder, self.encoder_type)
+        self.encoder_ = self.stored_encoder(state)
         self.peak_drives_ = state.metadata.get("peak_drives", {})
         with torch.random.fork_rng([]):
             self.network_ = self.build_network()
@@ -350,9 +376,22 @@ class TorchClassifier(Classifier):
             return torch.device("cpu")
         return torch.device("cuda", torch.cuda.current_device())  # other threads default to GPU 0
 
+    def stored_encoder(self, state: State) -> Any:
+        values = state.metadata["encoder"] | {"preprocessing": self.preprocessing_}
+        return msgspec.convert(values, self.encoder_type)
+
     def as_batch(self, samples: np.ndarray) -> Tensor:
         """Samples as a float tensor on the network's device."""
         return torch.from_numpy(samples).to(next(self.network_.parameters()).device).float()
+
+    def network_input(self, batch: Tensor) -> Tensor:
+        """A batch with its axes in the order that `network_` takes."""
+        return as_sequence(batch) if isinstance(self.network_, nn.Layer) else batch
+
+    def cached_windows(self, clips: Sequence[Clip]) -> list[Windows]:
+        """Windows for many passes, kept on disk if they are large or slow to make."""
+        with current_ranks().first_goes_first():
+            return [Windows(*item) for item in cached(clips, self.cache_key(), self.encode)]
 
     def objective(self) -> Any:
         """A function from a batch and its `(batch, class)` targets to the loss and the logits."""
@@ -381,28 +420,25 @@ class TorchClassifier(Classifier):
         """Those of the named settings that this model has, and that are not None."""
         return {name: value for name in names if (value := self.setting(name)) is not None}
 
-    def _network_input(self, batch: Tensor) -> Tensor:
-        return as_sequence(batch) if isinstance(self.network_, nn.Layer) else batch
+    @property
+    def _usual_samples(self) -> int:
+        return self.default_samples // (1 if self.pretrained is None else _FINE_TUNING_SPEEDUP)
+
+    @property
+    def _epochs_done(self) -> int:
+        return int(self.plan_.value("last_epoch", self.setting("epochs")))
+
+    @property
+    def _was_stopped_by_callback(self) -> bool:
+        return "last_epoch" in self.plan_ and not self.patience
 
     def _updates(self, training: LabelledClips) -> int:
-        return self.setting("epochs") * math.ceil(len(training.clips) / self.batch)
+        return self._epochs_done * math.ceil(len(training.clips) / self.batch)
 
     def _silent_layer(self, training: LabelledClips) -> str | None:
         if not self.is_spiking:
             return None
         chosen = training.profile.sample(self.batch)
         batch = self.as_batch(np.stack([self.encode(clip).samples[0] for clip in chosen]))
-        name = first_silent_layer(self.network_, self._network_input(batch))
+        name = first_silent_layer(self.network_, self.network_input(batch))
         return name and layer_name(name)
-
-    def _cached(self, clips: Sequence[Clip]) -> list[Windows]:
-        """Windows for many passes, kept on disk if they are large or slow to make."""
-        with current_ranks().first_goes_first():
-            return [Windows(*item) for item in cached(clips, self.cache_key(), self.encode)]
-
-    def _accuracy(self, encoded: list[Windows], targets: np.ndarray) -> float:
-        def hits(part: slice) -> int:
-            labels = self.labels_from(self.evidence_from(encoded[part]))
-            return int(np.sum(labels == self.classes_[targets[part]]))
-
-        return current_ranks().accuracy(len(encoded), hits)

@@ -17,7 +17,7 @@ from spiking.nn.parts import Part, Sum, output_shape
 from spiking.nn.sequential import Sequential
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """A graph of spiking layers as plain data, for export and import.
 
@@ -72,6 +72,14 @@ class Network:
         for name in ("step_us", "steps"):
             if not isinstance(value := getattr(self, name), int | np.integer) or value < 1:
                 raise SpikingError(f"{name} must be a whole number of at least 1, not {value!r}.")
+
+    def __repr__(self) -> str:
+        steps = f"{self.steps} steps of {self.step_us:,} us, each {self.input_shape}"
+        rows = [
+            f"  {name}: {part}" + (f" from {self.sources[name]}" if name in self.sources else "")
+            for name, part in self.layers.items()
+        ]
+        return "\n".join([f"Network({steps})", *rows])
 
     @classmethod
     def from_module(

@@ -26,6 +26,13 @@ class _DirectionAndGain(nn.Module):
         super().__init__()
         self.log_gain = nn.Parameter(weight.new_zeros(len(weight)))
 
+    @classmethod
+    def keeping(cls, weight: Tensor) -> "_DirectionAndGain":
+        """One whose gains are those of `weight`."""
+        rows, kept = weight.flatten(1), cls(weight)
+        kept.log_gain.copy_((rows - rows.mean(1, keepdim=True)).norm(dim=1).clamp(min=1e-6).log())
+        return kept
+
     def forward(self, direction: Tensor) -> Tensor:
         columns = direction.movedim(0, -1)
         flat = columns.reshape(-1, len(direction))
@@ -59,20 +66,23 @@ def peak_drives(network: nn.Module, x: Tensor) -> dict[str, float]:
 
 
 @contextmanager
-def normalised_weights(network: nn.Module, x: Tensor) -> Iterator[None]:
-    """Train `network` within this. The gains are set, layer by layer, on the batch `x`."""
+def normalised_weights(network: nn.Module, x: Tensor, is_trained: bool = False) -> Iterator[None]:
+    """Train `network` within this. Unless it `is_trained`, its gains are set on the batch `x`."""
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     layers = [layer for layer in layers if layer.weight.requires_grad]
     with torch.no_grad(), ExitStack() as hooks:
         for layer in layers:
+            parts = (_DirectionAndGain.keeping if is_trained else _DirectionAndGain)(layer.weight)
             # Directions start at unit length, so one learning rate suits any number of inputs.
             layer.weight.div_(layer.weight.flatten(1).norm(dim=1).mean())
-            parametrize.register_parametrization(layer, "weight", _DirectionAndGain(layer.weight))
-            hooks.enter_context(layer.register_forward_pre_hook(_calibrate))
+            parametrize.register_parametrization(layer, "weight", parts)
+            if not is_trained:
+                hooks.enter_context(layer.register_forward_pre_hook(_calibrate))
         network.eval()(x)
     try:
         yield
     finally:
         for layer in layers:
-            parametrize.remove_parametrizations(layer, "weight")
+            if parametrize.is_parametrized(layer):  # unless a compression has folded both
+                parametrize.remove_parametrizations(layer, "weight")
             layer.weight = nn.Parameter(kernel_order(layer.weight.detach()))

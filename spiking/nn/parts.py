@@ -1,13 +1,27 @@
 """The layers of a `Network`, each as plain data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from spiking.errors import SpikingError
 from spiking.nn.stored import Definition
 from spiking.nn.surrogates import Surrogate
+
+
+def _brief(part: Any) -> str:
+    """A repr without defaults, in which an array of several values is only its shape."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, np.ndarray):
+            return repr(value)
+        return f"{value.item():.3g}" if value.size == 1 else f"<{'x'.join(map(str, value.shape))}>"
+
+    values = ((one.name, text(getattr(part, one.name)), repr(one.default)) for one in fields(part))
+    shown = (f"{name}={value}" for name, value, default in values if value != default)
+    return f"{type(part).__name__}({', '.join(shown)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +38,8 @@ class Convolution:
     dilation: tuple[int, int] = (1, 1)
     groups: int = 1
 
+    __repr__ = _brief
+
 
 @dataclass(frozen=True, eq=False)
 class Dense:
@@ -31,6 +47,8 @@ class Dense:
 
     weight: np.ndarray
     bias: np.ndarray | None = None
+
+    __repr__ = _brief
 
 
 @dataclass(frozen=True)
@@ -77,12 +95,17 @@ class Population:
     reset_drop: np.ndarray | None = None
     surrogate: Surrogate = Surrogate()  # noqa: RUF009 (it is immutable)
 
+    __repr__ = _brief
+
 
 @dataclass(frozen=True, eq=False)
 class TracedPopulation:
     """Neurons of any other kind, with their step and the present values of their tensors."""
 
     definition: Definition
+
+    def __repr__(self) -> str:
+        return f"TracedPopulation({self.definition.name})"
 
 
 @dataclass(frozen=True)

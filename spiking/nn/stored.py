@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from spiking.errors import SpikingError
 from spiking.nn.neuron import Neuron
+from spiking.nn.surrogates import Surrogate
 from spiking.nn.symbolic.graph import StepGraph
 from spiking.nn.symbolic.interpreter import interpret
 from spiking.nn.symbolic.recipes import Untraceable
@@ -50,10 +51,19 @@ class Definition:
 
 
 class StoredNeuron(Neuron):
-    """The neuron of a `Definition`. With `channels`, per-channel values are repeated to fit."""
+    """The neuron of a `Definition`. With `channels`, per-channel values are repeated to fit.
 
-    def __init__(self, definition: Definition, channels: int | None = None) -> None:
-        super().__init__()
+    With a `surrogate`, its spikes take their gradient from that, and not from the definition.
+    """
+
+    def __init__(
+        self,
+        definition: Definition,
+        channels: int | None = None,
+        surrogate: Surrogate | None = None,
+    ) -> None:
+        super().__init__(surrogate or "atan")
+        self._has_own_surrogate = surrogate is not None
         self._name, self.variables = definition.name, definition.variables
         self.gives_spikes = definition.gives_spikes
         self._graph = StepGraph(definition.nodes, definition.results)
@@ -73,7 +83,8 @@ class StoredNeuron(Neuron):
                 return self.tensor_at(key)
             return {"input": (x,), "state": state}[kind][key]
 
-        return interpret(self._graph, leaf, x.dtype)
+        firing = {"spike": lambda excess, _: self.fire(excess)} if self._has_own_surrogate else None
+        return interpret(self._graph, leaf, x.dtype, firing)
 
     def extra_repr(self) -> str:
         return self._name

@@ -10,6 +10,7 @@ from spiking.errors import SpikingError
 from spiking.evaluate.folder import locked
 from spiking.evaluate.results import REPORT, json_text
 from spiking.report import Page
+from spiking.report.figure_files import write_with_figures
 from spiking.utils.files import PathLike, write_text
 from spiking.utils.formatting import Table, say
 
@@ -35,7 +36,7 @@ def publish(
                 write_text(results_file.with_name(name + suffix), text_of(table))
             else:  # remove a stale table from an earlier run
                 results_file.with_name(name + suffix).unlink(missing_ok=True)
-    report = page.write(results_file.with_name(REPORT))
+    report = write_with_figures(page, results_file.with_name(REPORT))
     say(Console(), *page.notices)
     for table in filter(None, tables.values()):
         say(Console(), table, table.caption)

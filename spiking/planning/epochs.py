@@ -11,7 +11,7 @@ _MAX_POOLED_EPOCHS = 240
 # From this many windows, a set is large. It needs fewer epochs, down to this many samples in all.
 _LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 300_000, 4
 # Muon needs this share of the samples that AdamW does.
-_MUON_RATIO = 0.5
+_MUON_RATIO = 2 / 3
 _LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
 _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64

@@ -44,6 +44,7 @@ _STYLE = {
     "legend.fontsize": 8,
     "lines.linewidth": 1.5,
     "lines.markersize": 4,
+    "pdf.fonttype": 42,  # many publishers refuse Type 3 fonts
     "svg.fonttype": "none",  # the browser renders the text, so any alphabet works
     "svg.hashsalt": "spiking",
     "text.parse_math": False,  # a name may hold a $
@@ -64,6 +65,7 @@ def chart(
     *,
     height: float = 3.0,
     wide: bool = False,
+    name: str = "",
 ) -> Figure:
     """Make a chart with a custom Matplotlib function.
 
@@ -76,19 +78,27 @@ def chart(
         In inches.
     wide : bool
         Whether the chart takes the full width of the page.
+    name : str
+        The name of its PDF and SVG files.
 
     Returns
     -------
     Figure
         A block for `Page.section`.
     """
-    content = BytesIO()
     with styled():
         canvas = figure.Figure((9.5 if wide else 4.6, height), layout="constrained")
         draw(canvas)
-        canvas.savefig(content, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    source = "data:image/svg+xml;base64," + b64encode(content.getvalue()).decode()
-    return Figure(source, caption, wide)
+        source = "data:image/svg+xml;base64," + b64encode(rendered(canvas, "svg")).decode()
+    return Figure(source, caption, wide, name, canvas)
+
+
+def rendered(canvas: figure.Figure, suffix: str) -> bytes:
+    """An "svg" or "pdf" file with no date in it. Call this within `styled`."""
+    undated = {"Date" if suffix == "svg" else "CreationDate": None, "Creator": None}
+    canvas.savefig(content := BytesIO(), format=suffix, dpi=150, metadata=undated)
+    canvas.set_layout_engine(None)  # laying out takes as long as drawing, and is now done
+    return content.getvalue()
 
 
 def lines(
@@ -100,6 +110,7 @@ def lines(
     shares: bool = False,
     dashed: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
     among: Iterable[str] = (),
+    name: str = "",
 ) -> Figure:
     """Make a line chart.
 
@@ -114,6 +125,8 @@ def lines(
         A second, dashed line for some of the names, such as a paper's results.
     among : iterable of str
         All names on the page, so that each has the same colour in every chart.
+    name : str
+        The name of its PDF and SVG files.
 
     Returns
     -------
@@ -124,12 +137,12 @@ def lines(
     def draw(canvas: figure.Figure) -> None:
         axes = labelled_axes(canvas, x_label, y_label)
         style_of = styles([*among, *series])
-        for name, (x, y) in series.items():
-            colour, marker = style_of[name]
+        for key, (x, y) in series.items():
+            colour, marker = style_of[key]
             is_short = np.size(x) <= 30
             axes.plot(x, y, color=colour, marker=marker if is_short else "", lw=1 + is_short / 2)
-            if dashed and name in dashed:
-                axes.plot(*dashed[name], "--", color=colour, lw=1, label="_dashed")
+            if dashed and key in dashed:
+                axes.plot(*dashed[key], "--", color=colour, lw=1, label="_dashed")
         if all(np.asarray(x).dtype.kind in "iu" for x, _ in series.values()):
             axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
         if shares:
@@ -139,7 +152,7 @@ def lines(
         solid = [line for line in axes.lines if line.get_label() != "_dashed"]
         legend(canvas, solid, list(series))
 
-    return chart(draw, caption, height=2.8 + legend_height(list(series)))
+    return chart(draw, caption, height=2.8 + legend_height(list(series)), name=name)
 
 
 def bars(
@@ -149,6 +162,7 @@ def bars(
     caption: str,
     *,
     shares: bool = False,
+    name: str = "",
 ) -> Figure:
     """Make a grouped horizontal bar chart.
 
@@ -161,6 +175,8 @@ def bars(
         The axis label and the caption.
     shares : bool
         Whether the values are fractions, shown as percentages.
+    name : str
+        The name of its PDF and SVG files.
 
     Returns
     -------
@@ -184,7 +200,7 @@ def bars(
             legend(canvas, axes.containers, list(series))
 
     height = 0.8 + len(categories) * (0.14 + 0.1 * len(series)) + legend_height(list(series))
-    return chart(draw, caption, height=height)
+    return chart(draw, caption, height=height, name=name)
 
 
 def labelled_axes(canvas: figure.Figure, x_label: str, y_label: str) -> Axes:

@@ -1,24 +1,29 @@
 """The report of a comparison."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from spiking.energy import HARDWARE
 from spiking.errors import SpikingError
-from spiking.evaluate import summary
-from spiking.evaluate.records import JOULES_PER_ACCUMULATE, JOULES_PER_MULTIPLY_ACCUMULATE
+from spiking.evaluate import energy_tables, summary, tuning_tables
 from spiking.evaluate.results import REPORT, Results
 from spiking.report import data_figures, model_figures
-from spiking.report.page import Block, Facts, Figure, Folded, Page
+from spiking.report import inside_figures as inside
+from spiking.report.figure_files import write_with_figures
+from spiking.report.page import Block, Facts, Folded, Page
 from spiking.utils.files import PathLike
-from spiking.utils.formatting import Table, counted, format_setting, percent, quantity
+from spiking.utils.formatting import Table, counted, format_settings, percent
 
 _MAX_MODELS_IN_FIGURES = 12
-_MAX_UNFOLDED_FIGURES = 4
+_MAX_UNFOLDED_FIGURES = 6
 
 
-def write_report(results: Results | PathLike, path: PathLike | None = None) -> Path:
-    """Write the HTML report of a comparison.
+def write_report(
+    results: Results | PathLike, path: PathLike | None = None, *, figures: bool = True
+) -> Path:
+    """Write the HTML report of a comparison, and each of its figures as a PDF and an SVG file.
 
     Parameters
     ----------
@@ -26,6 +31,9 @@ def write_report(results: Results | PathLike, path: PathLike | None = None) -> P
         The results, their folder, or their results.json.
     path : str or Path, optional
         An .html file, or a folder for report.html. By default it is the results' folder.
+    figures : bool
+        Whether to write the figures' files. They go into `figures/` beside report.html, or into
+        `NAME-figures/` beside a page of another name.
 
     Returns
     -------
@@ -41,7 +49,7 @@ def write_report(results: Results | PathLike, path: PathLike | None = None) -> P
     page = Path(path)
     if page.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         page /= REPORT
-    return comparison_page(results).write(page)
+    return (write_with_figures if figures else Page.write)(comparison_page(results), page)
 
 
 def comparison_page(results: Results) -> Page:
@@ -64,19 +72,6 @@ def comparison_page(results: Results) -> Page:
     return page.section("Versions", version_facts(results))
 
 
-def _pair_table(results: Results) -> Table:
-    rows = [
-        [pair.first, pair.second, f"{100 * pair.difference:.1f}"]
-        + [summary.format_p(p) for p in (pair.p, pair.adjusted_p)]
-        for pair in results.pairs()
-    ]
-    caption = (
-        f"An exact paired test that swaps two models within each {results.protocol.group_kind}. "
-        "The adjusted p is Bonferroni-corrected for all pairs of models."
-    )
-    return Table(["Model", "Against", "Lead (points)", "p", "Adjusted p"], rows, caption, 2)
-
-
 def _protocol_facts(results: Results) -> Facts:
     protocol = results.protocol
     kind = protocol.group_kind
@@ -86,16 +81,17 @@ def _protocol_facts(results: Results) -> Facts:
     return Facts(
         {
             "Split": f"{protocol.description} Every model has the same split.",
-            "Seed": protocol.seed,
+            "Seed": f"{protocol.seed}"
+            + f". Each model was trained with {protocol.seeds} seeds." * (protocol.seeds > 1),
             "Accuracy": "The fraction of test clips that are labelled correctly; no answer counts "
             "as an error. Balanced accuracy is the mean over classes.",
-            "Interval": f"{interval}. It covers the choice of test data, not the training seed.",
-            "Paired test": f"Exact and two-sided: it swaps the two models within each {kind}.",
+            "Interval": f"{interval}. It covers the choice of test data, "
+            + ("and of the seeds." if protocol.seeds > 1 else "not the training seed."),
+            "Paired test": summary.paired_test_description(protocol),
             "Operations": "Products whose input and weight are both non-zero, on a sample of the "
             "test clips. Sparsity is the fraction of neuron steps without a spike.",
-            "Energy": f"An estimate: {quantity(JOULES_PER_ACCUMULATE, 'J')} per AC and "
-            f"{quantity(JOULES_PER_MULTIPLY_ACCUMULATE, 'J')} per MAC (32-bit, 45 nm; Horowitz "
-            "2014). It leaves out memory traffic, neuron updates and encoding.",
+            "Energy": f"An estimate for the profile {protocol.hardware}. Every profile leaves out "
+            "static power, the sensor and the encoding.",
             "Times": "Training is one whole fit, reading and encoding included; the first also "
             "includes start-up. Latency is the median time from one clip's events "
             "in memory to its label.",
@@ -105,12 +101,7 @@ def _protocol_facts(results: Results) -> Facts:
 
 def settings_facts(results: Results) -> Facts:
     return Facts(
-        {
-            name: ", ".join(
-                f"{key}={format_setting(value)}" for key, value in model.settings.items()
-            )
-            for name, model in results.models.items()
-        }
+        {name: format_settings(model.settings, ", ") for name, model in results.models.items()}
     )
 
 
@@ -120,28 +111,47 @@ def version_facts(results: Results) -> Facts:
 
 
 def _add_models(page: Page, results: Results) -> None:
-    models = results.models
-    tables = summary.accuracy_table(models, results.protocol), summary.cost_table(models)
-    pairs = Folded("Paired tests", [_pair_table(results)]) if len(models) > 2 else None
-    notes = summary.model_notes(models)
-    page.section("Results", results.verdict(), *tables, *notes, pairs)
-    best = sorted(models, key=lambda name: -models[name].accuracy)[:_MAX_MODELS_IN_FIGURES]
-    shown = {name: models[name] for name in models if name in best}
-    limit = f"The figures show the {len(shown)} most accurate models." * (len(shown) < len(models))
+    models, protocol = results.models, results.protocol
+    tables = summary.accuracy_table(models, protocol), summary.cost_table(models, protocol)
+    pairs = None
+    if len(models) > 2 or (len(models) == 2 and any(map(summary.is_swept, models))):
+        pairs = Folded("Paired tests", [summary.pair_table(results.pairs(), protocol)])
+    page.section("Results", results.verdict(), *tables, *summary.model_notes(models), pairs)
+    if choices := tuning_tables.choice_table(models):
+        page.section(
+            "Tuning", choices, Folded("All candidates", [tuning_tables.trial_table(models)])
+        )
+    first = results.ranked()[:_MAX_MODELS_IN_FIGURES]
+    shown = {name: models[name] for name in models if name in first}
+    limit = f"The figures show {len(shown)} of the models." * (len(shown) < len(models))
     results = replace(results, models=shown)
     page.section("Accuracy against cost", limit, *model_figures.cost_figures(results))
+    page.section("Energy", *_energy_blocks(results))
     page.section("Accuracy against time", model_figures.time_figure(results))
+    page.section("Robustness", *model_figures.robustness_figures(results))
     confusions = _folded([model_figures.confusion_figure(results, name) for name in shown])
     page.section("Confusion", *confusions, model_figures.confusion_table(results, list(shown)))
+    page.section("Wrong clips", *_folded([inside.mistakes_mosaic(results, one) for one in shown]))
     page.section("Learning", *model_figures.learning_figures(results))
-    spike_figures = (model_figures.raster_figure, model_figures.firing_figure)
-    spikes = [draw(name, shown[name]) for name in shown for draw in spike_figures]
-    page.section("Spikes", *_folded([figure for figure in spikes if figure]))
+    drawings = inside.raster_figure, inside.voltage_figure, inside.firing_figure
+    page.section("Spikes", *_folded([draw(*item) for item in shown.items() for draw in drawings]))
+    pictures = [one for item in shown.items() for one in inside.picture_figures(*item)]
+    page.section("Filters and maps", *_folded(pictures))
 
 
-def _folded(figures: list[Figure]) -> list[Block]:
-    rest = figures[_MAX_UNFOLDED_FIGURES:]
-    return [*figures[:_MAX_UNFOLDED_FIGURES], Folded("The other models", rest) if rest else None]
+def _energy_blocks(results: Results) -> list[Block]:
+    if not (totals := energy_tables.hardware_table(results.models)):
+        return []
+    hardware = results.protocol.hardware
+    layers = [energy_tables.layer_table(*item, hardware) for item in results.models.items()]
+    profiles = Facts({name: one.description for name, one in HARDWARE.items()})
+    return [totals, profiles, Folded("By layer", layers) if any(layers) else None]
+
+
+def _folded(blocks: Sequence[Block]) -> list[Block]:
+    present = list(filter(None, blocks))
+    rest = present[_MAX_UNFOLDED_FIGURES:]
+    return [*present[:_MAX_UNFOLDED_FIGURES], Folded("The other models", rest) if rest else None]
 
 
 def _fold_table(results: Results) -> Table | None:

@@ -49,7 +49,7 @@ def mosaic(data: Survey) -> Mosaic:
     if is_one_dimensional(data.sensor):
         view = "a raster of its whole duration, with time to the right and channel upwards"
     caption = f"Random clips, each showing {view}. Orange is ON and blue is OFF."
-    return Mosaic({name: one.samples for name, one in data.classes.items()}, caption)
+    return Mosaic({name: one.samples for name, one in data.classes.items()}, caption, "samples")
 
 
 def rate_figures(data: Survey) -> list[Figure]:
@@ -71,7 +71,7 @@ def rate_figures(data: Survey) -> list[Figure]:
     caption = f"The mean firing rate of {clips}, with a band of one standard deviation."
     if data.overall.clips == 1:
         caption = "The clip's firing rate."
-    figures = [charts.chart(draw, caption, height=3.1)]
+    figures = [charts.chart(draw, caption, height=3.1, name="event rate")]
     if len(data.classes) > 1:
         by_rate = sorted(
             data.classes, key=lambda name: np.mean(data.classes[name].rate.mean_hz or 0)
@@ -82,7 +82,7 @@ def rate_figures(data: Survey) -> list[Figure]:
         caption = "The mean firing rate of each class."
         if len(shown) < len(by_rate):
             caption = f"The same for {len(shown)} classes, from the quietest to the busiest."
-        figures.append(charts.lines(curves, _TIME, _RATE, caption))
+        figures.append(charts.lines(curves, _TIME, _RATE, caption, name="event rate by class"))
     return figures
 
 
@@ -121,7 +121,12 @@ def _before_and_after(
         panels[-1].set_xlabel(labels[0])
         canvas.supylabel(labels[1], size=9)
 
-    return charts.chart(draw, caption, height=2.2 + 0.6 * len(curves))
+    return charts.chart(
+        draw,
+        caption,
+        height=2.2 + 0.6 * len(curves),
+        name="spectrum" if log_y else "refresh removal",
+    )
 
 
 def _points(rate: RateCurve) -> Curve:

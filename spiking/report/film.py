@@ -1,23 +1,28 @@
 """Images and videos of recordings: a contact sheet, a film, or a mosaic of a data set."""
 
 import math
-from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from matplotlib import figure, ticker
+from matplotlib.axes import Axes
 from PIL import Image
 
-from spiking.analysis.pictures import event_counts, is_one_dimensional, picture, raster_counts
+from spiking.analysis.pictures import (
+    event_counts,
+    is_one_dimensional,
+    picture,
+    raster_counts,
+)
 from spiking.errors import SpikingError
 from spiking.evaluate.statistics import statistics
 from spiking.evaluate.survey import Survey
 from spiking.events import Clip, Events
 from spiking.report import charts
+from spiking.report.grids import Grid
 from spiking.report.media import check_suffix, write_figure, write_gif, write_mp4
-from spiking.utils.formatting import duration
+from spiking.utils.formatting import counted, duration
 
 SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 FILM_SUFFIXES = (".gif", ".mp4")
@@ -29,6 +34,26 @@ _FILM_SIDE = 384
 _RASTER_BINS, _RASTER_ROWS = 500, 256
 # A raster film scrolls, and shows this many windows at once: one second in real time.
 _SCROLL_WINDOWS = 25
+
+
+def plot_events(events: Events, axes: Axes | None = None) -> Axes:
+    """The picture of `Events.plot`."""
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.figure(layout="constrained").add_subplot()
+    sensor, span_us = events.sensor, (events.start_us, events.end_us)
+    axes.set_title(f"{counted(len(events), 'event')} in {duration(events.duration_us / 1e6)}")
+    if is_one_dimensional(sensor):
+        counts = raster_counts([events], sensor, span_us, _RASTER_BINS, _RASTER_ROWS)
+        extent = 0.0, max(events.duration_us, 1) / 1000, -0.5, sensor.width * sensor.height - 0.5
+        axes.imshow(picture(counts), aspect="auto", extent=extent, interpolation="nearest")
+        axes.set(xlabel="Time since the clip began (ms)", ylabel="Channel")
+    else:
+        extent = -0.5, sensor.width - 0.5, sensor.height - 0.5, -0.5
+        axes.imshow(picture(event_counts([events], sensor, 1280)), extent=extent)
+        axes.set(xlabel="x", ylabel="y")
+    return axes
 
 
 def write_sheet(clip: Clip, path: Path, window_us: int | None = None) -> None:
@@ -49,23 +74,16 @@ def write_sheet(clip: Clip, path: Path, window_us: int | None = None) -> None:
     frames = list(_frames(clip, starts_us.tolist(), window_us, 640))
     titles = [f"{start_us / 1000:,g} ms" for start_us in starts_us.tolist()]
     heading = f"{Path(str(clip)).name}: {duration(window_us / 1e6)} per frame, ON orange, OFF blue"
-    _write_grid(path, frames, titles, heading, columns=4, inches=2.5)
+    _write_grid(Grid(frames, titles, columns=4, inches=2.5), heading, path)
 
 
 def write_mosaic(data: Survey, path: Path) -> None:
     """A strip of random samples for each class."""
     check_suffix(path, SHEET_SUFFIXES)
-    most = max(len(one.samples) for one in data.classes.values())
-    strips = []
-    for one in data.classes.values():
-        samples = [_sample_pixels(sample) for sample in one.samples]
-        blanks = [np.full_like(samples[0], 255)] * (most - len(samples))
-        strips.append(Image.fromarray(np.hstack(samples + blanks)))
     heading = data.name + " (simulated)" * data.simulated
     if is_one_dimensional(data.sensor):
         heading += ": time to the right, channel upwards"
-    columns = max(12 // most, round((len(strips) / most) ** 0.5))
-    _write_grid(path, strips, list(data.classes), heading, columns=columns, inches=0.9 * most)
+    _write_grid(Grid.of_samples({k: one.samples for k, one in data.classes.items()}), heading, path)
 
 
 def write_film(clip: Clip, path: Path, window_us: int | None = None) -> None:
@@ -168,31 +186,6 @@ def _write_rasters(clip: Clip, path: Path, starts_us: Sequence[int], window_us: 
         write_figure(canvas, path)
 
 
-def _sample_pixels(uri: str) -> np.ndarray:
-    image = Image.open(BytesIO(b64decode(uri.partition(",")[2]))).convert("RGB")
-    return np.pad(np.asarray(image), ((0, 0), (0, 1), (0, 0)), constant_values=255)
-
-
-def _write_grid(
-    path: Path,
-    images: Sequence[Image.Image],
-    titles: Sequence[str],
-    heading: str,
-    *,
-    columns: int,
-    inches: float,
-) -> None:
-    """Write a grid of titled images, each `inches` wide."""
-    columns = min(columns, len(images))
-    rows = -(-len(images) // columns)
-    height = inches * min(max(image.height / image.width for image in images), 4) + 0.25
+def _write_grid(grid: Grid, heading: str, path: Path) -> None:
     with charts.styled():
-        size = (max(columns * inches, 5), rows * height + 0.4)
-        canvas = figure.Figure(size, layout="constrained")
-        canvas.suptitle(charts.shortened(heading, 100))
-        for index, (image, title) in enumerate(zip(images, titles, strict=True), start=1):
-            axes = canvas.add_subplot(rows, columns, index, anchor="N")
-            axes.imshow(image, interpolation="auto")
-            axes.set_title(charts.shortened(title, round(14 * inches)), size=8, pad=3)
-            axes.set_axis_off()
-        write_figure(canvas, path)
+        write_figure(grid.draw(heading), path)

@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib import figure
 
 from spiking.evaluate.records import ModelResult
 from spiking.evaluate.results import Results
+from spiking.evaluate.scores import pareto_front
 from spiking.report import charts
 from spiking.report.page import Figure
+from spiking.transforms.disturbances import DISTURBANCES
 from spiking.utils.formatting import Table, counted, natural_order, percent
 
 _MAX_CLASSES_WITH_COUNTS = 17
 _MAX_CLASSES_WITH_NAMES = 30
-_MAX_STEPS_AS_DASHES = 40
 _COSTS = {
-    "estimated_energy_joules": ("Estimated energy per clip", "J"),
-    "latency_seconds": ("Latency from events to label", "s"),
-    "parameters": ("Parameters", ""),
-    "fit_seconds": ("Training time", "s"),
+    "estimated_energy_joules": ("energy", "Estimated energy per clip", "J"),
+    "latency_seconds": ("latency", "Latency from events to label", "s"),
+    "parameters": ("parameters", "Parameters", ""),
+    "fit_seconds": ("training time", "Training time", "s"),
 }
 
 
@@ -37,14 +39,34 @@ def time_figure(results: Results) -> Figure | None:
     if not measured:
         return None
     times_ms = np.array(results.protocol.times_us) / 1000
-    clips = max(sum(run.early_clips for run in model.runs) for model in measured.values())
+    folds = len(results.protocol.fold_sizes)
+    clips = max(sum(run.early_clips for run in one.runs[:folds]) for one in measured.values())
     caption = (
         f"Accuracy on {counted(clips, 'test clip')} truncated at each time. "
         "The models were trained on whole clips."
     )
     curves = {name: (times_ms, model.accuracy_by_time) for name, model in measured.items()}
     labels = "Time since the clip began (ms)", "Accuracy"
-    return charts.lines(curves, *labels, caption, shares=True, among=results.models)
+    return charts.lines(
+        curves, *labels, caption, shares=True, among=results.models, name="accuracy against time"
+    )
+
+
+def robustness_figures(results: Results) -> list[Figure]:
+    figures = []
+    for kind, disturbance in DISTURBANCES.items():
+        curves: dict[str, Any] = {
+            name: tuple(zip(*model.robustness[kind], strict=True))
+            for name, model in results.models.items()
+            if kind in model.robustness
+        }
+        if curves:
+            caption = f"Accuracy on a sample of the test clips. {disturbance.caption}"
+            options: dict[str, Any] = {"among": results.models, "name": f"robustness {kind}"}
+            figures.append(
+                charts.lines(curves, disturbance.label, "Accuracy", caption, shares=True, **options)
+            )
+    return figures
 
 
 def learning_figures(results: Results) -> list[Figure]:
@@ -52,16 +74,24 @@ def learning_figures(results: Results) -> list[Figure]:
         {name: curve for name, model in results.models.items() if (curve := _curve(model, key))}
         for key in ("loss", "accuracy", "validation_accuracy")
     )
-    over = ", as a mean over folds" if len(results.protocol.fold_sizes) > 1 else ""
+    over = ", as a mean over runs" * any(len(one.runs) > 1 for one in results.models.values())
     figures, lines = [], partial(charts.lines, among=results.models)
     if training:
         caption = f"Accuracy on the training clips{over}."
         caption += " Dashed: on the validation clips." * bool(validation)
         figures.append(
-            lines(training, "Epoch", "Accuracy", caption, shares=True, dashed=validation)
+            lines(
+                training,
+                "Epoch",
+                "Accuracy",
+                caption,
+                shares=True,
+                dashed=validation,
+                name="training accuracy",
+            )
         )
     if loss:
-        figures.append(lines(loss, "Epoch", "Loss", f"Training loss{over}."))
+        figures.append(lines(loss, "Epoch", "Loss", f"Training loss{over}.", name="training loss"))
     return figures
 
 
@@ -95,7 +125,9 @@ def confusion_figure(results: Results, name: str) -> Figure:
                 axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
 
     caption = f"{name}: {percent(results.models[name].accuracy)}. Colours are normalised by row."
-    return charts.chart(draw, caption, height=4.2 if len(rows) > 4 else 3)
+    caption += " The counts are of all the seeds." * (results.protocol.seeds > 1)
+    height = 4.2 if len(rows) > 4 else 3
+    return charts.chart(draw, caption, height=height, name=f"confusion {name}")
 
 
 def confusion_table(results: Results, names: Sequence[str]) -> Table | None:
@@ -115,46 +147,14 @@ def confusion_table(results: Results, names: Sequence[str]) -> Table | None:
     return Table(header, rows, "Each model's most frequent errors.", 3) if rows else None
 
 
-def raster_figure(name: str, model: ModelResult) -> Figure | None:
-    run = model.runs[0]
-    if not run.raster:
-        return None
-    steps_ms = np.unique(np.concatenate([one["times_us"] for one in run.raster.values()])) / 1000
-
-    def draw(canvas: figure.Figure) -> None:
-        panels = canvas.subplots(len(run.raster), sharex=True, squeeze=False)[:, 0]
-        for axes, (layer, spikes) in zip(panels, run.raster.items(), strict=True):
-            times_ms = np.array(spikes["times_us"]) / 1000
-            if 1 < len(steps_ms) <= _MAX_STEPS_AS_DASHES:
-                ends_ms = times_ms + 0.8 * min(np.diff(steps_ms).min(), steps_ms[-1] / 7)
-                axes.hlines(spikes["neurons"], times_ms, ends_ms, lw=0.4, rasterized=True)
-            else:
-                size = 20 if len(set(spikes["neurons"])) < 20 else 3
-                axes.scatter(times_ms, spikes["neurons"], size, marker="|", lw=1, rasterized=True)
-            title = f"{charts.shortened(layer)}: {counted(spikes['spikes'], 'spike')}"
-            axes.set_title(title, loc="left", size=8, pad=2)
-            axes.locator_params(axis="y", nbins=2, integer=True)
-        panels[-1].set_xlabel("Time since the clip began (ms)")
-        canvas.supylabel("Neuron", size=9)
-
-    caption = f"{name}: spikes on one test clip of the class {run.raster_label}."
-    if any(len(spikes["neurons"]) < spikes["spikes"] for spikes in run.raster.values()):
-        caption += " A busy layer shows a sample of its neurons."
-    return charts.chart(draw, caption, height=0.7 + 0.9 * len(run.raster))
-
-
-def firing_figure(name: str, model: ModelResult) -> Figure | None:
-    rates = {layer: rate for layer, rate in model.firing_rates.items() if rate is not None}
-    if not rates:
-        return None
-    caption = f"{name}: firing rate by layer, on test clips."
-    label = "Neuron steps with a spike"
-    return charts.bars(list(rates), {name: list(rates.values())}, label, caption, shares=True)
-
-
 def _against_cost(results: Results, cost: str) -> Figure:
-    label, unit = _COSTS[cost]
+    word, label, unit = _COSTS[cost]
     names = [name for name, model in results.models.items() if getattr(model, cost)]
+    costs, accuracies = (
+        np.array([getattr(results.models[name], one) for name in names])
+        for one in (cost, "accuracy")
+    )
+    front = pareto_front(costs, accuracies)
 
     def draw(canvas: figure.Figure) -> None:
         axes = charts.percent_axis(charts.labelled_axes(canvas, label, "Accuracy"))
@@ -164,13 +164,18 @@ def _against_cost(results: Results, cost: str) -> Figure:
             value = getattr(model, cost)
             axes.plot([value, value], model.accuracy_interval, color=colour, lw=1)
             points += axes.plot(value, model.accuracy, marker, color=colour, ms=6)
+        if len(names) > 1:
+            corners = [*costs[front], 10 * costs.max()], [*accuracies[front], accuracies.max()]
+            axes.step(*corners, ":", where="post", color="#8892a3", lw=1, zorder=1)
         charts.log_scale(axes, "x", unit)
-        decades = np.log10([getattr(results.models[name], cost) for name in names])
+        decades = np.log10(costs)
         axes.set_xlim(10 ** np.floor(decades.min() - 0.05), 10 ** np.ceil(decades.max() + 0.05))
         charts.legend(canvas, points, names)
 
     caption = f"Accuracy, with its 95% interval, against {label.lower()}."
-    return charts.chart(draw, caption, height=2.4 + charts.legend_height(names))
+    caption += " The dotted line is the Pareto front." * (len(names) > 1)
+    height, name = 2.4 + charts.legend_height(names), f"accuracy against {word}"
+    return charts.chart(draw, caption, height=height, name=name)
 
 
 def _curve(model: ModelResult, key: str) -> tuple[np.ndarray, list[float]] | None:

@@ -24,11 +24,17 @@ class Figure:
     caption : str
     wide : bool
         Whether the figure takes a whole row.
+    name : str
+        The name of its PDF and SVG files. By default, the caption's first words.
+    canvas : matplotlib.figure.Figure, optional
+        What it was drawn from. Without it there are no such files.
     """
 
     source: str
     caption: str
     wide: bool = False
+    name: str = ""
+    canvas: Any = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -40,10 +46,13 @@ class Mosaic:
     samples : mapping of str to sequence of str
         Each class name, and its images as data URIs.
     caption : str
+    name : str
+        As for `Figure`.
     """
 
     samples: Mapping[str, Sequence[str]]
     caption: str
+    name: str = ""
 
 
 @dataclass(frozen=True)

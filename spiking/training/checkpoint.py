@@ -10,13 +10,12 @@ from zipfile import BadZipFile, ZipFile
 import torch
 
 from spiking.errors import SpikingError
+from spiking.utils.epochs import History
 from spiking.utils.files import replacing
-
-History = list[dict[str, float]]
 
 
 def write_checkpoint(path: Path, parts: Sequence[Any], history: History) -> None:
-    """`parts` are the network, its sampler and its optimizers."""
+    """`parts` are the network, its sampler, its best weights and its optimizers."""
     # In memory first, since torch reports a full disk as a RuntimeError that does not say so.
     torch.save([history, *(part.state_dict() for part in parts)], content := BytesIO())
     with replacing(path) as draft:

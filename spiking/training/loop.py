@@ -1,7 +1,7 @@
 """Training with a warm-up and a decay, over equal batches of augmented samples."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,18 +12,21 @@ from torch import Tensor, nn
 
 from spiking.errors import SpikingError
 from spiking.ranks import Ranks, current_ranks
-from spiking.training.augment import Augmentation
-from spiking.training.checkpoint import History, resume, write_checkpoint
+from spiking.training.augment import Augmentation, some_steps
+from spiking.training.checkpoint import resume, write_checkpoint
 from spiking.training.contention import share_busy_cores
 from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
 from spiking.training.graphs import GraphedStep
 from spiking.training.optimizer import make_optimizers
 from spiking.training.sampling import Sampler
-from spiking.utils.progress import track
+from spiking.training.stopping import EarlyStopping
+from spiking.utils.epochs import Callback, History, Row, followed, wants_to_stop
 
 Schedule = Literal["cosine", "linear"]
 
 _WARM_UP_FRACTION = 0.1
+# For this share of a training, a sample may be only a few of its steps.
+_EARLY_FRACTION = 0.75
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Recipe:
     muon_rate: float = 0.0
     schedule: Schedule = "cosine"
     focus: float = 0.0
+    patience: int | None = None
+    early_steps: int | None = None
 
 
 def mixed_precision(device: torch.device) -> Any:
@@ -91,9 +96,10 @@ def train(
     targets: np.ndarray,
     classes: int,
     recipe: Recipe,
-    validate: Callable[[], float] | None = None,
+    validate: Callable[[], Row] | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> History:
-    """Train `network` in place, and log `validate` after each epoch. There is no early stopping.
+    """Train `network` in place, and add the values of `validate` to each epoch's row.
 
     `targets` holds each sample's class, or else its probability of each class. Within `torchrun`,
     every rank passes the same samples, and takes its share of each batch.
@@ -120,21 +126,25 @@ def train(
     if labels.ndim == 1:
         labels = nn.functional.one_hot(labels.long(), classes).float()
     sampler = Sampler(len(samples), recipe.focus, ranks).to(trainer.device)
-    parts = [network, sampler, *trainer.optimizers]
+    stopping = EarlyStopping(network, recipe.patience)
+    parts = [network, sampler, stopping, *trainer.optimizers]
     history = _resumed(recipe.checkpoint, parts, ranks)
     checkpoint = recipe.checkpoint if ranks.is_first else None
 
-    for epoch in track(range(len(history), recipe.epochs), "Training"):
+    def train_epoch(epoch: int) -> Row:
         # Each epoch has its own seed, so that a resumed training draws what an unbroken one would.
         draws = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(draws.integers(2**63).item() + ranks.own)
-        network.train()
+        _set_training(network)
         trainer.totals.zero_()
         for index, chosen in enumerate(sampler.batches(epoch, batches, batch_size, draws)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
             trainer.scale_learning_rates(_schedule(progress, recipe.schedule))
             share_busy_cores()
-            step(fetch(chosen), labels[chosen])
+            batch = fetch(chosen)
+            if recipe.early_steps and progress < _EARLY_FRACTION:
+                batch = some_steps(batch, recipe.early_steps)
+            step(batch, labels[chosen])
             sampler.note(chosen, trainer.probabilities)
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])
@@ -143,14 +153,36 @@ def train(
         if ranks.size > 1:
             average_norm_statistics(network)
         network.eval()
-        logged = {} if validate is None else {"validation_accuracy": validate()}
-        history.append({"epoch": epoch + 1, "loss": loss, "accuracy": accuracy} | logged)
-        if checkpoint is not None:
-            write_checkpoint(checkpoint, parts, history)
+        row = {"epoch": epoch + 1, "loss": loss, "accuracy": accuracy}
+        return row | (validate() if validate else {})
+
+    def rows() -> Iterator[Row]:
+        while len(history) < recipe.epochs and not stopping.is_over(history):
+            history.append(train_epoch(len(history)))
+            stopping.note(history)
+            if checkpoint is not None:
+                write_checkpoint(checkpoint, parts, history)
+            yield history[-1]
+
+    def stops_any_rank(row: Row) -> bool:
+        return any(ranks.total([wants_to_stop(callbacks, row)]))
+
+    for row in history:  # so that a resumed training's log is whole
+        wants_to_stop(callbacks, row)
+    followed(rows(), recipe.epochs, [stops_any_rank])
+    stopping.restore_best()
     network.eval().zero_grad()
     if checkpoint is not None:
         checkpoint.unlink()
     return history
+
+
+def _set_training(network: nn.Module) -> None:
+    """A frozen batch norm keeps its statistics too."""
+    for layer in network.train().modules():
+        is_norm = isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d)
+        if is_norm and layer.affine and not any(one.requires_grad for one in layer.parameters()):
+            layer.eval()
 
 
 def _resumed(path: Path | None, parts: Sequence[Any], ranks: Ranks) -> History:

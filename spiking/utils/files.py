@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -10,6 +10,7 @@ from secrets import token_hex
 from spiking.errors import SpikingError
 
 PathLike = str | os.PathLike[str]
+_INDEX = ".written"
 
 
 @contextmanager
@@ -34,6 +35,29 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 atomically, without translating line endings."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write these files, and remove those that the last call wrote. Others are left alone."""
+    for stale in listed_files(folder):
+        if stale.name not in contents:
+            stale.unlink(missing_ok=True)
+    for name, content in {_INDEX: "\n".join(contents).encode(), **contents}.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+
+
+def listed_files(folder: Path) -> list[Path]:
+    """The files that `replace_files` last wrote into `folder`, and its list of them."""
+    if not (index := folder / _INDEX).is_file():
+        return []
+    names = set(index.read_text("utf-8", "replace").splitlines())
+    return [index, *(path for path in folder.iterdir() if path.name in names)]
+
+
+def file_name(text: str) -> str:
+    """Turn `text` into a file name that is valid on any system."""
+    return re.sub(r"[^\w.=+-]+", "_", text).strip("._")[:48] or "unnamed"
 
 
 def locking(lock_file: Path, folder: Path, writer: str) -> AbstractContextManager[object]:

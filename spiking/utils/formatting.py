@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,8 +136,14 @@ def format_setting(value: Any) -> str:
     """Format a parameter value in the syntax of `--set`."""
     if isinstance(value, type):
         return value.__name__
+    if isinstance(value, dict) and "nodes" in value:  # a neuron's whole traced step
+        return str(value.get("name"))
     is_json = value is None or isinstance(value, bool | list | tuple | dict)
     return json.dumps(value, separators=(",", ":"), default=str) if is_json else str(value)
+
+
+def format_settings(settings: Mapping[str, Any], separator: str = " ") -> str:
+    return separator.join(f"{name}={format_setting(value)}" for name, value in settings.items())
 
 
 def _escape_formula(cell: Any) -> Any:

@@ -85,3 +85,23 @@ def test_a_declared_size_holds_smaller_clips_and_no_others():
         common_sensor([wide, declared])
     with pytest.raises(SpikingError, match="x = 9"):
         wide.on_sensor(declared.sensor)
+
+
+def test_a_mask_or_a_slice_selects_events_and_keeps_the_span():
+    events = Events([1, 2, 3], [0, 1, 2], [0, 0, 1], [1, 0, 1], 4, 3, start_us=0, end_us=9)
+    on = Events([1, 3], [0, 2], [0, 1], [1, 1], 4, 3, start_us=0, end_us=9)
+    assert events[events.p == 1] == events[::2] == events[[0, 2]] == on
+    assert len(events[[]]) == len(events[events.x > 5]) == 0
+    for wrong, message in ((0, "with a mask"), ([True], "Cannot select"), ([2, 0], "goes back")):
+        with pytest.raises(SpikingError, match=message):
+            events[wrong]
+    assert np.array([events, events], object).shape == (2,)
+
+
+def test_a_plot_shows_each_polarity_at_its_pixel():
+    from matplotlib.figure import Figure
+
+    axes = Events([1, 2], [3, 0], [0, 2], [1, 0], 4, 3).plot(Figure().add_subplot())
+    pixels = axes.images[0].get_array()
+    assert (pixels[0, 3].tolist(), pixels[2, 0].tolist()) == ([255, 170, 50], [60, 150, 255])
+    assert axes.get_title() == "2 events in 2 µs"

@@ -1,12 +1,14 @@
 """The whole SFNN as a classifier."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from spiking.analysis.profile import DataProfile
+from spiking.energy import LayerWork
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import Costs, LabelledClips
@@ -21,14 +23,15 @@ from spiking.models.features import (
     sum_by_clip,
 )
 from spiking.models.parameters import Count, Fraction, NonNegative, Positive, Seed
+from spiking.models.sfnn.c1 import compete
 from spiking.models.sfnn.coding import Patterns, first_spike_times
 from spiking.models.sfnn.moving import moved
 from spiking.models.sfnn.slicer import Slicer
 from spiking.models.sfnn.stream import SliceVotes
 from spiking.models.sfnn.tempotron import Tempotrons
+from spiking.planning.plan import USUAL
 from spiking.streaming import StreamState
 from spiking.streaming.state import step_for
-from spiking.utils.progress import track
 
 # "paper" has CIFAR10-DVS's tau and learning rate, and Zhao's MNIST-DVS settings for the rest.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -135,6 +138,7 @@ class SFNN(FeatureClassifier):
             plan_augmentation(self.plan_, profile.clip_sample, Augmentation(_SHIFT, _ZOOM))
         if self.setting("shift") or self.setting("zoom"):
             self.plan_.choose("epochs", _AUGMENTED_EPOCHS, "Changed slices take longer to learn.")
+        self.plan_.choose("epochs", PRESETS[self.preset]["epochs"], USUAL)
 
     def make_extractor(self, profile: DataProfile) -> Slicer:
         width, height = profile.sensor[:2]
@@ -177,7 +181,7 @@ class SFNN(FeatureClassifier):
         shift, zoom = self.setting("shift", 0), self.setting("zoom", 0)
         rate = self._setting("learning_rate")
         lowest, stalled = np.inf, 0
-        for epoch in track(range(epochs := self._setting("epochs")), "Training sfnn"):
+        for epoch in range(epochs := self._setting("epochs")):
             order = random.permutation(len(targets))
             if shift or zoom:
                 # Changed slices never stop causing errors, so the rate has to fall.
@@ -249,11 +253,29 @@ class SFNN(FeatureClassifier):
             events += sum(int(found["events"]) for found in batch)
             spikes, slices = spikes + len(patterns.times), slices + len(clip_indices)
         neurons, inputs = self.tempotrons_.neurons, self.tempotrons_.inputs
-        additions = events * np.count_nonzero(self.extractor_.s1.filters) + spikes * neurons
+        additions = events * int(np.count_nonzero(self.extractor_.s1.filters))
+        # Both kinds of neuron decay only when an input reaches them. A tempotron has two traces.
+        deliveries = spikes * neurons
+        layers = {
+            "S1": LayerWork(additions, 0, additions, additions, events, spikes, input_bits=1),
+            "tempotrons": LayerWork(
+                deliveries, 0, deliveries, 2 * deliveries, spikes, input_bits=1
+            ),
+        }
+        layers = {name: work.per(len(clips)) for name, work in layers.items()}
         firing_rate = spikes / max(slices * inputs, 1)
-        return Costs(
-            neurons * inputs, additions / len(clips), 0, 1 - firing_rate, {"C1": firing_rate}
-        )
+        costs = Costs.of_layers(neurons * inputs, layers)
+        return replace(costs, spike_sparsity=1 - firing_rate, firing_rates={"C1": firing_rate})
+
+    def record_pictures(self, clip: Clip) -> dict[str, np.ndarray]:
+        """The maps at the detector's highest peak."""
+        found, events = self.extractor_(clip), clip.events()
+        if not len(found["voltages"]):
+            return {}
+        time_us = events.start_us + int(found["times_us"][found["voltages"].argmax()])
+        s1 = self.extractor_.s1
+        maps = s1.maps(s1.push(events.between(events.start_us, time_us + 1)), time_us)
+        return {"S1 maps": maps, "C1 maps": compete(maps, threshold=self.c1_threshold)}
 
     def record_spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each spike is shown at its slice's time."""

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from spiking.analysis.profile import DataProfile
+from spiking.energy import LayerWork
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import Costs, LabelledClips
@@ -25,7 +26,6 @@ from spiking.models.spa.stream import DecisionSpikes, class_votes
 from spiking.streaming import StreamState
 from spiking.streaming.state import step_for
 from spiking.utils.parallel import parallel_map
-from spiking.utils.progress import track
 
 _SIDE = 32
 _LOWEST_THRESHOLD = 0.5
@@ -74,7 +74,7 @@ class SPA(FeatureClassifier):
         weights = random_weights(random, shape, self.initial_deviation)
         self.layer_ = DecisionLayer(weights, self.tau_us or 4 * self.extractor_.tau_us)
         trains = self.layer_.prepare([(f["addresses"], f["times_us"]) for f in features])
-        for _ in track(range(self.epochs), "Training spa"):
+        for _ in range(self.epochs):
             order = random.permutation(len(features))
             loss, accuracy = self.layer_.train(trains, training.targets, self.learning_rate, order)
             yield {"loss": loss, "accuracy": accuracy}
@@ -95,11 +95,14 @@ class SPA(FeatureClassifier):
             spikes += sum(len(features["addresses"]) for features in batch)
             events += sum(int(features["events"]) for features in batch)
         neurons = self.copies * len(self.classes_)
-        return Costs(
-            parameters=neurons * self.extractor_.outputs,
-            accumulates=spikes * neurons / len(clips),
-            multiply_accumulates=events * self.extractor_.taps / len(clips),
-        )
+        # Both kinds of neuron decay only when an input reaches them.
+        taps, deliveries = events * self.extractor_.taps, spikes * neurons
+        layers = {
+            "S1": LayerWork(0, taps, taps, taps, events, spikes),
+            "decision": LayerWork(deliveries, 0, deliveries, deliveries, spikes, input_bits=1),
+        }
+        layers = {name: work.per(len(clips)) for name, work in layers.items()}
+        return Costs.of_layers(neurons * self.extractor_.outputs, layers)
 
     def record_spikes(self, clip: Clip) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         features = self.extractor_(clip)

@@ -1,6 +1,6 @@
 """Running a traced step in torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -22,9 +22,16 @@ _FUNCTIONS = {
 
 
 def interpret(
-    graph: StepGraph, leaf: Callable[[str, Any], Tensor], dtype: torch.dtype = torch.float32
+    graph: StepGraph,
+    leaf: Callable[[str, Any], Tensor],
+    dtype: torch.dtype = torch.float32,
+    replaced: Mapping[str, Callable[..., Tensor]] | None = None,
 ) -> list[Tensor]:
-    """The graph's results. `leaf` gives the tensor for each leaf that is not a number."""
+    """The graph's results. `leaf` gives the tensor for each leaf that is not a number.
+
+    `replaced` has other functions for some of the operations.
+    """
+    functions = {**_FUNCTIONS, **replaced} if replaced else _FUNCTIONS
     values: list[Tensor] = []
     for node in graph.nodes:
         if node[0] == "number":
@@ -32,5 +39,5 @@ def interpret(
         elif node[0] in LEAVES:
             values.append(leaf(*node))
         else:
-            values.append(_FUNCTIONS[node[0]](*[values[index] for index in node[1:]]))
+            values.append(functions[node[0]](*[values[index] for index in node[1:]]))
     return [values[index] for index in graph.results]

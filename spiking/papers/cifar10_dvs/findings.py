@@ -79,7 +79,7 @@ class Findings:
         rows = []
         for loops, model in self.table_5.items():
             *paper, paper_seconds = published.TABLE_5[loops]
-            seconds = max(run.fit_seconds + run.predict_seconds for run in model.runs)
+            seconds = max(run.total_seconds for run in model.runs)
             times = duration(seconds), duration(paper_seconds)
             rows.append([loops, _percentages(model.fold_accuracies), _plus_minus(paper), *times])
         caption = (
@@ -143,7 +143,7 @@ def _fold_scores(model: ModelResult) -> dict[str, object]:
         {
             "accuracy": accuracy,
             "part_accuracy": run.part_accuracy,
-            "seconds": run.fit_seconds + run.predict_seconds,
+            "seconds": run.total_seconds,
         }
         for accuracy, run in zip(model.fold_accuracies, model.runs, strict=True)
     ]

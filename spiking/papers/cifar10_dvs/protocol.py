@@ -11,9 +11,10 @@ from sklearn.base import clone
 
 from spiking.data import Dataset, Recording, dataset
 from spiking.errors import SpikingError
-from spiking.evaluate.comparison import run_experiment
-from spiking.evaluate.experiment import make_experiment, named_models
+from spiking.evaluate.experiment import make_experiment
+from spiking.evaluate.request import Request, named_models
 from spiking.evaluate.results import Results
+from spiking.evaluate.runner import run_experiment
 from spiking.evaluate.settings import configure
 from spiking.evaluate.statistics import EIGHT_STATISTICS
 from spiking.models import Classifier
@@ -75,9 +76,8 @@ def reproduce(
         folds = _QUICK_FOLDS if quick else published.FOLDS
 
     def cross_validate(clips: Dataset, named: dict[str, Classifier], store: Path) -> Results:
-        experiment = make_experiment(
-            clips, named, folds=folds, seed=seed, costs=False, score_parts=True
-        )
+        request = Request(clips, named, folds=folds, seed=seed, costs=False)
+        experiment = make_experiment(request, score_parts=True)
         # Ten folds of the paper's forest would take gigabytes, and no table needs the models.
         results = run_experiment(experiment, store, save_models=False)
         for name, error in results.failures.items():

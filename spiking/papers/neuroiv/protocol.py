@@ -8,8 +8,7 @@ from sklearn.base import clone
 
 from spiking.data import Dataset, dataset
 from spiking.errors import SpikingError
-from spiking.evaluate.experiment import named_models
-from spiking.evaluate.folder import file_name
+from spiking.evaluate.request import named_models
 from spiking.evaluate.settings import configure
 from spiking.models import Classifier
 from spiking.papers.neuroiv.findings import Findings
@@ -18,7 +17,7 @@ from spiking.papers.neuroiv.study import StudyRunner
 from spiking.papers.neuroiv.tasks import quick_subset, split_tasks
 from spiking.papers.output import paper_folder, publish
 from spiking.papers.settings import without_planning
-from spiking.utils.files import PathLike
+from spiking.utils.files import PathLike, file_name
 from spiking.utils.formatting import counted, say
 from spiking.utils.progress import console
 

@@ -11,8 +11,11 @@ from sklearn.base import clone
 
 from spiking.data import Dataset
 from spiking.data.splits import make_folds
-from spiking.evaluate import compare, sweep
+from spiking.evaluate import sweep
+from spiking.evaluate.experiment import make_experiment
+from spiking.evaluate.request import Request
 from spiking.evaluate.results import Results
+from spiking.evaluate.runner import run_experiment
 from spiking.models import Classifier, model
 from spiking.papers.neuroiv import published
 from spiking.papers.neuroiv.tasks import in_low_light
@@ -59,7 +62,7 @@ class StudyRunner:
         is_low = in_low_light(data)
         is_low &= not is_low.all()
         self.name, self.seed, self.data = name, seed, data.subset(~is_low)
-        (fold,) = make_folds(self.data, seed=seed).folds
+        (fold,) = make_folds(self.data, seed=seed, validation=True).folds
         self.test, seen = self.data.subset(fold.test), np.append(fold.train, fold.validation)
         is_seen = np.isin(data.groups, self.data.groups[seen])
         is_seen |= np.isin(data.sources, self.data.sources[seen])
@@ -86,7 +89,8 @@ class StudyRunner:
         return next(iter(added))
 
     def run(self, out: Path) -> Study:
-        results = compare(self.data, self.runs, seed=self.seed, out=out, costs=False)
+        request = Request(self.data, self.runs, seed=self.seed, costs=False, validation=True)
+        results = run_experiment(make_experiment(request), out)
         write_report(results)
         study = Study(self.name, self.data, results, low_light_clips=len(self.low))
         finished = results.models

@@ -30,7 +30,13 @@ def spiking(capsys, tmp_path, monkeypatch, class_folders):
 def test_compare_writes_everything_and_its_models_predict(spiking, tmp_path):
     assert "100.0%" in spiking("compare sides --models tiny").out
     written = {path.name for path in (tmp_path / "results" / "sides").glob("*.*")}
-    assert written == {"report.html", "results.json", "results.csv", "results.tex"}
+    assert written == {
+        "report.html",
+        "results.json",
+        "results.csv",
+        "results.tex",
+        "experiment.toml",
+    }
     printed = spiking("predict results/sides/models/tiny.safetensors sides/left/3.bin")
     assert printed.out.split() == ["sides/left/3.bin", "left", "100.0%"]
     rows = json.loads(spiking("predict results/sides/models/tiny.safetensors sides --json").out)

@@ -12,13 +12,14 @@ def listed(sources, labels, **columns):
     return Dataset([Recording(f"{source}.bin") for source in sources], list(labels), **columns)
 
 
-def test_thirty_subjects_split_six_to_two_to_two():
+def test_thirty_subjects_split_four_to_one_or_else_six_to_two_to_two():
     data = listed(range(90), "abc" * 30, subjects=np.arange(90) // 3)
-    fold = make_folds(data).folds[0]
+    fold, usual = make_folds(data, validation=True).folds[0], make_folds(data)
     subjects = [set(data.subjects[rows]) for rows in (fold.train, fold.validation, fold.test)]
     assert list(map(len, subjects)) == [18, 6, 6]
     assert len(set.union(*subjects)) == 30
-    assert "18 subjects to train, 6 to validate and 6 to test" in make_folds(data).description
+    assert "24 subjects to train and 6 to test" in usual.description
+    assert usual.folds[0].test.tolist() == fold.test.tolist()
 
 
 def test_recordings_are_stratified_and_the_seed_fixes_them():

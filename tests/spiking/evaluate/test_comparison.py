@@ -9,10 +9,11 @@ import pytest
 from spiking.data import Dataset, Recording, dataset
 from spiking.errors import SpikingError
 from spiking.evaluate import Results, compare, sweep
-from spiking.evaluate.comparison import Interrupted
 from spiking.evaluate.experiment import make_experiment
 from spiking.evaluate.fingerprint import model_digest
 from spiking.evaluate.folder import locked
+from spiking.evaluate.request import Request
+from spiking.evaluate.runner import Interrupted
 from spiking.events import Events
 from tests.tiny import Tiny, column, write_bin
 
@@ -43,7 +44,8 @@ def test_figures_worked_by_hand(class_folders):
     assert results.confusion("tiny").tolist() == [[10, 0, 0], [2, 10, 0]]
     assert (mute.accuracy, mute.unanswered) == (0, 22)
     assert results.confusion("mute").tolist() == [[0, 0, 10], [0, 0, 12]]
-    assert tiny.estimated_energy_joules * 1e12 == pytest.approx(2000 * 0.9 + 100 * 4.6)
+    assert tiny.energy_by_hardware["operations"] * 1e12 == pytest.approx(2000 * 0.9 + 100 * 4.6)
+    assert tiny.estimated_energy_joules * 1e12 == pytest.approx(2260 + 2100 * 5)
     assert 0 < tiny.latency_seconds < 1
     assert results.pairs()[0].p == pytest.approx(2 / 2**20)
     assert "tiny leads mute by 90.9 points" in str(results)
@@ -61,7 +63,7 @@ def test_accuracy_against_time_starts_when_the_events_do():
 def test_jobs_share_splits_keep_subjects_apart_and_can_be_pickled(class_folders):
     files = dataset(class_folders)
     data = Dataset(files.recordings, files.labels, subjects=list("abcde") * 4)
-    jobs = make_experiment(data, {"one": Tiny(), "two": Tiny(epochs=3)}, folds=5).jobs
+    jobs = make_experiment(Request(data, {"one": Tiny(), "two": Tiny(epochs=3)}, folds=5)).jobs
     for first, second in zip(jobs[:5], jobs[5:], strict=True):
         assert first.test.clips == second.test.clips
         assert not set(first.training.groups) & set(first.test.groups)
@@ -205,7 +207,7 @@ def test_a_sweep_gives_every_combination(class_folders):
     assert list(results.models)[:2] == ["tiny epochs=1 widths=[1,2]", "tiny epochs=1 widths=[8]"]
     assert [model.accumulates for model in results.models.values()][::2] == [1e3, 2e3, 3e3, 4e3]
     assert len(results.pairs()) == 7
-    assert "optimistic" in str(results)
+    assert "names no winner" in str(results)
 
 
 @pytest.mark.parametrize(

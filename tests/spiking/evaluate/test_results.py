@@ -15,12 +15,23 @@ KEPT = Path(__file__).with_name("results_files")
 REMOVED = object()
 
 
+def only_the_keys_of(earlier, later):
+    """A later format may add keys, at any depth."""
+    if isinstance(earlier, dict):
+        return {key: only_the_keys_of(value, later[key]) for key, value in earlier.items()}
+    if isinstance(earlier, list):
+        return [only_the_keys_of(*pair) for pair in zip(earlier, later, strict=True)]
+    return later
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_file_of_every_version_opens_whole(version, tmp_path):
     path = KEPT / f"{version}.json"
     results = Results.load(path)
-    assert json.loads(results.json()) == json.loads(path.read_bytes())
-    assert results.confusion("tiny").tolist() == [[4, 0, 0], [1, 3, 0]]
+    stored = json.loads(path.read_bytes()) | {"format_version": FORMAT_VERSION}
+    assert only_the_keys_of(stored, json.loads(results.json())) == stored
+    assert results.protocol.hardware == ("operations" if version == 1 else "45nm")
+    assert (results.confusion("tiny") / results.protocol.seeds).tolist() == [[4, 0, 0], [1, 3, 0]]
     page = write_report(path, tmp_path).read_text("utf-8")
     assert "87.5%" in page and "broken has no result" in page
 

@@ -14,6 +14,7 @@ from spiking.data.simulated import simulated
 from spiking.data.splits import make_folds
 from spiking.evaluate.experiment import make_experiment
 from spiking.evaluate.job import Job
+from spiking.evaluate.request import Request
 from spiking.models.features import Extractor
 from spiking.papers.cifar10_dvs import reproduce
 from spiking.simulate import Rig, film_folder
@@ -91,7 +92,7 @@ def test_the_accuracy_per_slice_is_the_model_s_own(data, out):
 
 
 def test_simulated_clips_can_be_cached_between_folds(data):
-    first, second = make_experiment(data, {"knn": spiking.model("knn")}, folds=2).jobs
+    first, second = make_experiment(Request(data, {"knn": spiking.model("knn")}, folds=2)).jobs
     identities = [clip.identity for clip in first.test.clips]
     assert identities == [clip.identity for clip in second.training.clips]
     assert len(set(identities) - {None}) == 15
