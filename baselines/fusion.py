@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from baselines.video.classifier import ArchitectureName, VideoClassifier, Width
 from baselines.video.frames import Modality, recording_with
@@ -13,6 +12,7 @@ from spiking.data.pictures import MODALITIES
 from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models import Classifier, Costs, LabelledClips, model
+from spiking.models.estimator import check_is_fitted
 from spiking.models.file import SavedModel, State
 from spiking.models.parameters import Count, Seed
 from spiking.planning import Plan

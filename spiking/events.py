@@ -60,7 +60,7 @@ class Events:
     p : array-like of shape (events,)
         Polarities as 0/1, -1/+1 or booleans. They are stored as 1 for ON and 0 for OFF.
     width, height : int, optional
-        The sensor size in pixels. By default, the smallest that holds the events.
+        The sensor size, at most 8,192 pixels a side. By default, just enough for the events.
     start_us, end_us : int, optional
         The span in microseconds. By default, `[t[0], t[-1] + 1)`.
     time_unit : {"s", "ms", "us", "ns"}, optional

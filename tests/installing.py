@@ -27,11 +27,11 @@ def with_dependencies(requirements):
     return [distribution(name) for name in {name for name, _ in found}]
 
 
-def bare_environment(folder, python=sys.executable):
+def bare_environment(folder, python=sys.executable, requirements=PROJECT["dependencies"]):
     """A new virtual environment that links to this one's copies. Returns its Python."""
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
     packages = next(folder.glob("lib/python*/site-packages"))
-    for needed in with_dependencies(PROJECT["dependencies"]):
+    for needed in with_dependencies(requirements):
         names = {line.split(",")[0].split("/")[0] for line in needed.read_text("RECORD").split()}
         for name in names - {"..", "__pycache__"}:
             if not (packages / name).is_symlink():

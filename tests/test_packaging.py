@@ -6,13 +6,15 @@ import os
 import shutil
 import subprocess
 import sys
-from importlib.metadata import packages_distributions
+from importlib.metadata import distribution, packages_distributions
 from zipfile import ZipFile
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import spiking
+from tests.bars import bar, trained
 from tests.installing import PROJECT, ROOT, bare_environment
 from tests.tiny import column, write_bin
 
@@ -74,6 +76,32 @@ def test_every_command_loads_and_a_missing_extra_is_named(installed):
     assert done.returncode == 1 and done.stderr.endswith("pip install '.[cluster]'\n")
 
 
+def test_a_board_predicts_and_detects_with_no_torch(tmp_path):
+    needs = (ROOT / "requirements-board.txt").read_text().splitlines()[1:]
+    assert set(needs) < set(PROJECT["dependencies"])
+    python = bare_environment(tmp_path / "environment", requirements=needs)
+    trained("snn").save(tmp_path / "snn.safetensors")
+    trained("cnn").save(tmp_path / "cnn.safetensors")
+    spiking.write(tmp_path / "clip.aedat4", bar("down", 50))
+    (tmp_path / "project").mkdir()
+    for path in (*map(ROOT.joinpath, PACKAGES), distribution("spiking-vision")._path):
+        (tmp_path / "project" / path.name).symlink_to(path.resolve())
+
+    def run(*arguments):
+        command = [python, "-c", "from spiking.cli import main; main()", *arguments]
+        environment = os.environ | {"PYTHONPATH": "project"}
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert subprocess.run([python, "-c", "import torch"], capture_output=True).returncode == 1
+    for name, *more in (["predict"], ["detect"], ["live", "--fast", "--source"]):
+        done = run(name, "snn.safetensors", *more, "clip.aedat4")
+        assert "down" in done.stdout, done.stderr
+    done = run("predict", "cnn.safetensors", "clip.aedat4")
+    assert done.returncode == 1 and "needs torch" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_no_module_imports_anothers_private_names():
     for path in (p for p in sources() if p.suffix == ".py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
@@ -89,6 +117,7 @@ def test_every_import_is_declared():
     declared = {canonicalize_name(Requirement(text).name) for text in listed}
     # `dask[distributed]` names the first, torch pins its own Triton, and Numba its own llvmlite.
     declared |= {"distributed", "triton", "llvmlite"}
+    declared |= {"sinabs"}  # its pinned nir rules out an extra
     providers, undeclared = packages_distributions(), {}
     # Lava's scripts run in an environment of their own.
     for path in (p for p in sources() if p.suffix == ".py" and p.parent.name != "scripts"):

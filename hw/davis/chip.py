@@ -17,7 +17,7 @@ class _ChipWindow(SlidingWindow):
     """The evidence is each class's output spikes, as on the chip."""
 
     def __init__(self, chip: ChipModel, step_us: int, window_steps: int) -> None:
-        super().__init__(self.votes, step_us, window_steps)
+        super().__init__(self.votes, step_us, window_steps, chip.model.features)
         self._chip = chip
         self._activity: list[Activity] = []
 
@@ -37,7 +37,9 @@ class _ChipWindow(SlidingWindow):
         }
 
 
-def chip_stream(model: Classifier, *, fit: Fit | None = None, spikes: bool = False) -> Stream:
+def chip_stream(
+    model: Classifier, *, fit: Fit | None = None, spikes: bool = False, detect: bool = False
+) -> Stream:
     """As `model.stream`, but quantised, and run on the integer simulator in a sliding window."""
     unfiltered = copy(model)
     # The stream applies the filters.
@@ -45,4 +47,5 @@ def chip_stream(model: Classifier, *, fit: Fit | None = None, spikes: bool = Fal
     chip, floating = convert(unfiltered), model.stream()
     window = _ChipWindow(chip, floating.step_us, floating.window_us // floating.step_us)
     inputs = model.preprocessing_, model.clip_stats_
-    return Stream(window, window.votes, floating.classes, *inputs, fit, spikes)
+    detector = model.detector_for(window) if detect else None
+    return Stream(window, window.votes, floating.classes, *inputs, fit, spikes, detector)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hw.davis.options import Fast, Patience, Port, SourceName, opened
-from spiking.cli.options import reads_files
+from spiking.cli.options import Background, SensorFit, reads_files
 
 if TYPE_CHECKING:
     from spiking.streaming import Stream
@@ -26,24 +26,25 @@ def live(
     loihi: Annotated[
         bool, typer.Option("--loihi", help="Also run spiking models quantised for Loihi 2.")
     ] = False,
-    fit: Annotated[
-        str | None,
-        typer.Option(metavar="HOW", help="Adapt another sensor size: scale, stretch or crop."),
-    ] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Label every window that moves, with no detection.")
+    ] = False,
+    background: Background = None,
+    fit: SensorFit = None,
     fast: Fast = False,
     port: Port = 0,
     patience: Patience = "10s",
     **reading: Any,
 ) -> None:
-    """Classify a camera's events in real time, until the source ends or you press Ctrl-C.
+    """Detect gestures in a camera's events in real time, until the source ends or you press Ctrl-C.
 
-    Each JSON line has the keys t (microseconds on the source's clock), label (null if there is no
-    prediction) and confidence. With several models it also has the key model.
+    Each JSON line has the keys t (microseconds on the source's clock), label (null outside a
+    detection) and confidence. With several models it also has the key model.
     """
     from hw.davis.printing import Printer
     from hw.davis.session import Session
 
-    streams = _streams(models, loihi, {"fit": fit, "spikes": view})
+    streams = _streams(models, loihi, background, {"fit": fit, "spikes": view, "detect": not raw})
     with opened(source, fast, patience, reading) as events, ExitStack() as extras:
         session = Session(streams, events)
         if view:
@@ -54,14 +55,18 @@ def live(
         Printer(session, as_json).run()
 
 
-def _streams(paths: list[Path], loihi: bool, options: dict[str, Any]) -> "dict[str, Stream]":
+def _streams(
+    paths: list[Path], loihi: bool, background: str | None, options: dict[str, Any]
+) -> "dict[str, Stream]":
     from spiking.errors import SpikingError
-    from spiking.models import load
+    from spiking.models.registry import load, load_for_prediction
 
     stems = [path.stem for path in paths]
     streams = {}
     for path in paths:
-        name, model = path.stem if stems.count(path.stem) == 1 else str(path), load(path)
+        name = path.stem if stems.count(path.stem) == 1 else str(path)
+        model = load(path) if loihi else load_for_prediction(path)
+        model.background = background or model.background
         streams[name] = model.stream(**options)
         if loihi and model.is_spiking:
             from hw.davis.chip import chip_stream

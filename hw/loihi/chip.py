@@ -6,12 +6,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hw.common.merging import NO_DELAY, Synapses
 from hw.loihi.neurons import DECAY_UNIT, LIF, ChipNeurons, message_scale
 from spiking.errors import SpikingError
 from spiking.nn.network import NetworkBuilder
 from spiking.nn.parts import Convolution, Delay, Dense
-
-Synapses = Convolution | Dense
 
 # Weights are even, and -256 is left out: Lava would clip it in a layer with no positive weight.
 MAX_WEIGHT = 254
@@ -19,7 +18,6 @@ MAX_INPUT = 2**15 - 1
 MAX_DELAY = 62
 _MAX_GEOMETRY = 127  # Lava holds a convolution's sizes in 8 bits
 
-NO_DELAY = Delay((0,))
 WITHOUT_DELAYS = "memory=0 gives an snn without delays"
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hw.loihi.calibration import calibrate
+from hw.common.calibration import calibrate
 from hw.loihi.chip import ChipNetwork
 from hw.loihi.fit import place
 from hw.loihi.lowering import adapted

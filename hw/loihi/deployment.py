@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from hw.common.folder import check_folder
+from hw.common.held_out import train_and_test, without_training_clips
 from hw.loihi import fit
 from hw.loihi.chip import ChipNetwork
 from hw.loihi.conversion import EPOCHS, ChipModel, class_indices, convert, sample_inputs, targets_of
 from hw.loihi.environment import lava_python
-from hw.loihi.folder import check_folder, format_version, write_folder
+from hw.loihi.folder import FILES, format_version, write_folder
 from hw.loihi.lava import TIME_LIMIT_S, estimated_seconds, run_lava
 from hw.loihi.lowering import lower
 from hw.loihi.measurement import NO_ANSWER, SimulationTotals, divergence, predict, simulate_clips
 from hw.loihi.neurons import LIF
 from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
-from spiking.data.splits import make_folds
 from spiking.encoders import evenly_chosen
 from spiking.energy import HARDWARE, LOIHI_JOULES_PER, LayerWork
-from spiking.interop import ImportedNetwork
 from spiking.models import Classifier
-from spiking.models.seen import overlap_with, training_digests
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import console, track
@@ -104,11 +103,11 @@ def deploy(
     >>> deploy(model, test_data, out="loihi").summary["accuracy"]["quantized"]
     """
     lava_check = Lava() if lava is True else lava
-    train, test = _train_and_test(data, train)
-    test, overlap = _without_training_clips(test, model, train)
+    train, test = train_and_test(data, train)
+    test, overlap = without_training_clips(test, model, train)
     targets = targets_of(model, test)
     if out is not None:
-        check_folder(Path(out))
+        check_folder(Path(out), "loihi", FILES)
     converted = convert(model, train, chips=chips, adapt=adapt, epochs=epochs, seed=seed)
     if lava_check:
         lava_python(lava_check.python)  # fail early if Python 3.10 is missing
@@ -151,32 +150,6 @@ def deploy(
         example = test.recordings[int(np.argmax(counts.answers != NO_ANSWER))]
         write_folder(Path(out), converted, summary, converted.inputs(example))
     return Deployment(converted, summary)
-
-
-def _train_and_test(data: Dataset, train: Dataset | None) -> tuple[Dataset | None, Dataset]:
-    """The training data, if any, and the test data. `make_folds` refuses a leak between them."""
-    if train is not None:
-        split = make_folds(train, test=data)
-    elif data.splits is not None and {"train"} < set(data.splits):
-        split = make_folds(data)
-    else:
-        return None, data
-    training, test, _ = map(split.data.subset, split.folds[0])
-    test.name, test.simulated = data.name, data.simulated
-    return training, test
-
-
-def _without_training_clips(
-    test: Dataset, model: Classifier, train: Dataset | None
-) -> tuple[Dataset, dict[str, Any]]:
-    """The clips to evaluate, and what deploy.json says of their overlap with the training data."""
-    tuned_on = b"" if train is None else training_digests(train.recordings)
-    seen, related = overlap_with(test, model.training_digests_ + tuned_on)
-    overlap = {"training_clips": int(seen.sum()), "left_out": 0, "held_out": False}
-    if related.all():
-        return test, overlap
-    is_known = bool(model.training_digests_) and not isinstance(model, ImportedNetwork)
-    return test.subset(~related), overlap | {"left_out": int(related.sum()), "held_out": is_known}
 
 
 def _layer_rows(

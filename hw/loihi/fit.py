@@ -7,7 +7,8 @@ tutorials, and are tighter than the chip's advertised maxima.
 import math
 from typing import NamedTuple
 
-from hw.loihi.chip import NO_DELAY, WITHOUT_DELAYS, ChipLayer, ChipNetwork
+from hw.common.merging import NO_DELAY
+from hw.loihi.chip import WITHOUT_DELAYS, ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
 from spiking.nn.parts import Dense
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hw.loihi.chip import Synapses, output_shape
-from hw.loihi.merging import ADAPT, delay_among, merge_linear_layers
+from hw.common.merging import ADAPT, Synapses, delay_among, merge_linear_layers
+from hw.common.topology import Chain, Neurons
+from hw.loihi.chip import output_shape
 from hw.loihi.neurons import DECAY_UNIT, GradedLIF, ResonateAndFire, SigmaDelta
 from hw.loihi.recognition import FloatNeurons, recognise
-from hw.loihi.topology import Chain, Neurons
 from spiking.errors import SpikingError
 from spiking.nn.network import Network
 from spiking.nn.parts import Delay, Dense, Flatten, MaxPooling, Part, Pooling, Population

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hw.loihi.calibration import FloatNetwork
+from hw.common.calibration import FloatNetwork
 from hw.loihi.lowering import lower
 from hw.loihi.neurons import message_scale
 from hw.loihi.simulator import Simulator

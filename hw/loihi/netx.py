@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from hw.common.merging import NO_DELAY
 from hw.loihi import neurons as chip
-from hw.loihi.chip import NO_DELAY, ChipLayer, ChipNetwork
+from hw.loihi.chip import ChipLayer, ChipNetwork
 from spiking.errors import SpikingError
 from spiking.io.hdf5_writer import create_hdf5
 from spiking.nn.parts import Convolution, Delay, Dense

@@ -10,8 +10,8 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from hw.common.calibration import Calibration
 from hw.loihi import neurons as chip
-from hw.loihi.calibration import Calibration
 from hw.loihi.chip import MAX_WEIGHT, ChipLayer, ChipNetwork
 from hw.loihi.lowering import Block, lower
 from hw.loihi.neurons import DECAY_UNIT, MAX_SHIFT, MAX_STATE, ChipNeurons

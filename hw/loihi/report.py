@@ -1,11 +1,10 @@
 """A deployment's summary, as tables for the terminal and as a page."""
 
-from collections.abc import Iterator
 from typing import Any
 
+from hw.common.held_out import accuracy_table, data_warnings
 from hw.loihi import fit
 from spiking.energy import HARDWARE
-from spiking.evaluate.summary import SIMULATED
 from spiking.report import Facts, Page, charts
 from spiking.utils.formatting import MISSING, Table, counted, percent, quantity
 
@@ -21,8 +20,7 @@ _NO_CHIP = (
 def warnings(summary: Summary) -> list[str]:
     """The warnings that head the report."""
     accuracy, layers = summary["accuracy"], summary["layers"]
-    messages = [SIMULATED] if summary["data"]["simulated"] else []
-    messages += _overlap_warnings(summary["data"])
+    messages = list(data_warnings(summary["data"]))
     if summary.get("lava_spike_mismatches"):
         first = next(layer["name"] for layer in layers if layer["lava_mismatches"])
         messages.append(f"Lava's spikes differ, starting at layer {first}. Do not use this export.")
@@ -39,37 +37,6 @@ def warnings(summary: Summary) -> list[str]:
             "Lava. Calibrate on similar data with --train."
         )
     return messages
-
-
-def _overlap_warnings(data: dict[str, Any]) -> Iterator[str]:
-    seen = f"{counted(data['training_clips'], 'clip')} of {data['name']} had been trained on"
-    if data["left_out"]:
-        yield f"{seen}. With their subjects or recordings, {data['left_out']:,} were left out."
-    if data["training_clips"] and not data["left_out"]:
-        yield f"{seen}, and none is held out, so both accuracies are too high."
-    elif not data["held_out"]:
-        yield (
-            "The model does not record all of its training data. If that included clips of "
-            f"{data['name']}, both accuracies are too high."
-        )
-
-
-def accuracy_table(summary: Summary) -> Table:
-    accuracy, clips = summary["accuracy"], f"{summary['data']['clips']:,}"
-    rows = [
-        ["Float", clips, percent(accuracy["float"])],
-        ["Quantised", clips, percent(accuracy["quantized"])],
-    ]
-    if lava := summary.get("lava"):
-        if lava["clips"] < summary["data"]["clips"]:
-            same = percent(lava["quantized_accuracy"])
-            rows.append(["Quantised, on Lava's clips", f"{lava['clips']:,}", same])
-        rows.append(["Lava", f"{lava['clips']:,}", percent(accuracy["lava"])])
-    changed = counted(summary["changed_answers"], "clip")
-    caption = f"Quantising changed the answer for {changed}."
-    if summary["unanswered"]:
-        caption += f" Counted as wrong: {counted(summary['unanswered'], 'clip')} with no spike."
-    return Table(["Network", "Clips", "Accuracy"], rows, caption)
 
 
 def lava_verdict(summary: Summary) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hw.loihi.calibration import Calibration
-from hw.loihi.chip import NO_DELAY
+from hw.common.calibration import Calibration
+from hw.common.merging import NO_DELAY
 from hw.loihi.readout import with_spiking_readout
 from hw.loihi.tempotron import THRESHOLD, SteppedTempotrons
 from spiking.errors import SpikingError

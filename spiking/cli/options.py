@@ -47,6 +47,13 @@ MeasuresCosts = Annotated[
 HardwareProfile = Annotated[
     str, typer.Option(metavar="NAME", help="The profile of the energy: 45nm, operations or loihi.")
 ]
+Background = Annotated[
+    str | None, typer.Option(metavar="CLASS", help="The class that is none of the gestures.")
+]
+SensorFit = Annotated[
+    str | None,
+    typer.Option("--fit", metavar="HOW", help="Adapt another sensor size: scale, stretch or crop."),
+]
 AsJSON = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _MICROSECONDS_PER = {"us": 1, "µs": 1, "ms": 1e3, "s": 1e6, "min": 60e6}

@@ -24,10 +24,10 @@ def predict(
     """
     from spiking.data import Recording
     from spiking.data.folders import recordings_under
-    from spiking.models import load
+    from spiking.models.registry import load_for_prediction
 
     clip_us = parse_duration(clip)
-    trained = load(model)
+    trained = load_for_prediction(model)
     rows: list[dict[str, Any]] = []
     clips = []
     listed = (recordings_under(name) if Path(name).is_dir() else [name] for name in files)

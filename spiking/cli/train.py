@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spiking.cli.options import DATA_HELP, ClipLength, Seed, Settings, parse_duration, reads_files
+from spiking.cli.options import (
+    DATA_HELP,
+    Background,
+    ClipLength,
+    Seed,
+    Settings,
+    parse_duration,
+    reads_files,
+)
 from spiking.cli.settings import assignments, configured_models
 from spiking.cli.sources import is_model_file
 from spiking.errors import SpikingError
@@ -34,6 +42,7 @@ def train(
         typer.Option(metavar="N", help="With --from, keep its first N layers. -1 is all but one."),
     ] = 0,
     settings: Settings = None,
+    background: Background = None,
     log: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Log each epoch to this file.")
     ] = None,
@@ -56,6 +65,8 @@ def train(
     from spiking.utils.formatting import counted, percent
 
     model, untrained = _untrained_model(model, start, seed, settings, freeze)
+    if background is not None:
+        untrained.set_params(background=background)
     with torchrun() as ranks:
         if ranks.size > 1:
             _check_can_share(model, untrained)

@@ -206,6 +206,12 @@ class Recording:
             part._bookmark = survey.bookmark_for(*span)
         return parts
 
+    def uncut(self) -> Self:
+        """The whole file of which this is a part."""
+        whole = copy(self)
+        whole.start_us = whole.end_us = whole._bookmark = None
+        return whole
+
     @property
     def modalities(self) -> tuple[str, ...]:
         """The names that `frames` takes. Only the file's header is read."""

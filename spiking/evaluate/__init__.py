@@ -1,7 +1,8 @@
 """Model comparison on shared splits, and statistics of the data."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from spiking.utils.lazy import lazy_names
 
 if TYPE_CHECKING:
     from spiking.evaluate.comparison import compare, evaluate_models, rerun
@@ -12,11 +13,5 @@ if TYPE_CHECKING:
 __all__ = ["Results", "cluster", "compare", "evaluate_models", "rerun", "sweep"]
 
 # Imports are lazy, so that `spiking info FILE` does not load scikit-learn.
-_MODULES = {"Results": "results", "cluster": "workers", "sweep": "sweeps"}
-_MODULES |= dict.fromkeys(("compare", "evaluate_models", "rerun"), "comparison")
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+_HOMES = {"comparison": "compare evaluate_models rerun", "results": "Results"}
+__getattr__ = lazy_names(globals(), _HOMES | {"sweeps": "sweep", "workers": "cluster"})

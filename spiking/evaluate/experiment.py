@@ -132,8 +132,9 @@ def make_experiment(request: Request, *, score_parts: bool = False) -> Experimen
 def _with_each_seed(model: Classifier, seeds: int) -> Iterator[Classifier]:
     """A model with no seed would only repeat itself."""
     yield model
-    first = model.get_params(deep=False).get("seed")
-    for repeat in range(1, 1 if first is None else seeds):
+    if (first := model.get_params(deep=False).get("seed")) is None:
+        return
+    for repeat in range(1, seeds):
         yield clone(model).set_params(seed=(first + repeat) % 2**32)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from spiking.errors import SpikingError
+from spiking.evaluate.continuous import timelines
 from spiking.evaluate.measurements import Probes, measure, noting_errors, timed
 from spiking.evaluate.records import NOT_JUDGED, Run
 from spiking.evaluate.scores import NO_ANSWER
@@ -89,6 +90,9 @@ class Job:
             run.part_accuracy = float(model.score_parts(self.test.clips, self.test.labels))
         wrong = np.flatnonzero(labels.astype(str) != self.test.labels)
         measure(model, run, self.test.clips, self.test.labels, wrong, self.probes, self.repeat)
+        if self.training is None and model.takes_events:
+            with noting_errors("Detection could not be scored", run):
+                run.timelines = list(timelines(model, self.test.clips, self.test.labels))
         check_loaded(self.modules)  # for modules that the run itself imported
         if self.returns_model:
             with noting_errors(NOT_SAVED, run):

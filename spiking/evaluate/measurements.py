@@ -11,7 +11,7 @@ import numpy as np
 
 from spiking.analysis.pictures import png_uri, tiled
 from spiking.encoders import evenly_chosen
-from spiking.evaluate.records import Mistake, Raster, Run, VoltageSample
+from spiking.evaluate.records import CONFIDENCES, Mistake, Raster, Run, VoltageSample
 from spiking.evaluate.survey import sample_image, scan
 from spiking.events import Clip, Events
 from spiking.models import Classifier
@@ -66,7 +66,9 @@ def measure(
         run.latency_seconds = _latency(model, small)
     with noting_errors("Accuracy against time could not be measured", run):
         cuts = [partial(_truncated, time, probes.times_us[-1]) for time in probes.times_us]
-        run.early_hits, run.early_clips = _hits(model, small, truth, cuts), len(small)
+        is_right, confidences = _answers(model, small, truth, cuts)
+        run.early_hits, run.early_clips = is_right.sum(1).tolist(), len(small)
+        run.decisions = [_decided(is_right, confidences >= one, probes) for one in CONFIDENCES]
     with noting_errors("Robustness could not be measured", run):
         clean_hits = len(small) - int(np.isin(probes.small, wrong).sum())
         run.disturbed_hits = _disturbed_hits(model, small, truth, clean_hits)
@@ -89,22 +91,28 @@ def noting_errors(failure: str, run: Run) -> Iterator[None]:
         run.notes.append(f"{failure}: {error}")
 
 
-def _hits(
+def _answers(
     model: Classifier,
     clips: Sequence[Clip],
     truth: np.ndarray,
     changes: Sequence[Callable[[Events], Events]],
-) -> list[int]:
-    """The number of right answers after each change. Each clip is read once."""
-    hits, batch = np.zeros(len(changes), int), []
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each `(change, clip)` answer is right, and its calibrated confidence."""
+    evidence, batch = np.zeros((len(changes), len(clips), len(model.classes_))), []
     for end, clip in enumerate(clips, 1):
-        batch.append(clip.events())
+        batch.append(clip.events())  # each is read once
         if sum(map(len, batch)) > _PROBE_BATCH_EVENTS or end == len(clips):
-            for column, change in enumerate(changes):
-                labels = model.predict(list(map(change, batch))).astype(str)
-                hits[column] += np.sum(labels == truth[end - len(batch) : end])
+            for rows, change in zip(evidence, changes, strict=True):
+                rows[end - len(batch) : end] = model.evidence(model.preprocess(map(change, batch)))
             batch = []
-    return hits.tolist()
+    confidences = model.calibration_.probabilities(evidence).max(-1)
+    return model.labels_from(evidence).astype(str) == truth, confidences
+
+
+def _decided(is_right: np.ndarray, is_sure: np.ndarray, probes: Probes) -> tuple[int, int]:
+    """The right answers and the summed time, if a clip's first sure answer counts, or its last."""
+    first = np.where(is_sure.any(0), is_sure.argmax(0), -1)
+    return int(is_right[first, range(len(first))].sum()), int(np.take(probes.times_us, first).sum())
 
 
 def _disturbed_hits(
@@ -118,7 +126,8 @@ def _disturbed_hits(
 
     changes = [partial(disturbed, *case, np.random.default_rng(0)) for case in cases]
     found = {name: [(kind.neutral, clean_hits)] for name, kind in DISTURBANCES.items()}
-    for (name, strength), hits in zip(cases, _hits(model, clips, truth, changes), strict=True):
+    is_right, _ = _answers(model, clips, truth, changes)
+    for (name, strength), hits in zip(cases, is_right.sum(1).tolist(), strict=True):
         found[name].append((strength, hits))
     return {name: sorted(points) for name, points in found.items()}
 

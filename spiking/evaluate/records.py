@@ -9,6 +9,7 @@ import numpy as np
 
 from spiking.energy import HARDWARE, LayerWork
 from spiking.evaluate import scores
+from spiking.evaluate.continuous import DetectionScores, Timeline
 from spiking.planning.plan import Choice
 from spiking.utils.formatting import counted
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from spiking.models import Classifier
 
 SPLITS = ("train", "validation", "test")
+CONFIDENCES = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 NOT_JUDGED = "It was given too little training to learn, so the verdict leaves it out."
 _LEFT_OUT: list[tuple[str, Any]] = [("part_accuracy", None), ("plan", {})]
 
@@ -62,7 +64,8 @@ class Run:
 
     `predicted` holds class indices, with -1 for no answer. `part_accuracy` is the accuracy per
     slice or bag, where the experiment asks for it. `disturbed_hits` has pairs of a strength and the
-    right answers among the `early_clips`.
+    right answers among the `early_clips`. `decisions` has, for each of `CONFIDENCES`, their right
+    answers and their summed microseconds, if each is decided once the model is that confident.
     """
 
     key: str
@@ -88,6 +91,8 @@ class Run:
     mistakes: list[Mistake] = field(default_factory=list)
     voltages: dict[str, VoltageSample] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)
+    decisions: list[tuple[int, int]] = field(default_factory=list)
+    timelines: list[Timeline] = field(default_factory=list)
 
     @property
     def total_seconds(self) -> float:
@@ -148,6 +153,8 @@ class ModelResult:
     robustness: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     dead: dict[str, float | None] = field(default_factory=dict)
     saturated: dict[str, float | None] = field(default_factory=dict)
+    accuracy_by_decision_us: list[tuple[float, float]] = field(default_factory=list)
+    detection: DetectionScores | None = None
 
     @classmethod
     def of(cls, model: "Classifier", runs: list[Run], protocol: Protocol) -> Self:
@@ -194,6 +201,8 @@ class ModelResult:
             robustness=_robustness([run for run in early if run.disturbed_hits]),
             dead=_mean_by_layer(runs, "dead"),
             saturated=_mean_by_layer(runs, "saturated"),
+            accuracy_by_decision_us=_by_decision([run for run in early if run.decisions]),
+            detection=DetectionScores.of(runs[0].timelines) if runs[0].timelines else None,
         )
 
     @property
@@ -227,7 +236,7 @@ class Pair:
 
 def json_default(value: Any) -> Any:
     """The `default` for `json.dumps`. An object with no JSON form becomes its class name."""
-    if isinstance(value, Run | Pair | Trial | LayerWork):
+    if isinstance(value, Run | Pair | Trial | LayerWork | Timeline | DetectionScores):
         return {key: v for key, v in vars(value).items() if (key, v) not in _LEFT_OUT}
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
@@ -273,3 +282,10 @@ def _robustness(runs: list[Run]) -> dict[str, list[tuple[float, float]]]:
         ]
         for name, points in (runs[0].disturbed_hits if runs else {}).items()
     }
+
+
+def _by_decision(runs: list[Run]) -> list[tuple[float, float]]:
+    """For each of `CONFIDENCES`, the mean time to a decision and the accuracy."""
+    totals = np.sum([run.decisions for run in runs], axis=0).tolist() if runs else []
+    clips = sum(run.early_clips for run in runs)
+    return [(time_us / clips, hits / clips) for hits, time_us in totals]

@@ -150,6 +150,8 @@ class Results:
             parts += [tuning or "", accuracy, costs, accuracy.caption, self.verdict()]
             if len(self.models) > 1 and any(map(summary.is_swept, self.models)):
                 parts.insert(-2, summary.pair_table(self.pairs(), self.protocol))
+        if detection := summary.detection_table(self.models):
+            parts += [detection, detection.caption]
         return [*parts, *self.caveats(), *summary.model_notes(self.models)]
 
     def caveats(self) -> list[str]:

@@ -95,6 +95,30 @@ def cost_table(models: Models, protocol: Protocol) -> Table:
     return Table(header, rows, caption)
 
 
+def detection_table(models: Models) -> Table | None:
+    scored = {name: one.detection for name, one in models.items() if one.detection}
+    if not scored:
+        return None
+    rows = [
+        [
+            name,
+            *map(percent, (one.precision, one.recall, one.f1)),
+            f"{one.false_alarms_per_hour:,.1f}",
+            duration(one.median_delay_us and one.median_delay_us / 1e6),
+        ]
+        for name, one in scored.items()
+    ]
+    found = models[next(iter(scored))].runs[0].timelines
+    seconds = sum(one.end_us - one.start_us for one in found) / 1e6
+    caption = (
+        f"Detection of {counted(sum(len(one.labelled) for one in found), 'labelled segment')} in "
+        f"{duration(seconds)} of continuous recording. The delay is the median from a segment's "
+        "onset to the decision."
+    )
+    header = ["Model", "Precision", "Recall", "F1", "False alarms an hour", "Delay"]
+    return Table(header, rows, caption)
+
+
 def latex(models: Models, protocol: Protocol, data: Survey) -> str:
     """The accuracy table above the cost table; side by side they would overflow the page."""
     corner = "Model (simulated data)" if data.simulated else "Model"

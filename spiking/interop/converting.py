@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from spiking.errors import SpikingError
-from spiking.interop.holding import holding
 from spiking.interop.wiring import consumers_of, refusal
 from spiking.nn.network import Network, NetworkBuilder
 from spiking.nn.parts import (
@@ -100,7 +99,7 @@ class Converter(NetworkBuilder):
     def __init__(self, input_shape: tuple[int, ...]) -> None:
         super().__init__(input_shape)
         self.gains: dict[str, Any] = {}
-        self._holding: list[str] = []
+        self._variants: dict[str, Callable[[Any], Part]] = {}
 
     def by_channel(self, name: str, constant: Any) -> np.ndarray:
         """A constant that broadcasts over the next layer's neurons, as one value a channel."""
@@ -141,17 +140,17 @@ class Converter(NetworkBuilder):
         reset_drop: np.ndarray | None = None,
         surrogate: Surrogate = Surrogate(),  # noqa: B008 (it is immutable)
         gain: Any = 1.0,
-        holds: bool = False,
+        becomes: Callable[[Population], Part] | None = None,
     ) -> None:
-        """Neurons whose input is first multiplied by `gain`. `holds` makes them `HoldingLIF`."""
+        """Neurons whose input is first multiplied by `gain`. `becomes` then alters them."""
         if np.min(gain) <= 0:
             raise refusal(name, "its input gain must be above zero")
         constants = decay, current_decay, threshold, reset_drop
         arrays: Any = [None if c is None else np.array(c, np.float32, ndmin=1) for c in constants]
         self.add(name, Population(*arrays, surrogate))  # type: ignore[call-arg]
         self.gains[self.tip] = gain
-        if holds:
-            self._holding.append(self.tip)
+        if becomes:
+            self._variants[self.tip] = becomes
 
     def feed_back(self, name: str, weights: Part, entry: str | None = None) -> None:
         """Return the output so far through weights to `entry`, by default the last layer."""
@@ -183,8 +182,8 @@ class Converter(NetworkBuilder):
         for name in self.gains:
             if isinstance(self.parts[name], Sum) and len(self.sources[name]) == 1:
                 self._bypass(name)
-        for name in self._holding:
-            self.parts[name] = holding(self.parts[name])  # type: ignore[arg-type]
+        for name, variant in self._variants.items():
+            self.parts[name] = variant(self.parts[name])
         network = super().network(step_us, steps, *carried)
         _check_connections(network)
         return network

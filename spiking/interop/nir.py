@@ -3,24 +3,37 @@
 import math
 import os
 import warnings
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, get_args
 
+import h5py
 import msgspec
 import numpy as np
 from scipy.linalg import block_diag
 
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError, import_optional, unknown
-from spiking.interop.converting import exportable, for_gains, leak_of, over_pixels
+from spiking.interop.converting import checked, exportable, for_gains, leak_of, over_pixels
+from spiking.interop.iaf import iaf_constants, with_sum_pooling
 from spiking.interop.nir_delays import branched, with_delays_at_weights
 from spiking.interop.nir_graphs import connected, ordered, without_feedback_biases
 from spiking.interop.nir_nodes import Reset, converted
 from spiking.interop.wiring import refusal
 from spiking.nn.assembly import INPUT
 from spiking.nn.network import Network
-from spiking.nn.parts import Convolution, Delay, Dense, Flatten, Part, Pooling, Population, Sum
+from spiking.nn.parts import (
+    Convolution,
+    Delay,
+    Dense,
+    Flatten,
+    Part,
+    Pooling,
+    Population,
+    Sum,
+    TracedPopulation,
+)
 from spiking.utils.files import PathLike, replacing
 from spiking.utils.hashing import to_json
 
@@ -31,9 +44,14 @@ _CARRIED = {"encoder": CountEncoder, "classes": tuple, "readout_peak": float}
 
 
 def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
-    """A `nir.NIRGraph` that gives the network's spikes when it is stepped by `dt` seconds."""
+    """A `nir.NIRGraph` that gives the network's spikes when it is stepped by `dt` seconds.
+
+    A chain of `IAF` neurons is written as sinabs reads it, with a `dt` of 1.
+    """
     nir = import_optional("nir", "nir")
     _check_dt(dt)
+    if for_sinabs := _is_for_sinabs(network):
+        network, dt = _as_sinabs_reads(network), 1.0
     network = exportable(network, "NIR")
     network = for_gains(network, lambda one: leak_of(one.decay) if _has_gain_in_weights(one) else 1)
     network = with_delays_at_weights(without_feedback_biases(network))
@@ -43,6 +61,8 @@ def to_nir(network: Network, dt: float = USUAL_DT) -> Any:
             is_delay = isinstance(part, Delay)
             nodes[name] = part if is_delay else _node(nir, name, part, shapes[source], dt)
     metadata: dict[str, Any] = {"dt": dt, "step_us": network.step_us, "steps": network.steps}
+    if for_sinabs:
+        metadata["reset"] = "sinabs"
     for key in _CARRIED:
         if (value := getattr(network, key)) is not None:
             metadata[key] = msgspec.json.encode(value, enc_hook=to_json).decode()
@@ -53,6 +73,10 @@ def write_nir(path: PathLike, network: Network, dt: float = USUAL_DT) -> None:
     """Write `to_nir(network, dt)` as a NIR file."""
     # In memory first, since the HDF5 library crashes after a write to a full disk.
     import_optional("nir", "nir").write(content := BytesIO(), to_nir(network, dt))
+    if _is_for_sinabs(network):  # sinabs pins nir 1.0.4, which refuses this later field
+        with h5py.File(content, "r+") as file:
+            for node in file["node/nodes"].values():
+                node.pop("v_reset", None)
     with replacing(path) as draft:
         draft.write_bytes(content.getbuffer())
 
@@ -77,9 +101,10 @@ def from_nir(
     steps : int, optional
         The neurons return to rest after this many steps. NIR has no place for this, `dt` or
         `step_us`, so they are needed unless `to_nir` made the graph.
-    reset : {"zero", "subtract", "subtract-snntorch"}, optional
+    reset : {"zero", "subtract", "subtract-snntorch", "sinabs"}, optional
         By default a spike resets the voltage, which is all that NIR can state. "subtract" takes the
         threshold from it, and "subtract-snntorch" does so as snnTorch with `reset_delay=False`.
+        "sinabs" makes each `IF` node an `IAF`, as sinabs does.
 
     Returns
     -------
@@ -110,7 +135,7 @@ def from_nir(
             f"snnTorch and SpikingJelly write their graphs for dt={USUAL_DT}, and sinabs for dt=1."
         )
     _check_dt(timing["dt"])
-    converter = converted(ordered(graph), timing["dt"], reset or "zero")
+    converter = converted(ordered(graph), timing["dt"], reset or timing.get("reset", "zero"))
     step_us, steps = (np.asarray(timing[key]).item() for key in ("step_us", "steps"))
     return converter.network(step_us, steps, *(_carried(key, graph, title) for key in _CARRIED))
 
@@ -122,6 +147,23 @@ def _carried(key: str, graph: Any, title: str) -> Any:
         return msgspec.json.decode(graph.metadata[key], type=_CARRIED[key])
     except (msgspec.DecodeError, TypeError) as error:
         raise SpikingError(f"The {key} in {title}'s metadata cannot be read: {error}.") from error
+
+
+def _is_for_sinabs(network: Network) -> bool:
+    layers = checked(network).layers.values()
+    found = [iaf_constants(one) for one in layers if isinstance(one, Population | TracedPopulation)]
+    return network.is_chain and bool(found) and all(one and one.is_usual for one in found)
+
+
+def _as_sinabs_reads(network: Network) -> Network:
+    """It takes an `IF` node for an `IAF`, and knows neither `Linear` nor `AvgPool2d`."""
+    layers = with_sum_pooling(network).layers
+    for name, part in layers.items():
+        if iaf := iaf_constants(part):
+            layers[name] = Population(np.ones(1), threshold=iaf.threshold)
+        elif isinstance(part, Dense) and part.bias is None:
+            layers[name] = replace(part, bias=np.zeros(len(part.weight), np.float32))
+    return replace(network, layers=layers)
 
 
 def _check_dt(dt: float) -> None:

@@ -1,17 +1,24 @@
 """The nodes of a NIR graph as our layers."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from spiking.interop.converting import Converter
+from spiking.interop.holding import holding
+from spiking.interop.iaf import as_iaf
 from spiking.interop.nir_delays import delay_part
 from spiking.interop.nir_graphs import OrderedGraph
 from spiking.interop.wiring import refusal
 from spiking.nn.assembly import INPUT
-from spiking.nn.parts import Convolution, Dense, Flatten, Pooling, Sum
+from spiking.nn.parts import Convolution, Dense, Flatten, Part, Pooling, Population, Sum
 
-Reset = Literal["zero", "subtract", "subtract-snntorch"]
+Reset = Literal["zero", "subtract", "subtract-snntorch", "sinabs"]
+_VARIANTS: dict[str, Callable[[Population], Part]] = {
+    "subtract-snntorch": holding,
+    "sinabs": lambda part: as_iaf(part.threshold),
+}
 
 # Neurons whose strongest synapse gives less than this fraction of their threshold barely fire.
 _NEGLIGIBLE_DRIVE = 0.01
@@ -126,5 +133,7 @@ def _add_neurons(
     elif rest.any():
         raise refusal(name, "a readout must have a v_leak of zero")
     drop = threshold if reset == "subtract" else None
-    holds = reset == "subtract-snntorch" and threshold is not None
-    converter.add_neurons(name, decay, current_decay, threshold, drop, gain=gain, holds=holds)
+    if reset == "sinabs" and ("v_leak" in given or threshold is None):
+        raise refusal(name, "reset='sinabs' is for IF nodes alone")
+    becomes = None if threshold is None else _VARIANTS.get(reset)
+    converter.add_neurons(name, decay, current_decay, threshold, drop, gain=gain, becomes=becomes)

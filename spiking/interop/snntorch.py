@@ -20,6 +20,7 @@ from spiking.interop.converting import (
     exportable,
     tensor_over_pixels,
 )
+from spiking.interop.holding import holding
 from spiking.interop.wiring import refusal, with_feedback
 from spiking.nn.conversion import build_layer, describe_layer, leaves
 from spiking.nn.network import Network
@@ -128,7 +129,7 @@ def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> 
     if is_last and layer.reset_mechanism == "none":
         converter.add_neurons(name, decay, current_decay)
         return
-    subtracted, drop, holds = constant(layer.threshold), None, False
+    subtracted, drop, becomes = constant(layer.threshold), None, None
     surrogate, offset = _spike_function(name, layer.spike_grad)
     threshold = subtracted + constant(offset)
     if (threshold < 0).any():
@@ -141,11 +142,11 @@ def _add_neurons(converter: Converter, name: str, layer: Any, is_last: bool) -> 
             decay = np.maximum(decay, VANISHING)
             drop = subtracted / decay
         case "subtract", False:
-            holds = True
+            becomes = holding
         case "zero", True if current_decay is not None:
             cause = "a Synaptic with a delayed reset to zero also drops the next step's input"
             raise refusal(name, f"{cause}. Train it with reset_delay=False")
-    converter.add_neurons(name, decay, current_decay, threshold, drop, surrogate, holds=holds)
+    converter.add_neurons(name, decay, current_decay, threshold, drop, surrogate, becomes=becomes)
 
 
 def _spike_function(name: str, spike_grad: Any) -> tuple[Surrogate, Any]:

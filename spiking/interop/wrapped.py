@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from spiking.analysis.profile import DataProfile
@@ -29,6 +28,7 @@ from spiking.interop.snntorch import from_snntorch
 from spiking.interop.spikingjelly import from_spikingjelly
 from spiking.models import LabelledClips
 from spiking.models.base import History, Spikes
+from spiking.models.estimator import check_is_fitted
 from spiking.models.file import State
 from spiking.models.inspection import layer_name
 from spiking.models.parameters import Ceiling, Count, Positive, Region, Steps
@@ -90,6 +90,7 @@ class WrappedModule(TorchClassifier):
     region: Region | None = "sensor"  # the module is built for the sensor's size
 
     uses_cuda_graphs = False
+    can_calibrate = False  # its last layer may be called in any way
 
     @property
     def is_spiking(self) -> bool:  # type: ignore[override]

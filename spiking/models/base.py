@@ -8,8 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from spiking.analysis.motion import ClipStats
@@ -17,10 +15,13 @@ from spiking.analysis.profile import SAMPLE_CLIPS, DataProfile
 from spiking.analysis.sample import ClipSample
 from spiking.data.inner_folds import inner_folds
 from spiking.encoders import evenly_chosen
-from spiking.errors import SpikingError
+from spiking.errors import SpikingError, unknown
 from spiking.events import Clip, Events, Sensor, common_sensor
+from spiking.io import as_clip
+from spiking.models import estimator
 from spiking.models.arguments import clip_list, paired, with_labels
 from spiking.models.diagnosis import FailedTrainingWarning, suspect_settings, symptom
+from spiking.models.estimator import check_is_fitted
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.insight import Costs, Spikes, Trace
 from spiking.models.parameters import Count, Region, check_parameters
@@ -28,6 +29,8 @@ from spiking.models.seen import training_digests
 from spiking.planning import Plan
 from spiking.planning.preprocessing import plan_preprocessing
 from spiking.streaming import SlidingWindow, Stream, StreamState
+from spiking.streaming.calibration import Calibration
+from spiking.streaming.detection import Detector, Segment
 from spiking.streaming.state import step_for
 from spiking.transforms import find_hot_pixels
 from spiking.transforms.mapping import Fit
@@ -61,7 +64,7 @@ class LabelledClips(NamedTuple):
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 @dataclass(kw_only=True, eq=False, repr=False)
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier:
     """A scikit-learn classifier over a sequence of Recordings or Events.
 
     A subclass lists its parameters as annotated attributes, and implements `learn` and `evidence`.
@@ -87,6 +90,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Squares of this many pixels a side become one pixel.
     remove_refresh : bool
         Give each clip's events new times, without a screen's refresh rhythm.
+    background : str or number, optional
+        The class that stands for none of the gestures. It is learned, but never detected.
 
     Attributes
     ----------
@@ -94,10 +99,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         The sorted class labels.
     sensor_, input_sensor_ : Sensor
         The size after the filters, and before them.
+    preprocessing_ : Preprocessing
+        The filters, with any hot pixels that were found. Call it on a clip to apply them.
+    clip_stats_ : ClipStats
+        The training clips' duration and activity, which give a stream its window and noise gate.
     history_ : list of dict
         A row per epoch, with `epoch`, `loss`, `accuracy` and perhaps `validation_accuracy`.
     plan_ : Plan
         The settings that were chosen from the training clips, each with its reason.
+    calibration_ : Calibration
+        How sure a detector may be, and what it takes as unfamiliar.
     failure_ : str or None
         If the model did not learn even its training clips, the symptom and its likely cause.
 
@@ -115,6 +126,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     background_us: Count | None = None
     binning: Count = 1
     remove_refresh: bool = False
+    background: str | int | float | None = None
 
     is_spiking: ClassVar[bool] = False
     # False for a model that needs a recording's images, and so cannot run on events alone.
@@ -129,6 +141,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     borrowing: ClassVar[tuple[str, ...]] = ()
     training_digests_ = b""  # until `fit` sets it, the training clips are unknown
     cut_short_ = False
+    calibration_ = Calibration()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -205,7 +218,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
         totals = evidence.sum(axis=1)
         return self.labels_from(evidence), evidence.max(axis=1) / np.where(totals, totals, 1)
 
-    def stream(self, *, fit: Fit | None = None, spikes: bool = False) -> Stream:
+    def score(self, clips: Iterable[Clip], labels: ArrayLike, sample_weight: Any = None) -> float:
+        """The fraction of clips that are labelled correctly."""
+        clips, truth = paired(clips, labels)
+        return float(np.average(self.predict(clips) == truth, weights=sample_weight))
+
+    def detect(self, clip: Clip, *, fit: Fit | None = None) -> list[Segment]:
+        """The gestures in a continuous recording of any length. `fit` is as for `stream`."""
+        stream, segments = self.stream(fit=fit, detect=True), []
+        for chunk in as_clip(clip).chunks():
+            segments += [one for prediction in stream.push(chunk) for one in prediction.ended]
+        return segments + [one for prediction in stream.finish() for one in prediction.ended]
+
+    def stream(
+        self, *, fit: Fit | None = None, spikes: bool = False, detect: bool = False
+    ) -> Stream:
         """Start a stream: `push` it packets of events, and it returns timed predictions.
 
         Parameters
@@ -214,6 +241,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             How to map a sensor of another size, which is otherwise refused.
         spikes : bool
             Whether predictions say which neurons fired.
+        detect : bool
+            Whether a prediction has a label only during a detection, with a calibrated confidence.
         """
         check_is_fitted(self)
         if not self.takes_events:
@@ -223,9 +252,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             )
         state, classify = self.stream_state(), self._classify_filtered
         if self.preprocessing_.needs_whole_clip:
-            state = SlidingWindow(classify, state.step_us, state.window_steps)
-        classes = self.classes_.tolist()
-        return Stream(state, classify, classes, self.preprocessing_, self.clip_stats_, fit, spikes)
+            state = SlidingWindow(classify, state.step_us, state.window_steps, self._describe)
+        classes, inputs = self.classes_.tolist(), (self.preprocessing_, self.clip_stats_)
+        detector = self.detector_for(state) if detect else None
+        return Stream(state, classify, classes, *inputs, fit, spikes, detector)
 
     def costs(self, clips: Iterable[Clip]) -> Costs:
         """The model's size, and its mean work per clip on `clips`."""
@@ -248,6 +278,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, from which `spiking.load` restores the whole model."""
         write_model(path, self.to_saved())
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, by name."""
+        return estimator.parameters_of(self, deep)
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Change parameters, and return the model."""
+        estimator.set_parameters(self, parameters)
+        return self
 
     @property
     def sensor_(self) -> Sensor:
@@ -316,6 +355,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """A state at rest, with which to step along a stream. By default, a sliding window."""
         return SlidingWindow(self._classify_filtered, step_for(self.clip_stats_.median_us))
 
+    def features(self, clip: Clip) -> np.ndarray | None:
+        """The clip as the last layer gets it, by which a detector tells what is unfamiliar."""
+        return None
+
     def stored_parameters(self) -> dict[str, Any]:
         """The parameters as a file and a run's fingerprint hold them."""
         return dict(self.get_params(deep=False))
@@ -365,6 +408,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         answered = evidence.any(axis=-1)
         return labels if answered.all() else np.where(answered, labels, np.array(self.no_label_))
 
+    def detector_for(self, state: StreamState) -> Detector:
+        """A detector that steps `state`, with this model's calibration."""
+        return Detector(state, self.classes_.tolist(), self.calibration_, self._background_index())
+
     def to_saved(self) -> SavedModel:
         """The fitted model as the plain data that its file holds."""
         check_is_fitted(self)
@@ -379,23 +426,46 @@ class Classifier(ClassifierMixin, BaseEstimator):
             plan=self.plan_,
             failure=self.failure_,
             training_digests=self.training_digests_,
+            calibration=self.calibration_,
         )
 
     @classmethod
     def from_saved(cls, saved: SavedModel, **overrides: Any) -> Self:
         """The inverse of `to_saved`, with some parameters replaced."""
+        return cls.restored(saved, overrides)
+
+    @classmethod
+    def restored(cls, saved: SavedModel, overrides: dict[str, Any], **fitted: Any) -> Self:
+        """As `from_saved`, with more fitted attributes for `set_state` to find."""
         model = cls(**saved.parameters | overrides)
+        vars(model).update(fitted)
         check_parameters(model)
         filters = {name: FILTER_DEFAULTS[name] for name in overrides if name in FILTER_DEFAULTS}
         model.preprocessing_ = saved.preprocessing.updated(**filters | _filter_settings(overrides))
         model.classes_, model.clip_stats_ = np.array(saved.classes), saved.clip_stats
         model.plan_, model.failure_ = saved.plan, saved.failure
+        model.calibration_ = saved.calibration
         model.set_state(saved.state)
         model.history_, model.training_digests_ = saved.history, saved.training_digests
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
+
+    def __sklearn_tags__(self) -> Any:
+        return estimator.classifier_tags()
+
+    def __repr__(self) -> str:
+        return estimator.brief_repr(self)
+
+    def _background_index(self) -> int | None:
+        names = list(map(str, self.classes_))
+        if self.background is not None and str(self.background) not in names:
+            raise unknown("background class", self.background, names)
+        return None if self.background is None else names.index(str(self.background))
+
+    def _describe(self, events: Events) -> np.ndarray | None:
+        return self.features(self.preprocessing_.after_filters()(events))
 
     def _fitted_attributes(self) -> list[str]:
         return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
@@ -413,6 +483,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         for name in self._fitted_attributes():
             delattr(self, name)
         self.classes_: np.ndarray = classes
+        self._background_index()
         self.plan_: Plan = Plan()
         self.plan_.keep(**{name: getattr(self, name, None) for name in self.planned})
         stages = self.make_preprocessing(clips)
@@ -452,7 +523,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 _SET_BY_FIT = {"classes_", "preprocessing_", "clip_stats_", "plan_"}
-_SET_BY_FIT |= {"history_", "failure_", "cut_short_", "training_digests_"}
+_SET_BY_FIT |= {"history_", "failure_", "cut_short_", "training_digests_", "calibration_"}
 
 
 def _with_validation(

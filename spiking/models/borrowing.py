@@ -4,8 +4,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import clone
-
 from spiking.errors import SpikingError, unknown
 from spiking.events import Clip
 from spiking.models.base import Classifier, LabelledClips
@@ -58,6 +56,8 @@ def borrowed(
     if is_fitted(lender):
         borrower.training_digests_ += lender.training_digests_
     else:
+        from sklearn.base import clone
+
         given = {name: value for name, value in settings.items() if value is not None}
         given |= NO_PLANNED_STEPS
         lender, origin = clone(lender), "on the same clips, as a part of this training"

@@ -13,11 +13,14 @@ from spiking.analysis.motion import ClipStats
 from spiking.errors import SpikingError
 from spiking.models.migration import from_version_1
 from spiking.planning import Choice, Plan
+from spiking.streaming.calibration import Calibration
 from spiking.transforms.preprocessing import Preprocessing
 from spiking.utils.files import PathLike, replacing
 from spiking.utils.hashing import to_json
 
 FORMAT_VERSION = 2
+# The key, in a state's metadata, of what runs a spiking network without torch.
+KERNEL_FORM = "kernel_form"
 _METADATA_KEY = "spiking"
 
 
@@ -41,6 +44,7 @@ class SavedModel(NamedTuple):
     plan: Plan
     failure: str | None
     training_digests: bytes = b""
+    calibration: Calibration = Calibration()
 
     def document(self) -> dict[str, Any]:
         """All but the arrays, as JSON values. Code, such as a user's torch module, is left out."""
@@ -64,6 +68,7 @@ class SavedModel(NamedTuple):
             "clip_stats": ClipStats(*document["clip_stats"]),
             "plan": Plan({name: Choice(*choice) for name, choice in document["plan"].items()}),
             "training_digests": msgspec.convert(document.get("training_digests", ""), bytes),
+            "calibration": msgspec.convert(document.get("calibration", {}), Calibration),
         }
         state = State(arrays, fields.pop("metadata"))
         return cls(**fields, state=state)

@@ -12,9 +12,13 @@ from torch import Tensor, nn
 
 from spiking.models.insight import Costs, Spikes, Trace
 from spiking.nn.compression import SYNAPSE_LAYERS, synapse_layers
+from spiking.nn.conversion import leaves
+from spiking.nn.layers import Layer
 from spiking.nn.neuron import Neuron
 from spiking.nn.operations import counting, fires, watching_spikes
+from spiking.nn.revive import first_silent_layer
 from spiking.nn.symbolic.recipes import Untraceable
+from spiking.nn.transfer import head_of
 from spiking.nn.voltages import voltages_before_reset
 
 _SATURATED_RATE = 0.9
@@ -90,6 +94,26 @@ def voltage_traces(network: nn.Module, window: Tensor, times_us: np.ndarray) -> 
             columns = voltages_before_reset(neurons, drives), spikes != 0
             traces[name] = Trace(times_us, *(one.flatten(1).cpu().numpy() for one in columns))
     return traces
+
+
+def silent_layer(network: nn.Module, batch: Tensor) -> str | None:
+    name = first_silent_layer(network, batch)
+    return name and layer_name(name)
+
+
+def readout_peak(network: nn.Module, peak_drives: dict[str, float]) -> float | None:
+    """The largest input of a last layer that does not spike."""
+    *_, (name, last) = leaves(network)
+    return None if fires(last) else peak_drives.get(name.replace(".", "_"))
+
+
+def head_inputs(network: nn.Module, batch: Tensor) -> np.ndarray:
+    """`(sample, feature)`: what the last layer of weights gets, summed over any steps."""
+    found: list[Tensor] = []
+    with head_of(network).register_forward_pre_hook(lambda _, inputs: found.append(inputs[0])):
+        network(batch)
+    summed = found[0].float().sum(1) if isinstance(network, Layer) else found[0].float()
+    return summed.flatten(1).cpu().numpy()
 
 
 def first_filters(network: nn.Module) -> dict[str, np.ndarray]:

@@ -56,6 +56,7 @@ DEEP_FOR_SPIKES: dict[str, Any] = DEEP | {
     "strides": (2, 2, 2, 1, 1),
     "first_kernel": 3,
     "pool": 2,
+    "epochs": 110,
     "compress": True,
     "batch_size": 64,
     "muon_rate": 0.02,

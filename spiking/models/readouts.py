@@ -1,17 +1,27 @@
 """How a network's outputs become a training loss and evidence for each class."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from spiking import nn
-from spiking.training.loop import mixed_precision
+from spiking.utils.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from spiking.training import loop
+else:
+    torch = LazyModule("torch")
+    loop = LazyModule("spiking.training.loop")
 
 # From logits and `(batch, class)` target probabilities to the loss.
-Criterion = Callable[[Tensor, Tensor], Tensor]
+Criterion = Callable[["Tensor", "Tensor"], "Tensor"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class SoftmaxReadout:
 
     def scores(self, network: torch.nn.Module, batch: Tensor) -> Tensor:
         """A row for each window."""
-        with mixed_precision(batch.device):
+        with loop.mixed_precision(batch.device):
             logits = network(batch).float()
         return logits.softmax(1) * (logits.any(1, keepdim=True) if self.abstains else 1)
 

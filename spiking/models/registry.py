@@ -5,15 +5,18 @@ An entry point names a model's class, or a preset: a `functools.partial` of the 
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from spiking.errors import SpikingError, unknown
 from spiking.models.base import Classifier
-from spiking.models.file import SavedModel, read_model
+from spiking.models.file import KERNEL_FORM, SavedModel, read_model
 from spiking.models.parameters import check_parameters
 from spiking.utils.files import PathLike
+
+_RUNS_KERNEL_FORMS = "spiking.models.torch_classifier:TorchClassifier"
 
 
 @cache
@@ -73,6 +76,32 @@ def load(path: PathLike, **overrides: Any) -> Classifier:
     >>> spiking.load("snn.safetensors", device="cpu").predict([events])
     """
     saved = read_model(path)
+    try:
+        return _loaded(path, saved, overrides)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        if KERNEL_FORM in saved.state.metadata and not overrides.keys() - {"background"}:
+            return _for_prediction(saved, overrides)
+        raise SpikingError(
+            f"{path} needs torch, which is not installed. A spiking network of this release does "
+            "not: where torch is installed, load it and save it again."
+        ) from error
+
+
+def load_for_prediction(path: PathLike) -> Classifier:
+    """As `load`, but any spiking network that can is only run, which imports no torch."""
+    saved = read_model(path)
+    return _for_prediction(saved, {}) if KERNEL_FORM in saved.state.metadata else load(path)
+
+
+def _for_prediction(saved: SavedModel, overrides: dict[str, Any]) -> Classifier:
+    runner: type[Classifier] = resolve_name(_RUNS_KERNEL_FORMS)
+    kept = {"background": saved.parameters.get("background")}
+    return runner.from_saved(saved._replace(parameters=kept), **overrides)
+
+
+def _loaded(path: PathLike, saved: SavedModel, overrides: dict[str, Any]) -> Classifier:
     if (name := model_name(saved)) is None:
         raise SpikingError(
             f"{path} holds a {saved.model_class} model, which is not among the installed "

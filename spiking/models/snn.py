@@ -1,26 +1,18 @@
 """Convolutional LIF networks, trained with surrogate gradients."""
 
-import math
-from collections import OrderedDict
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, Literal
 
 from spiking import nn
 from spiking.analysis.profile import DataProfile
-from spiking.encoders.counts import CountEncoder
-from spiking.encoders.lif import THRESHOLD
+from spiking.encoders.counts import MAX_COUNT, CountEncoder
 from spiking.models.layout import (
     AUGMENTATION,
     DEEP_FOR_SPIKES,
-    Layout,
     plan_input_and_layers,
 )
-from spiking.models.neurons import NeuronChoice
 from spiking.models.parameters import (
     Ceiling,
     Count,
@@ -34,11 +26,20 @@ from spiking.models.parameters import (
 )
 from spiking.models.readouts import as_sequence
 from spiking.models.torch_classifier import TorchClassifier
-from spiking.nn.normalise import normalised_weights
 from spiking.planning.plan import USUAL
 from spiking.planning.scales import USUAL_STEPS
 from spiking.planning.timing import plan_timing
 from spiking.training import Recipe
+from spiking.utils.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from spiking.models import snn_layers
+    from spiking.nn import normalise
+else:
+    snn_layers = LazyModule("spiking.models.snn_layers")
+    normalise = LazyModule("spiking.nn.normalise")
 
 _USUAL = {"learning_rate": 0.02, "voters": 8, "logit_scale": 15.0}
 _TRAINING = "decay", "surrogate_width", "weight_decay", "rate_gradient", "muon_rate", "batch_size"
@@ -46,7 +47,7 @@ _FOR_PICTURES = {"surrogate_width": 2.0, "rate_gradient": True, "rate_penalty": 
 _PICTURE_DECAY, _SUM_SCALE, _POOLED_PENALTY = 0.3, 1.0, 4.0
 _FINER_VOTE = {"voters": 16, "logit_scale": 25.0}
 _DEEP_RATE, _DEEP_WIDTH, _SHORT_DECAY = 0.006, 3.0, 0.2
-_MOVING_DROPOUT, _FLAT_DROPOUT, _FLAT_PENALTY = 0.1, 0.2, 0.3
+_FLAT_PENALTY = 0.3
 
 
 class SNN(TorchClassifier):
@@ -84,7 +85,7 @@ class SNN(TorchClassifier):
         The number of spiking output neurons per class. With 0, a class's score is a weighted sum
         of the last layer's spikes.
     neuron : str or subclass of spiking.nn.Neuron
-        "lif", "cuba", "alif", "adlif", "resonate", "graded", "graded-relu", "sigma-delta",
+        "lif", "cuba", "alif", "adlif", "resonate", "graded", "graded-relu", "iaf", "sigma-delta",
         "izhikevich", or your own. A class whose `__init__` takes `channels` gets their number.
     decay : float, optional
         The fraction of its voltage that a neuron keeps from step to step.
@@ -142,7 +143,7 @@ class SNN(TorchClassifier):
     usual_augmentation = AUGMENTATION
 
     def make_encoder(self, profile: DataProfile) -> CountEncoder:
-        _neurons(self)(1)  # a wrong setting is refused before the trials
+        snn_layers.neurons_of(self)(1)  # a wrong setting is refused before the trials
         plan, is_lif = self.plan_, str(self.neuron).lower() == "lif"
         plan_timing(plan, profile.clip_sample)
         encoder = plan_input_and_layers(plan, profile, self.lif_encoder)
@@ -173,58 +174,26 @@ class SNN(TorchClassifier):
             plan.choose(name, value, USUAL)
         return encoder
 
-    def build_network(self) -> nn.Layer:
-        layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
-        shape = self.encoder_.shape
-        if self.lif_encoder == "stepped":
-            # A pooled pixel gathers many events, so the threshold starts in proportion to them.
-            threshold = max(THRESHOLD, self.encoder_.ceiling / 4)
-            layers["encoder"] = nn.SteppedLIFEncoder(self.encoder_.step_us, threshold, learn=True)
-            shape = 1, *shape[1:]
-        layout = Layout.of(self.setting)
-        neurons = _neurons(self, learn_decay=layout.remembers, **self._given("decay"))
-        if self.lif_encoder == "stepped" and layout.channels:  # Loihi delays only dense synapses
-            layout = layout._replace(input_taps=1)
-        if layout.remembers:
-            layers["delay"] = nn.Delay(range(layout.input_taps))
-        convolutions, features = layout.convolutions((layout.input_taps * shape[0], *shape[1:]))
-        for index, convolution in enumerate(convolutions, 1):
-            layers[f"conv{index}"] = synapses = nn.Conv2d(*convolution, bias=False)
-            synapses.rate_gradient = index > 1 and self.setting("rate_gradient", False)
-            if self.batch_norm and index == len(convolutions):
-                layers["norm"] = nn.BatchNorm2d(convolution.outputs)
-            layers[f"lif{index}"] = neurons(convolution.outputs)
-        if (side := layout.pooled_block(shape[1:])) > 1:
-            layers["pool"] = nn.AvgPool2d(side)
-        layers["flatten"] = nn.Flatten()
-        for index, (outputs, taps, spacing) in enumerate(layout.dense, len(convolutions) + 1):
-            if taps > 1:
-                layers[f"delay{index}"] = nn.Delay(range(0, taps * spacing, spacing))
-            layers[f"dense{index}"] = nn.Linear(taps * features, outputs, bias=False)
-            layers[f"lif{index}"], features = neurons(outputs), outputs
-            layers[f"dropout{index}"] = nn.Dropout(
-                _MOVING_DROPOUT if convolutions else _FLAT_DROPOUT
-            )
-        voters = len(self.classes_) * self.setting("voters")
-        layers["dense"] = nn.Linear(features, voters or len(self.classes_), bias=False)
-        layers["output"] = neurons(voters) if voters else nn.LeakyReadout(0.0)
-        return nn.Sequential(layers)
+    def build_network(self) -> "nn.Layer":
+        return snn_layers.snn_network(self)
 
     def make_recipe(self) -> Recipe:
         early_steps = self.early_steps if self.teacher is None else None
         return replace(super().make_recipe(), early_steps=early_steps)
 
-    def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
-        return normalised_weights(self.network_, as_sequence(batch), self.pretrained is not None)
+    def training_context(self, batch: "Tensor") -> AbstractContextManager[None]:
+        return normalise.normalised_weights(
+            self.network_, as_sequence(batch), self.pretrained is not None
+        )
 
     def stored_parameters(self) -> dict[str, Any]:
-        return _with_stored_neuron(self)
+        return snn_layers.with_stored_neuron(self)
 
 
 # On busy scenes voltages spread widely, and a narrow surrogate passes down mostly noise.
 DEEP_SNN = partial(
     SNN,
-    **DEEP_FOR_SPIKES | {"epochs": 110},
+    **DEEP_FOR_SPIKES,
     early_steps=2,
     surrogate_width=4.0,
     rate_gradient=True,
@@ -234,6 +203,23 @@ DEEP_SNN = partial(
 )
 # Graded spikes have no upper limit, so only a batch norm holds the scale of the logits.
 GRADED_SNN = partial(DEEP_SNN, neuron="graded-relu", batch_norm=True, rate_penalty=0.1)
+# Speck takes every event as it comes, and has no leak, no delays and little memory on a core.
+SPECK_SNN = partial(
+    SNN,
+    neuron="iaf",
+    region="sensor",
+    memory=0,
+    side=40,
+    ceiling=MAX_COUNT,
+    compress=False,
+    channels=(32, 32, 64, 64),
+    strides=(2, 2, 1, 1),
+    pool=2,
+    global_pool=False,
+    voters=1,
+    logit_scale=2.0,
+    rate_penalty=0.1,
+)
 
 
 class VGGSNN(TorchClassifier):
@@ -263,35 +249,8 @@ class VGGSNN(TorchClassifier):
         """The input is padded, so that no pooling leaves out an edge."""
         return replace(super().make_encoder(profile), pad_to=2 ** (len(self.channels) // 2))
 
-    def build_network(self) -> nn.Layer:
-        layers: OrderedDict[str, torch.nn.Module] = OrderedDict()
-        channels, pixels = 2, math.prod(self.encoder_.shape[1:])
-        for index, outputs in enumerate(self.channels, 1):
-            layers[f"conv{index}"] = nn.Conv2d(channels, outputs, 3, padding=1)
-            layers[f"norm{index}"] = nn.BatchNorm2d(outputs)
-            layers[f"lif{index}"] = _neurons(self, surrogate="triangle")(outputs)
-            channels = outputs
-            if index % 2 == 0:
-                layers[f"pool{index}"], pixels = nn.AvgPool2d(2), pixels // 4
-        layers["flatten"] = nn.Flatten()
-        layers["dense"] = nn.Linear(channels * pixels, len(self.classes_))
-        return nn.Sequential(layers)
+    def build_network(self) -> "nn.Layer":
+        return snn_layers.vgg_network(self)
 
     def stored_parameters(self) -> dict[str, Any]:
-        return _with_stored_neuron(self)
-
-
-def _neurons(model: SNN | VGGSNN, **usual: Any) -> NeuronChoice:
-    settings = model.get_params(deep=False)
-    given = {
-        name: settings[name] for name in ("decay", "learn_decay") if settings.get(name) is not None
-    }
-    shape, width = settings.get("surrogate", "atan"), model.setting("surrogate_width", 1)
-    return NeuronChoice(model.neuron, given, usual, None if shape == "atan" else shape, width)
-
-
-def _with_stored_neuron(model: SNN | VGGSNN) -> dict[str, Any]:
-    layers = model.network_.children() if hasattr(model, "network_") else ()
-    own = [one for one in layers if isinstance(one, nn.Neuron) and type(one) is not nn.LeakyReadout]
-    neuron = _neurons(model).stored(own)
-    return model.get_params(deep=False) | {"neuron": neuron}
+        return snn_layers.with_stored_neuron(self)

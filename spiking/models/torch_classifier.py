@@ -4,15 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import msgspec
 import numpy as np
-import torch
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from spiking import nn
 from spiking.analysis.profile import DataProfile
@@ -22,16 +19,10 @@ from spiking.errors import SpikingError
 from spiking.events import Clip
 from spiking.models.base import Classifier, Costs, History, LabelledClips, Spikes
 from spiking.models.borrowing import opened
-from spiking.models.file import State
-from spiking.models.fine_tuning import plan_as_pretrained, pretrained_model, with_pretrained_shape
+from spiking.models.estimator import check_is_fitted
+from spiking.models.file import SavedModel, State
 from spiking.models.insight import Trace
-from spiking.models.inspection import (
-    first_filters,
-    layer_name,
-    mean_costs,
-    timed_spikes,
-    voltage_traces,
-)
+from spiking.models.kernel_form import KernelForm, without_kernel_form
 from spiking.models.parameters import (
     Bits,
     Count,
@@ -43,12 +34,7 @@ from spiking.models.parameters import (
     Seed,
 )
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
-from spiking.models.teacher import Teacher
-from spiking.models.torch_training import train_network
-from spiking.nn.conversion import leaves
-from spiking.nn.operations import fires
-from spiking.nn.revive import first_silent_layer
-from spiking.nn.steppers import stepper_for
+from spiking.nn.runtime import KernelStepper
 from spiking.planning import plan_counts
 from spiking.planning.augmentation import PLANNED_CHANGES, plan_augmentation
 from spiking.planning.counts import INPUT_SETTINGS
@@ -58,17 +44,37 @@ from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
 from spiking.training import Augmentation, Recipe
-from spiking.training.contention import share_busy_cores
-from spiking.training.loop import Schedule
+from spiking.training.recipe import Schedule
+from spiking.transforms.preprocessing import FILTER_DEFAULTS
 from spiking.utils.formatting import counted
+from spiking.utils.lazy import LazyModule
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from spiking.models import fine_tuning, inspection, torch_training
+    from spiking.models import teacher as teaching
+    from spiking.nn import freezing, steppers
+    from spiking.training import contention
+else:
+    torch = LazyModule("torch")
+    fine_tuning = LazyModule("spiking.models.fine_tuning")
+    inspection = LazyModule("spiking.models.inspection")
+    teaching = LazyModule("spiking.models.teacher")
+    torch_training = LazyModule("spiking.models.torch_training")
+    freezing = LazyModule("spiking.nn.freezing")
+    steppers = LazyModule("spiking.nn.steppers")
+    contention = LazyModule("spiking.training.contention")
 
 _SHAPES = *INPUT_SETTINGS, "first_kernel", "channels", "strides", "dense", "pool", "global_pool"
 # Fewer updates than this are cause enough for a failure, and a second try would fail too.
 _FEW_UPDATES = 50
 _BATCH_SIZE = 32
 _FINE_TUNING_SPEEDUP = 3
+_RUN_TIME_PARAMETERS = {*FILTER_DEFAULTS, "background", "device"}
 _UNTRAINED_CAUSE = (
     "With epochs=0 it was not trained here. Check that `classes` are in the order of its outputs, "
     "and that `inputs(clip)` is the input that it was trained for."
@@ -171,32 +177,45 @@ class TorchClassifier(Classifier):
     default_samples: ClassVar[int] = 36_000
     # A CUDA graph needs a training step that never waits for a result on the GPU.
     uses_cuda_graphs: ClassVar[bool] = True
+    kernel_form_ = None
 
     def inputs(self, clip: Clip) -> np.ndarray:
         """What the network gets for `clip`: `(window, time, channel, height, width)` integers."""
         return self.encoder_.windows(self.preprocess([clip])[0]).samples.transpose(0, 3, 4, 1, 2)
 
-    def network(self) -> nn.Network:
+    def network(self) -> "nn.Network":
         """The fitted spiking network and its encoder as plain data, for export."""
         check_is_fitted(self)
         encoder = self.encoder_
         layers = nn.Network.from_module(
             self.network_, encoder.shape, encoder.step_us, encoder.steps
         )
-        *_, (name, last) = leaves(self.network_)
-        peak = None if fires(last) else self.peak_drives_.get(name.replace(".", "_"))
+        peak = inspection.readout_peak(self.network_, self.peak_drives_)
         classes = tuple(self.classes_.tolist())
         return replace(layers, encoder=encoder, classes=classes, readout_peak=peak)
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares `pretrained`, which scikit-learn would copy without its weights."""
-        copied: Self = super().__sklearn_clone__()
-        copied.pretrained = self.pretrained
-        return copied
+        from sklearn.base import clone
+
+        given = self.get_params(deep=False)
+        copies = {
+            k: one if k == "pretrained" else clone(one, safe=False) for k, one in given.items()
+        }
+        return type(self)(**copies)
+
+    @cached_property
+    def network_(self) -> "torch.nn.Module":
+        """The trained module. A loaded spiking model builds it only if it is asked for."""
+        state = self.stored_state_
+        with torch.random.fork_rng([]):
+            network = self.build_network()
+        network.load_state_dict({name: torch.tensor(one) for name, one in state.arrays.items()})
+        return network.to(self.torch_device).eval()
 
     # What a subclass implements or overrides.
 
-    def build_network(self) -> torch.nn.Module:
+    def build_network(self) -> "torch.nn.Module":
         """An untrained network for `encoder_` and `classes_`.
 
         `spiking.nn` layers get `(batch, time, channel, height, width)`, and give the same number of
@@ -228,7 +247,7 @@ class TorchClassifier(Classifier):
             **settings,
         )
 
-    def training_context(self, batch: Tensor) -> AbstractContextManager[None]:
+    def training_context(self, batch: "Tensor") -> AbstractContextManager[None]:
         """The context in which `network_` trains. It may initialise it on this typical batch."""
         return nullcontext()
 
@@ -251,24 +270,24 @@ class TorchClassifier(Classifier):
         if self.pretrained is None and self.freeze:
             raise SpikingError("freeze keeps pretrained layers. Give a model to start from too.")
         if self.pretrained is not None:
-            self.pretrained_ = pretrained_model(self.pretrained)
+            self.pretrained_ = fine_tuning.pretrained_model(self.pretrained)
             self.training_digests_ += self.pretrained_.training_digests_
-            plan_as_pretrained(self, self.pretrained_)
+            fine_tuning.plan_as_pretrained(self, self.pretrained_)
         self.encoder_: Any = self.make_encoder(profile)
         if self.pretrained is not None:
-            self.encoder_ = with_pretrained_shape(self.encoder_, self.pretrained_)
+            self.encoder_ = fine_tuning.with_pretrained_shape(self.encoder_, self.pretrained_)
         plan_epochs(self.plan_, profile, self._usual_samples)
         plan_augmentation(self.plan_, profile.clip_sample, self.usual_augmentation)
 
     def learn(self, training: LabelledClips, validation: LabelledClips | None) -> History:
         if self.teacher is not None and not hasattr(self, "teacher_"):
-            self.teacher_ = Teacher.for_student(self, training)
-        history = train_network(self, training, validation)
+            self.teacher_ = teaching.Teacher.for_student(self, training)
+        history = torch_training.train_network(self, training, validation)
         so_far = training.profile, self._usual_samples, history[-1]["accuracy"]
         # Networks on other inputs, such as video, are too slow to train twice.
         may_go_on = isinstance(self.encoder_, CountEncoder) and "last_epoch" not in self.plan_
         if may_go_on and lengthen(self.plan_, *so_far):
-            return train_network(self, training, validation)
+            return torch_training.train_network(self, training, validation)
         return history
 
     def recover(self, training: LabelledClips) -> bool:
@@ -316,7 +335,7 @@ class TorchClassifier(Classifier):
         return self.evidence_from(self.cached_windows(clips))
 
     def count_costs(self, clips: Sequence[Clip]) -> Costs:
-        return mean_costs(
+        return inspection.mean_costs(
             self.network_, partial(self.evidence, clips), len(clips), self.weight_bits
         )
 
@@ -324,7 +343,7 @@ class TorchClassifier(Classifier):
         windows, step_us = self.encode(clip), self.encoder_.step_us
         starts_us = np.multiply(windows.indices, self.encoder_.steps * step_us)
         run = partial(self.evidence_from, [windows])
-        return timed_spikes(self.network_, run, starts_us, step_us)
+        return inspection.timed_spikes(self.network_, run, starts_us, step_us)
 
     def record_voltages(self, clip: Clip) -> dict[str, Trace]:
         if not isinstance(self.network_, nn.Layer):
@@ -332,36 +351,60 @@ class TorchClassifier(Classifier):
         windows, steps = self.encode(clip), self.encoder_.steps
         times_us = (windows.indices[0] * steps + np.arange(steps)) * self.encoder_.step_us
         first = as_sequence(self.as_batch(windows.samples[:1]))
-        return voltage_traces(self.network_, first, times_us)
+        return inspection.voltage_traces(self.network_, first, times_us)
 
     def record_pictures(self, clip: Clip) -> dict[str, np.ndarray]:
-        return first_filters(self.network_)
+        return inspection.first_filters(self.network_)
 
     def stream_state(self) -> StreamState:
-        encoder, readout = self.encoder_, self.make_readout()
+        encoder, readout = self.encoder_, self._readout
         if not isinstance(encoder, CountEncoder):
             return super().stream_state()
         windows = round(self.clip_stats_.median_us / (encoder.steps * encoder.step_us))
         steps = encoder.steps * max(windows, 1)
-        if isinstance(readout, SpikeReadout):
-            stepper = stepper_for(self.network_, encoder.shape)
-            return SteppedNeurons(encoder, steps, stepper, readout.vote)
-        return SlidingCounts(encoder, steps, lambda latest: self.evidence_from([latest])[0])
+        if not isinstance(readout, SpikeReadout):
+            return SlidingCounts(
+                encoder, steps, lambda w: self.evidence_from([w])[0], self._features
+            )
+        if form := self._kernel_form:
+            return SteppedNeurons(
+                encoder, steps, KernelStepper(form.network, encoder.shape), readout.vote
+            )
+        stepper = steppers.stepper_for(self.network_, encoder.shape)
+        return SteppedNeurons(encoder, steps, stepper, readout.vote)
+
+    def features(self, clip: Clip) -> np.ndarray | None:
+        return self._features(self.encode(clip)) if self.calibration_.features else None
 
     def get_state(self) -> State:
         weights = {
             name: tensor.cpu().numpy() for name, tensor in self.network_.state_dict().items()
         }
-        encoder = {k: v for k, v in vars(self.encoder_).items() if k != "preprocessing"}
-        return State(weights, {"encoder": encoder, "peak_drives": self.peak_drives_})
+        return State(weights, self._encoder_metadata() | {"peak_drives": self.peak_drives_})
 
     def set_state(self, state: State) -> None:
         self.encoder_ = self.stored_encoder(state)
         self.peak_drives_ = state.metadata.get("peak_drives", {})
-        with torch.random.fork_rng([]):
-            self.network_ = self.build_network()
-        self.network_.load_state_dict({k: torch.tensor(v) for k, v in state.arrays.items()})
-        self.network_.to(self.torch_device).eval()
+        self.stored_state_ = state
+        if self.kernel_form_ is None:
+            _ = self.network_
+
+    def to_saved(self) -> SavedModel:
+        saved, readout = super().to_saved(), self._readout
+        if not (isinstance(readout, SpikeReadout) and isinstance(self.encoder_, CountEncoder)):
+            return saved
+        if (network := freezing.frozen(self.network_, self.encoder_.shape)) is None:
+            return saved
+        state = State(saved.state.arrays, saved.state.metadata | self._encoder_metadata())
+        return saved._replace(state=KernelForm(network, readout).added_to(state))
+
+    @classmethod
+    def from_saved(cls, saved: SavedModel, **overrides: Any) -> Self:
+        """The file's kernel form runs the network, unless a parameter may have changed that."""
+        is_same = overrides.keys() <= _RUN_TIME_PARAMETERS and overrides.get("device") != "cuda"
+        form = KernelForm.in_state(saved.state) if is_same else None
+        plain = saved._replace(state=without_kernel_form(saved.state))
+        return cls.restored(plain, overrides, kernel_form_=form)
 
     # Building blocks.
 
@@ -371,7 +414,7 @@ class TorchClassifier(Classifier):
         return int(self.setting("batch_size", _BATCH_SIZE))
 
     @property
-    def torch_device(self) -> torch.device:
+    def torch_device(self) -> "torch.device":
         if self.device == "cpu" or not nn.cuda_is_usable():
             return torch.device("cpu")
         return torch.device("cuda", torch.cuda.current_device())  # other threads default to GPU 0
@@ -380,11 +423,11 @@ class TorchClassifier(Classifier):
         values = state.metadata["encoder"] | {"preprocessing": self.preprocessing_}
         return msgspec.convert(values, self.encoder_type)
 
-    def as_batch(self, samples: np.ndarray) -> Tensor:
+    def as_batch(self, samples: np.ndarray) -> "Tensor":
         """Samples as a float tensor on the network's device."""
         return torch.from_numpy(samples).to(next(self.network_.parameters()).device).float()
 
-    def network_input(self, batch: Tensor) -> Tensor:
+    def network_input(self, batch: "Tensor") -> "Tensor":
         """A batch with its axes in the order that `network_` takes."""
         return as_sequence(batch) if isinstance(self.network_, nn.Layer) else batch
 
@@ -400,7 +443,7 @@ class TorchClassifier(Classifier):
 
     def evidence_from(self, encoded: Iterable[Windows]) -> np.ndarray:
         """`(clip, class)` evidence for clips that are already encoded."""
-        readout, coverages, scores = self.make_readout(), [], []
+        readout, coverages, scores = self._readout, [], []
 
         def samples() -> Iterator[np.ndarray]:
             for windows in encoded:
@@ -408,13 +451,41 @@ class TorchClassifier(Classifier):
                 yield from windows.samples
 
         remaining = samples()
-        with torch.inference_mode():
-            while batch := list(islice(remaining, self.batch)):
-                share_busy_cores()
-                scored = readout.scores(self.network_, self.as_batch(np.stack(batch)))
-                scores.append(scored.cpu().numpy())
+        while batch := list(islice(remaining, self.batch)):
+            scores.append(self._scores(np.stack(batch)))
         by_clip = np.split(np.concatenate(scores), np.cumsum(list(map(len, coverages)))[:-1])
         return np.array(list(map(readout.evidence, by_clip, coverages)))
+
+    @property
+    def can_calibrate(self) -> bool:
+        """Whether a stream can see what the last layer of weights gets."""
+        return isinstance(self.encoder_, CountEncoder)
+
+    @property
+    def _kernel_form(self) -> KernelForm | None:
+        """The user may change `network_` once it is built, so that is then what runs."""
+        return None if "network_" in vars(self) else self.kernel_form_
+
+    @property
+    def _readout(self) -> Readout:
+        return form.readout if (form := self._kernel_form) else self.make_readout()
+
+    def _scores(self, samples: np.ndarray) -> np.ndarray:
+        if form := self._kernel_form:
+            return form.scores(samples)
+        contention.share_busy_cores()
+        with torch.inference_mode():
+            return self.make_readout().scores(self.network_, self.as_batch(samples)).cpu().numpy()
+
+    def _features(self, windows: Windows) -> np.ndarray:
+        if form := self._kernel_form:
+            return form.features(windows.samples)
+        with torch.inference_mode():
+            batch = self.network_input(self.as_batch(windows.samples))
+            return inspection.head_inputs(self.network_, batch).sum(0)
+
+    def _encoder_metadata(self) -> dict[str, Any]:
+        return {"encoder": {k: v for k, v in vars(self.encoder_).items() if k != "preprocessing"}}
 
     def _given(self, *names: str) -> dict[str, Any]:
         """Those of the named settings that this model has, and that are not None."""
@@ -440,5 +511,4 @@ class TorchClassifier(Classifier):
             return None
         chosen = training.profile.sample(self.batch)
         batch = self.as_batch(np.stack([self.encode(clip).samples[0] for clip in chosen]))
-        name = first_silent_layer(self.network_, self.network_input(batch))
-        return name and layer_name(name)
+        return inspection.silent_layer(self.network_, self.network_input(batch))

@@ -13,6 +13,7 @@ import torch
 
 from spiking import nn
 from spiking.encoders.counts import Windows
+from spiking.models import calibrating
 from spiking.models.base import LabelledClips
 from spiking.models.fine_tuning import start_from
 from spiking.models.readouts import as_sequence
@@ -24,14 +25,20 @@ from spiking.nn.transfer import freeze
 from spiking.planning import Choice
 from spiking.ranks import current_ranks
 from spiking.training import train
+from spiking.training.sampling import Withheld
 from spiking.training.stopping import best_epoch
 from spiking.utils.epochs import History, Row
 from spiking.utils.hashing import digest
+
+_MIN_EPOCHS_TO_WITHHOLD = 4
 
 
 def train_network(model: Any, training: LabelledClips, validation: LabelledClips | None) -> History:
     """Build and train the `network_` of a `TorchClassifier`."""
     samples, rows = _samples(model.cached_windows(training.clips))
+    withheld = None
+    if model.can_calibrate and model.setting("epochs") >= _MIN_EPOCHS_TO_WITHHOLD:
+        samples, rows, withheld = _with_some_withheld(model, training, samples, rows)
     teacher = getattr(model, "teacher_", None)
     targets = (teacher.clip_targets(training.targets) if teacher else training.targets)[rows]
     typical = np.stack(samples[:: math.ceil(len(samples) / model.batch)])
@@ -61,9 +68,14 @@ def train_network(model: Any, training: LabelledClips, validation: LabelledClips
         ):
             objective = teacher.guiding(model.objective()) if teacher else model.objective()
             data = samples, targets, len(model.classes_)
-            history = train(network, objective, *data, recipe, validate, training.callbacks)
+            history = train(
+                network, objective, *data, recipe, validate, training.callbacks, withheld
+            )
     is_spiking = isinstance(network, nn.Layer)
     model.peak_drives_ = peak_drives(network, as_sequence(batch)) if is_spiking else {}
+    if model.can_calibrate:
+        learned = samples, training.targets[rows], withheld.values if withheld else {}
+        model.calibration_ = calibrating.calibration_of(model, training, *learned)
     if recipe.patience:
         reason = f"Of {len(history)} epochs, it did best on the validation clips."
         model.plan_["best_epoch"] = Choice(best_epoch(history), reason)
@@ -81,6 +93,20 @@ def _samples(encoded: Sequence[Windows]) -> tuple[list[np.ndarray], list[int]]:
         samples += [windows.samples[at] for at in kept]
         rows += [row] * len(kept)
     return samples, rows
+
+
+def _with_some_withheld(
+    model: Any, training: LabelledClips, samples: list[np.ndarray], rows: list[int]
+) -> tuple[list[np.ndarray], list[int], Withheld | None]:
+    """The samples and their clips' indices, with those that calibrate the detector last."""
+    is_held = np.isin(rows, calibrating.clips_to_withhold(training))
+    if not (count := int(is_held.sum())):
+        return samples, rows, None
+    order = np.argsort(is_held, kind="stable")
+    samples, rows = [samples[at] for at in order], [rows[at] for at in order]
+    targets = training.targets[rows]
+    parts = samples[:-count], targets[:-count], samples[-count:], targets[-count:]
+    return samples, rows, Withheld(count, partial(calibrating.held_out_values, model, *parts))
 
 
 def _validation_scores(model: Any, encoded: list[Windows], targets: np.ndarray) -> Row:

@@ -119,14 +119,6 @@ def check_state_shape(state: Tensor, shape: tuple[int, ...]) -> None:
         )
 
 
-def check_constant_sizes(sizes: Iterable[int], channels: int) -> None:
-    if wrong := sorted(set(sizes) - {0, 1, channels}):
-        raise SpikingError(
-            f"A layer of {channels} channels needs 1 or {channels} values of each constant, "
-            f"not {wrong[0]}."
-        )
-
-
 def _like(drive: Tensor, result: Tensor) -> Tensor:
     result = result if result.is_floating_point() else result.to(drive.dtype)
     return result if result.shape == drive.shape else result.to(drive.device).expand(drive.shape)

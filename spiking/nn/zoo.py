@@ -161,6 +161,36 @@ class GradedLIF(Neuron):
         return spike, voltage - (self.threshold * spike).detach()
 
 
+class IAF(Neuron):
+    """Integrate-and-fire neurons with no leak, as in sinabs and on SynSense's Speck.
+
+        voltage = voltage + x
+        spike   = floor(voltage / threshold), from 0 to levels
+        voltage = max(voltage - threshold * spike, lowest)
+
+    `lowest` defaults to minus the threshold. The gradient passes straight through the rounding.
+    """
+
+    variables = ("voltage",)
+
+    def __init__(
+        self,
+        threshold: Constant = 1.0,
+        *,
+        lowest: Constant | None = None,
+        levels: int = UNLIMITED_LEVELS,
+    ) -> None:
+        super().__init__()
+        self.threshold, self.levels = _constant(threshold), _constant(levels)
+        self.lowest = _constant(-self.threshold if lowest is None else lowest)
+
+    def step(self, x: Tensor, voltage: Tensor) -> tuple[Tensor, ...]:
+        voltage = voltage + x
+        level = torch.minimum((voltage / self.threshold).relu(), self.levels + 0.5)
+        spike = level.floor() + (level - level.detach())
+        return spike, torch.maximum(voltage - (self.threshold * spike).detach(), self.lowest)
+
+
 class SigmaDelta(Neuron):
     """ReLU units that take changes and send changes (O'Connor and Welling 2017).
 
@@ -241,6 +271,7 @@ NAMED: dict[str, Callable[..., Neuron]] = {
     "resonate": ResonateAndFire,
     "graded": GradedLIF,
     "graded-relu": partial(GradedLIF, decay=0.0, threshold=1 / 3, levels=UNLIMITED_LEVELS),
+    "iaf": IAF,
     "sigma-delta": SigmaDelta,
     "izhikevich": partial(Izhikevich, gain=50.0),
 }

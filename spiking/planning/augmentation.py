@@ -1,10 +1,11 @@
 """Choosing the random changes that leave a clip's label as it was."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from spiking.analysis.cues import blurred, shape_cues, timing_cues
 from spiking.analysis.probe import Probe, Score
@@ -12,7 +13,15 @@ from spiking.analysis.sample import ClipSample
 from spiking.planning.plan import Plan
 from spiking.planning.scales import USUAL_SIDE, pooling_to, single_pictures
 from spiking.training import Augmentation
-from spiking.training.contention import share_busy_cores
+from spiking.utils.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import torch
+
+    from spiking.training import contention
+else:
+    torch = LazyModule("torch")
+    contention = LazyModule("spiking.training.contention")
 
 # Gain comes first. The others are tried on top of it, since a zoom also changes the event count.
 _TRIED = "gain", "shift", "zoom", "rotation", "warp", "stretch", "jitter", "dither", "noise"
@@ -62,7 +71,7 @@ def plan_augmentation(plan: Plan, sample: ClipSample, usual: Augmentation) -> No
         plan.choose("blanking", 0.0, "Like gain, it would change the number of events.")
 
 
-def _try_strong(plan: Plan, trial: "_Trial") -> None:
+def _try_strong(plan: Plan, trial: _Trial) -> None:
     before = trial.matching(Augmentation(), 0)
     for name, value in _STRONG.items():
         if name not in plan and before.accuracy < _MATCHED:
@@ -72,7 +81,7 @@ def _try_strong(plan: Plan, trial: "_Trial") -> None:
                 plan.choose(name, value, f"With it a trial rises from {before} to {after}.")
 
 
-def _try_each(plan: Plan, names: list[str], usual: Augmentation, trial: "_Trial") -> None:
+def _try_each(plan: Plan, names: list[str], usual: Augmentation, trial: _Trial) -> None:
     base, reasons = Augmentation(), {}
     clean = before = trial.score(base)
     for name in names:
@@ -144,5 +153,5 @@ class _Trial:
 
 
 def _changed(counts: np.ndarray, change: Augmentation) -> np.ndarray:
-    share_busy_cores()
+    contention.share_busy_cores()
     return change(torch.from_numpy(counts), torch.empty(0))[0].numpy()

@@ -9,7 +9,14 @@ from spiking.analysis.probe import Score
 from spiking.analysis.sample import ClipSample
 from spiking.planning.pictures import StillTrial
 from spiking.planning.plan import Plan
-from spiking.planning.scales import SOLVED, USUAL_SIDE, is_worth_the_time, pooling_to, window_us
+from spiking.planning.scales import (
+    SOLVED,
+    USUAL_SIDE,
+    WORTHWHILE_GAIN,
+    is_worth_the_time,
+    pooling_to,
+    window_us,
+)
 
 MAX_STEPS = 128
 _MOVING_SIDE, _COARSE_SIDE, _FLAT_CELLS = 36, 16, 144
@@ -21,6 +28,7 @@ _MIN_EVENTS_PER_STEP = 0.25
 _PROBED_STEPS, _PROBED_SIDE = 48, 24
 # Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
 _TAIL = 0.2
+_CLASS_GAIN = 0.15
 _MEMORY_FRACTION, _MAX_MEMORY = 0.8, 80
 
 
@@ -39,7 +47,7 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
 
     if sample.is_flat:
         remembers, reason = True, "A line or a few pixels show their class mostly in time."
-    elif is_worth_the_time(timed, still):
+    elif is_worth_the_time(timed, still) and _is_more_than_detail(timed, still, sample):
         remembers, reason = True, f"{trial}."
     else:
         solved = f"A trial scores {still} on still pictures alone."
@@ -64,6 +72,16 @@ def plan_timing(plan: Plan, sample: ClipSample) -> None:
         plan.choose("step_us", math.ceil(span_us * (1 + tail) / steps), spans)
     plan.choose("memory", min(int(_MEMORY_FRACTION * steps), _MAX_MEMORY), reason)
     _choose_moving_side(plan, sample, steps)
+
+
+def _is_more_than_detail(timed: Score, still: Score, sample: ClipSample) -> bool:
+    """Finer steps also show the probe more detail, which helps every class a little.
+
+    A network without a memory sees that detail too. Timing itself helps some class a lot.
+    """
+    gains, targets = timed.hits - still.hits, sample.probe.targets
+    by_class = np.bincount(targets, gains) / np.bincount(targets)
+    return bool(gains.mean() >= WORTHWHILE_GAIN or by_class.max() >= _CLASS_GAIN)
 
 
 def _steps_that_tell(

@@ -13,6 +13,7 @@ from spiking.report import data_figures, model_figures
 from spiking.report import inside_figures as inside
 from spiking.report.figure_files import write_with_figures
 from spiking.report.page import Block, Facts, Folded, Page
+from spiking.report.timelines import timeline_figures
 from spiking.utils.files import PathLike
 from spiking.utils.formatting import Table, counted, format_settings, percent
 
@@ -125,9 +126,10 @@ def _add_models(page: Page, results: Results) -> None:
     shown = {name: models[name] for name in models if name in first}
     limit = f"The figures show {len(shown)} of the models." * (len(shown) < len(models))
     results = replace(results, models=shown)
+    page.section("Detection", summary.detection_table(models), *timeline_figures(shown))
     page.section("Accuracy against cost", limit, *model_figures.cost_figures(results))
     page.section("Energy", *_energy_blocks(results))
-    page.section("Accuracy against time", model_figures.time_figure(results))
+    page.section("Accuracy against time", *model_figures.time_figures(results))
     page.section("Robustness", *model_figures.robustness_figures(results))
     confusions = _folded([model_figures.confusion_figure(results, name) for name in shown])
     page.section("Confusion", *confusions, model_figures.confusion_table(results, list(shown)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import figure
 
-from spiking.evaluate.records import ModelResult
+from spiking.evaluate.records import CONFIDENCES, ModelResult
 from spiking.evaluate.results import Results
 from spiking.evaluate.scores import pareto_front
 from spiking.report import charts
@@ -34,10 +34,10 @@ def cost_figures(results: Results) -> list[Figure]:
     ]
 
 
-def time_figure(results: Results) -> Figure | None:
+def time_figures(results: Results) -> list[Figure]:
     measured = {name: model for name, model in results.models.items() if model.accuracy_by_time}
     if not measured:
-        return None
+        return []
     times_ms = np.array(results.protocol.times_us) / 1000
     folds = len(results.protocol.fold_sizes)
     clips = max(sum(run.early_clips for run in one.runs[:folds]) for one in measured.values())
@@ -46,10 +46,23 @@ def time_figure(results: Results) -> Figure | None:
         "The models were trained on whole clips."
     )
     curves = {name: (times_ms, model.accuracy_by_time) for name, model in measured.items()}
+    lines = partial(charts.lines, shares=True, among=results.models)
     labels = "Time since the clip began (ms)", "Accuracy"
-    return charts.lines(
-        curves, *labels, caption, shares=True, among=results.models, name="accuracy against time"
-    )
+    figures = [lines(curves, *labels, caption, name="accuracy against time")]
+    decisions = {
+        name: tuple(np.transpose(points) / [[1000], [1]])
+        for name, model in measured.items()
+        if (points := model.accuracy_by_decision_us)
+    }
+    if decisions:
+        caption = (
+            "A clip is decided at the first of those times at which the calibrated confidence "
+            f"reaches a level, or else at its end. The levels run from {CONFIDENCES[0]:.0%} to "
+            f"{CONFIDENCES[-1]:.0%}."
+        )
+        labels = "Mean time to a confident decision (ms)", "Accuracy"
+        figures.append(lines(decisions, *labels, caption, name="accuracy against decision time"))
+    return figures
 
 
 def robustness_figures(results: Results) -> list[Figure]:

@@ -2,14 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spiking.encoders import LIFState
 from spiking.encoders.counts import CountEncoder, Windows
 from spiking.events import Events
-from spiking.nn.steppers import KernelStepper, ModuleStepper
 from spiking.streaming.state import StreamState
+
+if TYPE_CHECKING:
+    from spiking.nn.runtime import KernelStepper
+    from spiking.nn.steppers import ModuleStepper
 
 
 class _StepCounter:
@@ -34,9 +38,13 @@ class SlidingCounts(StreamState):
     recomputes = True
 
     def __init__(
-        self, encoder: CountEncoder, window_steps: int, classify: Callable[[Windows], np.ndarray]
+        self,
+        encoder: CountEncoder,
+        window_steps: int,
+        classify: Callable[[Windows], np.ndarray],
+        describe: Callable[[Windows], np.ndarray],
     ) -> None:
-        self._encoder, self._classify = encoder, classify
+        self._encoder, self._classify, self._describe = encoder, classify, describe
         self.step_us, self.window_steps = encoder.step_us, window_steps
         self.reset()
 
@@ -53,6 +61,9 @@ class SlidingCounts(StreamState):
     def evidence(self) -> np.ndarray:
         return self._classify(self._encoder.cut(np.stack(self._steps)))
 
+    def features(self) -> np.ndarray:
+        return self._describe(self._encoder.cut(np.stack(self._steps)))
+
 
 class SteppedNeurons(StreamState):
     """Advances a spiking network one step at a time, and adds up the latest steps' outputs.
@@ -65,13 +76,16 @@ class SteppedNeurons(StreamState):
         self,
         encoder: CountEncoder,
         window_steps: int,
-        stepper: KernelStepper | ModuleStepper,
+        stepper: "KernelStepper | ModuleStepper",
         vote: Callable[[np.ndarray, int], np.ndarray],
     ) -> None:
         self._encoder, self._stepper, self._vote = encoder, stepper, vote
         self.step_us, self.window_steps = encoder.step_us, window_steps
         outputs = stepper.step(np.zeros(encoder.shape, np.int32)).size
         self._outputs = np.zeros((window_steps, outputs))
+        self._head_input = stepper.head_input()
+        shape = () if self._head_input is None else self._head_input.shape
+        self._head_inputs = np.zeros((window_steps, *shape), np.float32)
         self.reset()
 
     def reset(self) -> None:
@@ -82,15 +96,24 @@ class SteppedNeurons(StreamState):
         self._counter.add(events)
 
     def close_step(self, end_us: int) -> None:
-        if self._steps_taken % self._encoder.steps == 0:
+        if not self._steps_taken or not (
+            self.is_continuous or self._steps_taken % self._encoder.steps
+        ):
             self._stepper.reset()
         output = self._stepper.step(self._encoder.levels(self._counter.take()))
         self._outputs[self._steps_taken % self.window_steps] = output
+        if self.is_continuous and self._head_input is not None:
+            self._head_inputs[self._steps_taken % self.window_steps] = self._head_input
         self._steps_taken += 1
 
     def evidence(self) -> np.ndarray:
         steps = max(min(self._steps_taken, self.window_steps), self._encoder.steps)
         return self._vote(self._outputs.sum(0), steps)
+
+    def features(self) -> np.ndarray | None:
+        if self._head_input is None:
+            return None
+        return self._head_inputs[: self._steps_taken].sum(0).ravel()
 
     def firing(self) -> dict[str, np.ndarray]:
         return self._stepper.firing()

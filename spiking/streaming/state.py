@@ -23,6 +23,8 @@ class StreamState:
         The number of latest steps that `evidence` covers.
     recomputes : bool
         Whether `evidence` runs the model on the whole window, so that skipping it saves time.
+    is_continuous : bool
+        Set by a detector, which does the resets itself, and reads `features`.
 
     Examples
     --------
@@ -36,6 +38,7 @@ class StreamState:
     step_us: int
     window_steps: int = STEPS_PER_CLIP
     recomputes = False
+    is_continuous = False
 
     def reset(self) -> None:
         """Return to rest."""
@@ -53,6 +56,10 @@ class StreamState:
         """A weight for each class, none negative. All zeros means no answer."""
         raise NotImplementedError
 
+    def features(self) -> np.ndarray | None:
+        """What the model's last layer got over the window, if the model can tell."""
+        return None
+
     def firing(self) -> dict[str, np.ndarray]:
         """For each spiking layer, a mask of the neurons that fired in the last closed step."""
         return {}
@@ -64,7 +71,10 @@ def step_for(clip_us: int) -> int:
 
 
 class SlidingWindow(StreamState):
-    """Gives the latest steps to `classify` as a clip. A short start is padded at its end."""
+    """Gives the latest steps to `classify` as a clip. A short start is padded at its end.
+
+    `describe` gives such a clip's `features`. With no event in the window, the evidence is empty.
+    """
 
     recomputes = True
 
@@ -73,7 +83,9 @@ class SlidingWindow(StreamState):
         classify: Callable[[Events], np.ndarray],
         step_us: int,
         window_steps: int = STEPS_PER_CLIP,
+        describe: Callable[[Events], np.ndarray | None] = lambda _: None,
     ) -> None:
+        self._describe = describe
         self._classify, self.step_us, self.window_steps = classify, step_us, window_steps
         self.reset()
 
@@ -89,6 +101,13 @@ class SlidingWindow(StreamState):
         self._open, self._start_us = [], end_us - len(self._closed) * self.step_us
 
     def evidence(self) -> np.ndarray:
-        held = Events.join(part for step in self._closed for part in step)
+        return np.zeros(0) if (window := self._window()) is None else self._classify(window)
+
+    def features(self) -> np.ndarray | None:
+        return None if (window := self._window()) is None else self._describe(window)
+
+    def _window(self) -> Events | None:
+        if not (parts := [part for step in self._closed for part in step]):
+            return None
         end_us = self._start_us + self.window_steps * self.step_us
-        return self._classify(held.between(self._start_us, end_us))
+        return Events.join(parts).between(self._start_us, end_us)

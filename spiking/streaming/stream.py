@@ -12,6 +12,7 @@ from spiking.errors import SpikingError
 from spiking.events import Clip, Events
 from spiking.io import as_clip
 from spiking.io.clock import MAX_JITTER_US
+from spiking.streaming.detection import Detector, Segment
 from spiking.streaming.state import StreamState
 from spiking.transforms.filters import Filtering, not_before
 from spiking.transforms.mapping import Fit, SensorMap
@@ -39,6 +40,8 @@ class Prediction:
         In the order of the model's `classes_`. With no label they are all 0.
     spikes : dict of str to ndarray
         If asked for, a mask for each spiking layer of the neurons that fired in the last step.
+    ended : tuple of Segment
+        On a detecting stream, the detections that this step completed.
     """
 
     t: int
@@ -46,6 +49,7 @@ class Prediction:
     confidence: float
     probabilities: tuple[float, ...] = field(repr=False)
     spikes: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+    ended: tuple[Segment, ...] = field(default=(), repr=False)
 
 
 class Stream:
@@ -65,8 +69,10 @@ class Stream:
         clip_stats: ClipStats,
         fit: Fit | None = None,
         spikes: bool = False,
+        detector: Detector | None = None,
     ) -> None:
-        """`classify` gives the evidence for a whole, filtered clip."""
+        """`classify` gives the evidence for a whole, filtered clip. `detector` steps `state`."""
+        self._detector = detector
         self._state, self._classify, self._spikes = state, classify, spikes
         self._sensor, self._clip_stats = preprocessing.input_sensor, clip_stats
         self._map = None if fit is None else SensorMap(self._sensor, fit)
@@ -93,6 +99,8 @@ class Stream:
 
         If all that was pushed is about as long as a training clip, this is `predict`'s answer.
         """
+        if self._detector:
+            return self._finish_detecting(self._detector)
         closing = []
         if self._clip:
             evidence = self._classify(self._noise_filters(Events.join(self._clip)))
@@ -118,6 +126,15 @@ class Stream:
             self._state.evidence()
         self._restart()
 
+    def _finish_detecting(self, detector: Detector) -> list[Prediction]:
+        closing, self._skips = [], False
+        self._add_deferred()
+        # Silence lets delayed spikes arrive, and ends what is open.
+        while self._step_events or not detector.is_idle:
+            closing.append(self._close_step(self._step_end_us))
+        self._restart()
+        return closing
+
     def _restart(self) -> None:
         self._select_pixels = Filtering(self._pixel_filters, self._sensor)
         self._denoise = Filtering(self._noise_filters, self._select_pixels.sensor)
@@ -134,13 +151,16 @@ class Stream:
         self._deferred: Events | None = None
         self._latest: tuple[int, Any] | None = None
         self._state.reset()
+        if self._detector:
+            self._detector.reset()
 
     def _push(self, events: Events) -> list[Prediction]:
         if not events.duration_us:
             return []
-        events = self._on_model_sensor(events)
+        events, closing = self._on_model_sensor(events), []
         if len(events) and self._now_us - events.t[0] > MAX_JITTER_US:
             self.resets += 1
+            closing = self.finish() if self._detector else []
             self._restart()
         events = not_before(events, self._now_us)
         if self._start_us is None:
@@ -151,11 +171,11 @@ class Stream:
         # A packet may be cut between events of the same microsecond, so that one stays open.
         self._now_us = self._end_us - (self._last_event_us == self._end_us - 1)
         events = self._select_pixels(events)
-        if self._end_us - self._start_us <= self._clip_limit_us:
+        if self._end_us - self._start_us <= self._clip_limit_us and not self._detector:
             self._clip.append(events.between(self._start_us, self._end_us))
         else:
             self._clip.clear()
-        return self._step_through(events)
+        return closing + self._step_through(events)
 
     def _on_model_sensor(self, events: Events) -> Events:
         if self._map:
@@ -207,11 +227,15 @@ class Stream:
             self._state.add(events)
 
     def _close_step(self, at_us: int) -> Prediction:
-        state, evidence, spikes = self._state, None, {}
+        state, evidence, spikes, ended = self._state, None, {}, []
         self._silent_steps += 1
         self._motions.append(self._step_motion)
         self._noise_levels.append(self._motion.expected_from_noise(self._step_events, self.step_us))
-        if self._silent_steps < state.window_steps:
+        if detector := self._detector:
+            ended = detector.advance(self._step_end_us, self._was_quiet(), self._skips)
+            evidence = detector.probabilities
+            spikes = state.firing() if self._spikes and not detector.is_idle else {}
+        elif self._silent_steps < state.window_steps:
             state.close_step(self._step_end_us)
             is_still = self._clip_stats.is_still(sum(self._motions), sum(self._noise_levels))
             if self._has_events and not is_still and not self._skips:
@@ -221,13 +245,23 @@ class Stream:
             state.reset()
         self._step_motion = self._step_events = 0
         self._step_end_us += self.step_us
-        return self._prediction(at_us, evidence, spikes)
+        return self._prediction(at_us, evidence, spikes, ended)
+
+    def _was_quiet(self) -> bool:
+        """Whether a window of steps like the last would be still."""
+        steps = self._state.window_steps
+        motion, noise = steps * self._motions[-1], steps * self._noise_levels[-1]
+        return self._silent_steps > 0 or self._clip_stats.is_still(motion, noise)
 
     def _prediction(
-        self, at_us: int, evidence: np.ndarray | None, spikes: dict[str, np.ndarray] | None = None
+        self,
+        at_us: int,
+        evidence: np.ndarray | None,
+        spikes: dict[str, np.ndarray] | None = None,
+        ended: Sequence[Segment] = (),
     ) -> Prediction:
-        weights = [0.0] * len(self.classes) if evidence is None else evidence.tolist()
+        weights = (evidence is not None and evidence.tolist()) or [0.0] * len(self.classes)
         total, best = sum(weights) or 1.0, max(weights)
         label = self.classes[weights.index(best)] if best else None
         probabilities = tuple([weight / total for weight in weights])
-        return Prediction(at_us, label, best / total, probabilities, spikes or {})
+        return Prediction(at_us, label, best / total, probabilities, spikes or {}, tuple(ended))

@@ -4,12 +4,22 @@ A batch is `(batch, height, width, time, channel)`. Nothing is mirrored unless a
 never reversed, since either can change a label.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+from spiking.utils.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+    from torch.nn import functional
+else:
+    torch = LazyModule("torch")
+    functional = LazyModule("torch.nn.functional")
+
 
 _WARP_KNOTS = 5, 5
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,40 +12,20 @@ from torch import Tensor, nn
 
 from spiking.errors import SpikingError
 from spiking.ranks import Ranks, current_ranks
-from spiking.training.augment import Augmentation, some_steps
+from spiking.training.augment import some_steps
 from spiking.training.checkpoint import resume, write_checkpoint
 from spiking.training.contention import share_busy_cores
 from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
 from spiking.training.graphs import GraphedStep
 from spiking.training.optimizer import make_optimizers
-from spiking.training.sampling import Sampler
+from spiking.training.recipe import Recipe, Schedule
+from spiking.training.sampling import Sampler, Withheld
 from spiking.training.stopping import EarlyStopping
 from spiking.utils.epochs import Callback, History, Row, followed, wants_to_stop
-
-Schedule = Literal["cosine", "linear"]
 
 _WARM_UP_FRACTION = 0.1
 # For this share of a training, a sample may be only a few of its steps.
 _EARLY_FRACTION = 0.75
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to train. `graphs` needs a step that never waits for a result on the GPU."""
-
-    epochs: int
-    batch_size: int
-    learning_rate: float = 1e-3
-    weight_decay: float = 0.0
-    augmentation: Augmentation = field(default_factory=Augmentation)
-    seed: int = 0
-    graphs: bool = False
-    checkpoint: Path | None = None
-    muon_rate: float = 0.0
-    schedule: Schedule = "cosine"
-    focus: float = 0.0
-    patience: int | None = None
-    early_steps: int | None = None
 
 
 def mixed_precision(device: torch.device) -> Any:
@@ -98,6 +78,7 @@ def train(
     recipe: Recipe,
     validate: Callable[[], Row] | None = None,
     callbacks: Sequence[Callback] = (),
+    withheld: Withheld | None = None,
 ) -> History:
     """Train `network` in place, and add the values of `validate` to each epoch's row.
 
@@ -127,7 +108,8 @@ def train(
         labels = nn.functional.one_hot(labels.long(), classes).float()
     sampler = Sampler(len(samples), recipe.focus, ranks).to(trainer.device)
     stopping = EarlyStopping(network, recipe.patience)
-    parts = [network, sampler, stopping, *trainer.optimizers]
+    withheld = withheld or Withheld(0, dict)
+    parts = [network, sampler, stopping, withheld, *trainer.optimizers]
     history = _resumed(recipe.checkpoint, parts, ranks)
     checkpoint = recipe.checkpoint if ranks.is_first else None
 
@@ -135,6 +117,7 @@ def train(
         # Each epoch has its own seed, so that a resumed training draws what an unbroken one would.
         draws = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(draws.integers(2**63).item() + ranks.own)
+        sampler.usable = len(samples) - withheld.count_at(epoch / recipe.epochs)
         _set_training(network)
         trainer.totals.zero_()
         for index, chosen in enumerate(sampler.batches(epoch, batches, batch_size, draws)):
@@ -172,6 +155,7 @@ def train(
     followed(rows(), recipe.epochs, [stops_any_rank])
     stopping.restore_best()
     network.eval().zero_grad()
+    withheld.count_at(1)
     if checkpoint is not None:
         checkpoint.unlink()
     return history

@@ -1,6 +1,6 @@
 """Choosing the samples of each batch: all in turn, or more often those that are still in doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -10,6 +10,31 @@ from spiking.ranks import Ranks
 
 # The chances are worked out again after this many batches, or after this share of a long epoch.
 _ROUND_BATCHES, _MOST_ROUNDS = 64, 32
+# Withheld samples join the training when this share of it is done.
+_RELEASE = 0.75
+
+
+class Withheld:
+    """The last `count` samples are not learned until `measure` has used them, late in a training.
+
+    `values` then holds its result. A checkpoint stores this as it does a module.
+    """
+
+    def __init__(self, count: int, measure: Callable[[], dict[str, float]]) -> None:
+        self._count, self._measure = count, measure
+        self.values: dict[str, float] = {}
+
+    def count_at(self, progress: float) -> int:
+        """The number that are still withheld, at this share of the training."""
+        if progress >= _RELEASE and self._count and not self.values:
+            self.values = self._measure()
+        return 0 if self.values else self._count
+
+    def state_dict(self) -> dict[str, float]:
+        return self.values
+
+    def load_state_dict(self, state: dict[str, float]) -> None:
+        self.values = state
 
 
 class Sampler(nn.Module):
@@ -22,6 +47,7 @@ class Sampler(nn.Module):
     def __init__(self, count: int, focus: float, ranks: Ranks) -> None:
         super().__init__()
         self.focus, self.ranks = focus, ranks
+        self.usable = count  # only so many of the first samples are drawn
         self.probabilities = nn.Buffer(torch.zeros(count))
         self._latest = nn.Buffer(torch.full((count,), -1.0), persistent=False)
 
@@ -30,7 +56,7 @@ class Sampler(nn.Module):
     ) -> Iterator[Tensor]:
         """This rank's share of each of an epoch's batches."""
         # The first few samples repeat, to fill the last batch.
-        shuffled = np.resize(draws.permutation(len(self.probabilities)), (count, size))
+        shuffled = np.resize(draws.permutation(self.usable), (count, size))
         rounds = min(-(-count // _ROUND_BATCHES), _MOST_ROUNDS) if self.focus and epoch else 1
         for order in np.array_split(shuffled, rounds):
             if self.focus and epoch:
@@ -51,7 +77,7 @@ class Sampler(nn.Module):
         self._latest.fill_(-1)
 
     def _focused(self, count: int, draws: np.random.Generator) -> np.ndarray:
-        known = self.probabilities.cpu().double().numpy()
+        known = self.probabilities[: self.usable].cpu().double().numpy()
         doubts = known * np.maximum(np.median(known) - known, 0) + 1e-12
         ends = np.cumsum(1 - self.focus + self.focus * doubts / doubts.mean())
         # Evenly spaced draws give each sample its due, with less luck than independent ones.

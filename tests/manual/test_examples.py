@@ -72,9 +72,22 @@ def check_loihi(reader):
     ]
 
 
+def check_tutorial(_):
+    first, again = (spiking.Results.load(f"results/{name}") for name in ("paper", "again"))
+    assert list(first.models) == ["lif", "adaptive", "cnn"]
+    for name, model in first.models.items():
+        assert len(model.seed_accuracies) == 3 and model.accuracy > 0.7
+        assert [trial.chosen for trial in model.runs[0].trials].count(True) == 1
+        assert again.models[name].runs[2].history == model.runs[2].history
+    assert Path("results/paper/results.tex").read_text().count(r"\% $\pm$") == 3
+    for name in ("accuracy-against-energy", "voltages-adaptive", "robustness-noise"):
+        assert Path(f"results/paper/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+
+
 # These pages' models train just as the page says, and what comes of it is checked.
 CHECKS = {
     "api.md": check_api,
+    "tutorial.md": check_tutorial,
     "networks.md": check_networks,
     "exchange.md": check_exchange,
     "adding-a-model.md": check_adding_a_model,
@@ -116,7 +129,7 @@ def short_cuts(page, monkeypatch):
         monkeypatch.setattr(registry, "_registered", (installed() | no_inception).copy)
         monkeypatch.setattr("spiking.data.digits.digits", lambda: digits().subset(range(60)))
         monkeypatch.setattr(Classifier, "fit", _briefly(Classifier.fit))
-    if name_of(page) != "analysis.md":  # which is about the figures
+    if name_of(page) not in ("analysis.md", "tutorial.md"):  # which are about the figures
         monkeypatch.setattr(charts, "chart", lambda _, caption, **__: Figure("data:,", caption))
 
 

@@ -63,6 +63,8 @@ SETTINGS = {
     "cnn-deep": DEEP,
     "snn-deep+compressed": DEEP | {"first_kernel": 4},
     "snn-graded": DEEP,
+    "snn-speck": {"channels": (8, 8), "strides": (2,), "side": 16, "epochs": 30},
+    "snn+kernel-form": MEMORY | {"channels": (4,), "side": 8},
     "sdnn": {"source": spiking.model("cnn-deep", **DEEP)},
     "snn-vgg": {"channels": (4, 8), "side": 16, "epochs": 30, "learning_rate": 0.01},
     "sfnn": {"downsample": 2, "neurons_per_class": 3},

@@ -29,9 +29,11 @@ from spiking.models.sfnn.moving import moved
 from spiking.models.sfnn.slicer import Slicer
 from spiking.models.sfnn.stream import SliceVotes
 from spiking.models.sfnn.tempotron import Tempotrons
+from spiking.planning.augmentation import plan_augmentation
 from spiking.planning.plan import USUAL
 from spiking.streaming import StreamState
 from spiking.streaming.state import step_for
+from spiking.training import Augmentation
 
 # "paper" has CIFAR10-DVS's tau and learning rate, and Zhao's MNIST-DVS settings for the rest.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -132,9 +134,6 @@ class SFNN(FeatureClassifier):
         # In only a few epochs, augmentation costs more accuracy than it gains.
         has_time = self.epochs is None or self.epochs >= _AUGMENTED_EPOCHS / 2
         if self.preset == "adaptive" and has_time and None in (self.shift, self.zoom):
-            from spiking.planning.augmentation import plan_augmentation  # it loads torch
-            from spiking.training import Augmentation
-
             plan_augmentation(self.plan_, profile.clip_sample, Augmentation(_SHIFT, _ZOOM))
         if self.setting("shift") or self.setting("zoom"):
             self.plan_.choose("epochs", _AUGMENTED_EPOCHS, "Changed slices take longer to learn.")

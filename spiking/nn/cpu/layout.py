@@ -14,10 +14,9 @@ from spiking.errors import SpikingError
 from spiking.nn.cpu.job import BIAS, CHAIN_INPUT, FIRST_CONSTANT, NO_STAGE, STAGE
 from spiking.nn.cpu.neurons import Variant, compile_backward, compile_forward
 from spiking.nn.cpu.products import MAX_TAGGED_HISTORY, TAG_SHIFT
-from spiking.nn.dynamics import check_constant_sizes
 from spiking.nn.symbolic.expressions import ONE, ZERO
 from spiking.nn.symbolic.graph import StepGraph
-from spiking.nn.symbolic.program import Program, program_for
+from spiking.nn.symbolic.program import Program, check_constant_sizes, program_for
 from spiking.utils.simd import LANES
 
 # Above this fraction of non-zero inputs, the dense product is faster than the sparse one.

@@ -1,6 +1,7 @@
 """Running a job on several threads, safely beside forked processes and Python threads."""
 
 import os
+import sys
 from array import array
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,6 @@ from threading import Lock
 from typing import Any
 
 import numba
-import torch
 from llvmlite import ir
 from numba import types
 
@@ -24,10 +24,16 @@ _POOL_LOCK = Lock()
 
 
 def worker_count(samples: int) -> int:
-    """torch's thread count, or 1 in a forked process, where OpenMP would abort."""
-    if os.getpid() != _IMPORTING_PID:
+    """The thread count, or 1 in a forked process, where OpenMP would abort."""
+    if samples == 1 or os.getpid() != _IMPORTING_PID:
         return 1
-    return min(samples, torch.get_num_threads())
+    return min(samples, _threads())
+
+
+def _threads() -> int:
+    """torch's number, where it is in use, and else Numba's."""
+    torch = sys.modules.get("torch")
+    return int(torch.get_num_threads() if torch else numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 def run(job: Job) -> None:
@@ -36,13 +42,13 @@ def run(job: Job) -> None:
         _compiled_worker().ctypes(fields.buffer_info()[0], 0)
         return
     with _POOL_LOCK:
-        torch_threads = torch.get_num_threads()
+        threads = _threads()
         pool_size = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         numba.set_num_threads(min(job.workers, pool_size))
         _run_workers(_compiled_worker().address, fields.buffer_info()[0], job.workers)
         # Numba shares OpenMP with torch, and changes its thread count on starting.
-        if torch.get_num_threads() != torch_threads:
-            torch.set_num_threads(torch_threads)
+        if _threads() != threads:
+            sys.modules["torch"].set_num_threads(threads)
 
 
 @cache

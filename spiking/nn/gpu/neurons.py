@@ -8,12 +8,12 @@ import triton
 from torch import Tensor
 
 from spiking.errors import SpikingError
-from spiking.nn.dynamics import check_constant_sizes
 from spiking.nn.gpu import neuron_kernels
 from spiking.nn.gpu.norm import add_affine, mean_and_variance
 from spiking.nn.gpu.step_source import backward_step, forward_step
 from spiking.nn.reference import Tensors, needs_reference_backward, reference_backward, run_stage
 from spiking.nn.stage import Stage, uses_batch_statistics
+from spiking.nn.symbolic.program import check_constant_sizes
 
 _FORWARD_TILE, _BACKWARD_TILE = 2048, 1024
 

@@ -1,9 +1,10 @@
 """What a kernel computes at each step: forward, and backward through the step's derivative."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
+from spiking.errors import SpikingError
 from spiking.nn.symbolic.expressions import (
     ONE,
     ZERO,
@@ -102,6 +103,14 @@ class Program:
 @lru_cache(maxsize=1024)
 def program_for(graph: StepGraph, kind: OutputKind) -> Program:
     return Program(graph, kind)
+
+
+def check_constant_sizes(sizes: Iterable[int], channels: int) -> None:
+    if wrong := sorted(set(sizes) - {0, 1, channels}):
+        raise SpikingError(
+            f"A layer of {channels} channels needs 1 or {channels} values of each constant, "
+            f"not {wrong[0]}."
+        )
 
 
 def _crossing(

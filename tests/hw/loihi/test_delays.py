@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import spiking
-from hw.loihi.calibration import calibrate
+from hw.common.calibration import calibrate
 from hw.loihi.chip import ChipLayer, ChipNetwork
 from hw.loihi.deployment import deploy
 from hw.loihi.fit import place

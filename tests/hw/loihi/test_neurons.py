@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import torch
 
+from hw.common.calibration import calibrate
 from hw.loihi import neurons as chip
-from hw.loihi.calibration import calibrate
 from hw.loihi.chip import ChipLayer, ChipNetwork
 from hw.loihi.deployment import deploy
 from hw.loihi.fit import place

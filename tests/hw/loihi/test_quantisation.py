@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hw.loihi.calibration import calibrate
+from hw.common.calibration import calibrate
 from hw.loihi.lowering import adapted, lower
 from hw.loihi.measurement import divergence
 from hw.loihi.quantisation import clipped_weights, quantise

@@ -31,7 +31,8 @@ def test_a_file_of_every_version_opens_whole(version, tmp_path):
     stored = json.loads(path.read_bytes()) | {"format_version": FORMAT_VERSION}
     assert only_the_keys_of(stored, json.loads(results.json())) == stored
     assert results.protocol.hardware == ("operations" if version == 1 else "45nm")
-    assert (results.confusion("tiny") / results.protocol.seeds).tolist() == [[4, 0, 0], [1, 3, 0]]
+    confusion = results.confusion("tiny")
+    assert (8 * confusion / confusion.sum()).tolist() == [[4, 0, 0], [1, 3, 0]]
     page = write_report(path, tmp_path).read_text("utf-8")
     assert "87.5%" in page and "broken has no result" in page
 

@@ -11,7 +11,7 @@ from tests.tiny import Tiny, column
 
 
 class Picky(Tiny):
-    """Its answers are the worse, the further `rate` is from 0.1. It notes the clips that it meets."""
+    """Its answers are the worse, the further `rate` is from 0.1. It notes the clips it meets."""
 
     rate: float = 1.0
     met: ClassVar[list] = []

@@ -78,5 +78,5 @@ def test_wrong_starts_are_refused(tmp_path):
     with pytest.raises(SpikingError, match="Give a model to start from"):
         spiking.model("cnn", freeze=1).fit(*data)
     models = {"tuned": spiking.fine_tune(tmp_path / "cnn.safetensors")}
-    with pytest.raises(SpikingError, match="pretrained model cnn.safetensors was trained on 2 of"):
+    with pytest.raises(SpikingError, match=r"model cnn\.safetensors was trained on 2 of"):
         spiking.compare(spiking.Dataset(*stripes([1, 3], 0)), models)

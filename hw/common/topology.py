@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hw.loihi.recognition import recognise
 from spiking.errors import SpikingError
 from spiking.nn.assembly import INPUT
 from spiking.nn.network import Network, unused
@@ -37,7 +36,7 @@ class Chain(NamedTuple):
             raise SpikingError(
                 f"The layer {name!r} is part of a residual branch, or of a loop other than one "
                 "Linear layer around one layer of neurons. Only those loops can be deployed to "
-                "Loihi, so train the network without it."
+                "a chip, so train the network without it."
             )
         return cls(_with_pooling_neurons(layers), feedback)
 
@@ -68,5 +67,7 @@ def _with_pooling_neurons(given: dict[str, Part]) -> dict[str, Part]:
 
 
 def _ends_in_binary_spikes(layers: dict[str, Part]) -> bool:
-    name, last = next(reversed(layers.items()), (INPUT, None))
-    return isinstance(last, Neurons) and not recognise(name, last).kind.is_graded
+    last = next(reversed(layers.values()), None)
+    if isinstance(last, TracedPopulation):
+        return last.definition.nodes[last.definition.results[0]][0] == "spike"
+    return isinstance(last, Population)

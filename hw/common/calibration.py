@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from hw.loihi.topology import Chain
+from hw.common.topology import Chain
 from spiking.nn import Neuron, Recurrent
 from spiking.nn.conversion import build_layer
 from spiking.nn.network import Network

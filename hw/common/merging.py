@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from hw.loihi.chip import NO_DELAY, Synapses
 from spiking.errors import SpikingError
 from spiking.nn.parts import Convolution, Delay, Dense, Flatten, MaxPooling, Part, Pooling
 
+Synapses = Convolution | Dense
+
+NO_DELAY = Delay((0,))
 ADAPT = "or let `spiking deploy --adapt` make that change and fine-tune on training data"
 
 
@@ -18,7 +20,7 @@ def delay_among(parts: dict[str, Part]) -> Delay:
         if isinstance(part, Delay):
             if is_too_late:
                 raise SpikingError(
-                    f"The delay {name!r} follows synapses or another delay, and Loihi delays only "
+                    f"The delay {name!r} follows synapses or another delay, and a chip delays only "
                     "a layer's input. Use one delay, before the synapses."
                 )
             found = part
@@ -27,7 +29,7 @@ def delay_among(parts: dict[str, Part]) -> Delay:
 
 
 def merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Synapses:
-    """Merge the layers between two populations into one, because netx has no pooling."""
+    """Merge the layers between two populations into one, for a chip that has no pooling there."""
     synapses: Synapses | None = None
     side, scale = 1, 1.0  # pooling to fold into the next synapses
     for name, part in parts.items():
@@ -39,13 +41,13 @@ def merge_linear_layers(parts: dict[str, Part], source: tuple[int, ...]) -> Syna
             synapses = part if side == 1 else _fold_pool_before(name, part, side, scale, source)
         elif isinstance(part, MaxPooling):
             raise SpikingError(
-                f"The layer {name!r} max-pools real values, but Loihi can max-pool only "
+                f"The layer {name!r} max-pools real values, but the chip can max-pool only "
                 "binary spikes. Train it with that layer after such neurons or with an average, "
                 f"{ADAPT}."
             )
         elif not isinstance(part, Flatten | Delay):
             raise SpikingError(
-                f"The layer {name!r} follows other synapses, and Loihi needs neurons between "
+                f"The layer {name!r} follows other synapses, and the chip needs neurons between "
                 "them. Put LIF neurons there, or merge the two layers."
             )
     if synapses is not None:

@@ -1,11 +1,12 @@
 """`spiking deploy`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from spiking.cli.options import DATA_HELP, ClipLength, Seed, parse_duration, reads_files
+from spiking.errors import SpikingError
 
 
 @reads_files
@@ -15,6 +16,7 @@ def deploy(
         str, typer.Option("--data", metavar="DATA", help=f"The test data. {DATA_HELP}")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")],
+    target: Annotated[Literal["loihi", "speck"], typer.Option(help="The chip.")] = "loihi",
     train: Annotated[
         str | None, typer.Option(metavar="DATA", help="Data for calibration and fine-tuning.")
     ] = None,
@@ -38,10 +40,11 @@ def deploy(
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
-    """Quantise a spiking model for Loihi 2, and report its accuracy, cores and energy.
+    """Quantise a spiking model for Loihi 2 or Speck, and report its accuracy and its fit.
 
-    Writes network.net for lava-dl, a script that runs it, deploy.json and report.html. If DATA has
-    its own split, the training part is used for calibration and the test part for evaluation.
+    Writes deploy.json and report.html. For Loihi it adds network.net for lava-dl and a script that
+    runs it, and for Speck network.nir for sinabs. If DATA has its own split, the training part is
+    used for calibration and the test part for evaluation.
     """
     from rich.console import Console
 
@@ -51,6 +54,10 @@ def deploy(
     from spiking.utils.formatting import say
 
     clip_us = parse_duration(clip)
+    if target == "speck":
+        if train or adapt or lava or lava_clips or python or chips > 1:
+            raise SpikingError("Only Loihi takes --train, --adapt, --chips and Lava's options.")
+        return _deploy_to_speck(load(model), dataset(data, clip_us=clip_us, **reading), out)
     lava_check = deployment.Lava(lava_clips, python, (parse_duration(lava_time) or 0) / 1e6)
     summary = deployment.deploy(
         load(model),
@@ -73,3 +80,16 @@ def deploy(
         f"Report: {out / 'report.html'}",
     )
     raise typer.Exit(1 if summary.get("lava_spike_mismatches") else 0)
+
+
+def _deploy_to_speck(model: Any, data: Any, out: Path) -> None:
+    from rich.console import Console
+
+    from hw.common.held_out import accuracy_table, data_warnings
+    from hw.speck import deployment, report
+    from spiking.utils.formatting import say
+
+    summary = deployment.deploy(model, data, out=out).summary
+    fit, warnings = report.fit_table(summary), data_warnings(summary["data"])
+    ending = *warnings, report.NO_CHIP, f"Report: {out / 'report.html'}"
+    say(Console(), accuracy_table(summary), fit, fit.caption, *ending)

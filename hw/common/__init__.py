@@ -1,0 +1,1 @@
+"""What deploying to any chip takes: lowering a network, calibrating it and tuning it."""

@@ -1,0 +1,1 @@
+"""SynSense's Speck, which is programmed through sinabs."""
