@@ -45,7 +45,7 @@ nav:
   - Train and compare: [comparing.md, training.md, energy.md, clusters.md]
   - Choose a model: [models.md, planning.md, event-driven-models.md, video-models.md]
   - Build your own: [writing-a-neuron.md, networks.md, exchange.md, adding-a-model.md]
-  - Use a model: [live.md, loihi.md]
+  - Use a model: [live.md, export.md, loihi.md]
   - Follow the papers: [cifar10-dvs.md, neuroiv.md, simulator.md]
   - Python reference:
       - api.md

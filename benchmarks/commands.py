@@ -8,6 +8,7 @@ import numpy as np
 
 import spiking
 from benchmarks.inputs import CLIPS, RINGS, digits, manifest, new_folder, ring
+from benchmarks.models import saved
 from benchmarks.table import Figure, Size
 from benchmarks.timing import commanded, single
 from spiking.simulate import film_folder
@@ -68,4 +69,18 @@ def show(_: Path | None) -> Iterator[Figure]:
         yield commanded("`spiking show`", size, "show", path, "--out", path.with_suffix(".png"))
 
 
-FEATURES = {job.__name__: job for job in (simulate, compare, reproduce, info, show)}
+def evaluate(_: Path | None) -> Iterator[Figure]:
+    for size in CLIPS:
+        options = saved("snn"), "--data", manifest(size), "--out", new_folder()
+        if size != "usual":  # which it was trained on
+            yield commanded("`spiking evaluate`", size, "evaluate", *options)
+
+
+def export(_: Path | None) -> Iterator[Figure]:
+    out = new_folder() / "snn.onnx"
+    yield commanded("`spiking export`", "usual", "export", saved("snn"), "--out", out)
+
+
+FEATURES = {
+    job.__name__: job for job in (simulate, compare, evaluate, export, reproduce, info, show)
+}

@@ -71,8 +71,8 @@ def stream_file(rate: int) -> Path:
     return path
 
 
-def ours(model: Any, port: int, viewed: bool = False) -> Iterator[Label]:
-    stream = model.stream(spikes=viewed)
+def ours(model: Any, port: int, viewed: bool = False, detect: bool = False) -> Iterator[Label]:
+    stream = model.stream(spikes=viewed, detect=detect)
     stream.warm_up()
     with open_source(f"tcp://127.0.0.1:{port}") as source, ExitStack() as extras:
         session = Session({"snn": stream}, source)
@@ -157,6 +157,10 @@ def latency(_: Path | None) -> Iterator[Figure]:
         ):
             times = dict(zip(("ours", "dv with snnTorch"), seconds, strict=True))
             yield Figure(f"{packet_ms} ms packets, {name}", size, times)
+    # In turns, since the machine's speed drifts by more than the difference.
+    turns = [waits(partial(ours, detect=at % 2 == 0), "usual", 1000)[1][0] for at in range(8)]
+    times = {"ours": np.median(turns[::2]), "our own, with `--raw`": np.median(turns[1::2])}
+    yield Figure("detection, 1 ms packets, median", "usual", times)
     viewed = waits(partial(ours, viewed=True), "usual", 1000)[1]
     for name, wait in zip(("median", "99th percentile"), viewed, strict=True):
         yield Figure(f"1 ms packets and nine viewers, {name}", "usual", {"ours": wait})
@@ -175,6 +179,7 @@ def replay(_: Path | None) -> Iterator[Figure]:
         yield raced("`push`, 2.4 s in packets of 1 ms", size, partial(pushed, model, packets), {})
         source = "--source", stream_file(rate), "--fast"
         yield commanded("`spiking live --fast`", size, "live", model_file(), *source, "--json")
+        yield commanded("`spiking detect`", size, "detect", model_file(), stream_file(rate))
         options = (
             "--subject=s",
             "--classes=a,b",

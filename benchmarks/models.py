@@ -64,16 +64,14 @@ def timed(name: str, _: Path | None) -> Iterator[Figure]:
         manifest(size)
         yield single("`fit`", size, partial(fitted, name, size))
         yield single("`predict`", size, partial(predicted, model, size))
-    # A command adds only its start-up, so one model stands for all at the other sizes.
-    for size in CLIPS if name == "snn" else ["usual"]:
-        if not supplied_to(name):
-            options = [as_option(*setting) for setting in settings_of(name).items()]
-            options += [f"--model={name}", f"--out={new_folder() / 'model.safetensors'}"]
-            with empty_cache():
-                yield commanded("`spiking train`", size, "train", manifest(size), *options)
-        if name not in ("torch", "fusion"):  # they need a module, and paired pictures
-            clips = manifest(size).parent.glob("*.aedat")
-            yield commanded("`spiking predict`", size, "predict", path, *clips)
+    # A command adds only its start-up, so one model stands for each kind.
+    for size in {"snn": CLIPS, "cnn": ["usual"], "sfnn": ["usual"]}.get(name, ()):
+        options = [as_option(*setting) for setting in settings_of(name).items()]
+        options += [f"--model={name}", f"--out={new_folder() / 'model.safetensors'}"]
+        with empty_cache():
+            yield commanded("`spiking train`", size, "train", manifest(size), *options)
+        clips = manifest(size).parent.glob("*.aedat")
+        yield commanded("`spiking predict`", size, "predict", path, *clips)
 
 
 FEATURES = {name: partial(timed, name) for name in model_names()}

@@ -74,7 +74,8 @@ def against_peers(kind: str, size: Size, path: str) -> Iterator[Figure]:
 def reading(kind: str, data: Path | None) -> Iterator[Figure]:
     for size, path in files(kind, data):
         yield from against_peers(kind, size, str(path))
-        yield commanded("`spiking info`", size, "info", path)
+        if kind == "aedat4":  # its start-up is nearly all, whatever the format
+            yield commanded("`spiking info`", size, "info", path)
 
 
 FEATURES = {kind: partial(reading, kind) for kind in FORMATS}

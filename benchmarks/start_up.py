@@ -17,6 +17,11 @@ def start_up_times(_: Path | None) -> Iterator[Figure]:
     spiking.write(path := new_folder() / "events.aedat4", ring("small"))
     yield commanded("`spiking --help` (aim: 300)", "small", "--help", repeats=3)
     yield commanded("`spiking info FILE` (aim: 1,000)", "small", "info", path, repeats=3)
+    from benchmarks.models import saved
+
+    clip = next(manifest("small").parent.glob("*.aedat"))
+    arguments = "predict", saved("snn"), clip
+    yield commanded("`spiking predict` on one file (aim: 1,200)", "small", *arguments, repeats=3)
     scripts = {
         "ours": "import spiking; spiking.read({!r})",
         "aedat": "import aedat; list(aedat.Decoder({!r}))",

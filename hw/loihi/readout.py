@@ -33,3 +33,9 @@ def with_spiking_readout(network: Network) -> tuple[Network, list[str]]:
         "neurons that fire at evenly spaced levels."
     )
     return replace(network, layers=network.layers | {dense_name: copies, name: neurons}), [note]
+
+
+def output_per_spike(network: Network) -> float:
+    """What one of the chip's output spikes adds to the network's own output."""
+    has_levels = with_spiking_readout(network)[0] is not network
+    return (1 - _LOWEST) * (network.readout_peak or 0) / (_LEVELS - 1) if has_levels else 1.0

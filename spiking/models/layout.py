@@ -41,7 +41,7 @@ DEEP: dict[str, Any] = {
     "memory": 0,
     "epochs": 70,
     "learning_rate": 0.006,
-    "schedule": "linear",
+    "schedule": "cosine",
     "focus": 0.0,
     "augment": 1.0,
     "zoom": 0.15,
@@ -52,11 +52,10 @@ DEEP: dict[str, Any] = {
 # A spike is one bit, so spiking layers want a compressed input, a wide start and an average at the
 # end. A CNN learns sooner with these too, but then overfits.
 DEEP_FOR_SPIKES: dict[str, Any] = DEEP | {
-    "channels": (48, 64, 128, 128, 160),
+    "channels": (64, 64, 128, 128, 160),
     "strides": (2, 2, 2, 1, 1),
     "first_kernel": 3,
     "pool": 2,
-    "epochs": 110,
     "compress": True,
     "batch_size": 64,
     "muon_rate": 0.02,

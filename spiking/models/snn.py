@@ -29,7 +29,6 @@ from spiking.models.torch_classifier import TorchClassifier
 from spiking.planning.plan import USUAL
 from spiking.planning.scales import USUAL_STEPS
 from spiking.planning.timing import plan_timing
-from spiking.training import Recipe
 from spiking.utils.lazy import LazyModule
 
 if TYPE_CHECKING:
@@ -95,9 +94,6 @@ class SNN(TorchClassifier):
         The shape of the surrogate gradient, and its width as a multiple of the usual one.
     rate_gradient : bool, optional
         Whether convolutions pass back one gradient for all steps. See `spiking.nn.Conv2d`.
-    early_steps : int, optional
-        For the first three quarters of the training, a sample is only this many of its steps, which
-        is quicker. It suits still pictures, and is not used with a teacher, which needs them all.
     lif_encoder : {"stepped", "per-event"}, optional
         Puts NeuroIV's neuron at each pixel first. "stepped" is learned and runs on Loihi.
         "per-event" is the paper's own, and runs on the host.
@@ -127,7 +123,6 @@ class SNN(TorchClassifier):
     surrogate: Literal["atan", "fast_sigmoid", "triangle", "boxcar", "sigmoid"] = "atan"
     surrogate_width: Positive | None = None
     rate_gradient: bool | None = None
-    early_steps: Steps | None = None
     lif_encoder: Literal["stepped", "per-event"] | None = None
     learning_rate: Positive | None = None  # type: ignore[assignment]
     batch_size: Count | None = None  # type: ignore[assignment]
@@ -177,10 +172,6 @@ class SNN(TorchClassifier):
     def build_network(self) -> "nn.Layer":
         return snn_layers.snn_network(self)
 
-    def make_recipe(self) -> Recipe:
-        early_steps = self.early_steps if self.teacher is None else None
-        return replace(super().make_recipe(), early_steps=early_steps)
-
     def training_context(self, batch: "Tensor") -> AbstractContextManager[None]:
         return normalise.normalised_weights(
             self.network_, as_sequence(batch), self.pretrained is not None
@@ -194,10 +185,9 @@ class SNN(TorchClassifier):
 DEEP_SNN = partial(
     SNN,
     **DEEP_FOR_SPIKES,
-    early_steps=2,
     surrogate_width=4.0,
     rate_gradient=True,
-    rate_penalty=0.4,
+    rate_penalty=0.25,
     voters=0,
     logit_scale=2.0,
 )

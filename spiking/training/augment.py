@@ -159,12 +159,3 @@ class Augmentation:
         activity = mixed.flatten(3).sum(3, dtype=torch.float32).abs()
         weight = (activity * in_box).sum((1, 2)) / activity.sum((1, 2)).clamp(min=1e-9)
         return mixed, torch.lerp(targets, targets.roll(1, 0), weight[:, None])
-
-
-def some_steps(batch: Tensor, count: int) -> Tensor:
-    """`count` consecutive steps of each sample, from a random one on, going round past the last."""
-    samples, steps = torch.arange(len(batch), device=batch.device)[:, None], batch.shape[3]
-    if count >= steps:
-        return batch
-    chosen = (torch.randint_like(samples, steps) + torch.arange(count, device=batch.device)) % steps
-    return batch[samples, :, :, chosen].movedim(1, 3).contiguous()

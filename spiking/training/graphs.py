@@ -9,17 +9,16 @@ _WARM_UP_STEPS = 3
 
 
 class GraphedStep:
-    """Calls `step` eagerly at first, and then as a graph. New shapes start that anew."""
+    """Calls `step` on tensors of fixed shapes: eagerly at first, and then as a graph."""
 
     def __init__(self, step: Callable[..., None]) -> None:
         self._step = step
         self._stream = torch.cuda.Stream()
-        self._shapes: list[torch.Size] = []
+        self._graph = torch.cuda.CUDAGraph()
+        self._inputs: list[Tensor] = []
+        self._calls = 0
 
     def __call__(self, *inputs: Tensor) -> None:
-        if self._shapes != (shapes := [tensor.shape for tensor in inputs]):
-            self._shapes, self._graph, self._calls = shapes, torch.cuda.CUDAGraph(), 0
-            self._inputs: list[Tensor] = []
         self._calls += 1
         if self._calls <= _WARM_UP_STEPS:
             # Libraries set themselves up on first use, which a capture cannot hold.

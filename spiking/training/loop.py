@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from spiking.errors import SpikingError
 from spiking.ranks import Ranks, current_ranks
-from spiking.training.augment import some_steps
 from spiking.training.checkpoint import resume, write_checkpoint
 from spiking.training.contention import share_busy_cores
 from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
@@ -24,8 +23,6 @@ from spiking.training.stopping import EarlyStopping
 from spiking.utils.epochs import Callback, History, Row, followed, wants_to_stop
 
 _WARM_UP_FRACTION = 0.1
-# For this share of a training, a sample may be only a few of its steps.
-_EARLY_FRACTION = 0.75
 
 
 def mixed_precision(device: torch.device) -> Any:
@@ -124,10 +121,7 @@ def train(
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
             trainer.scale_learning_rates(_schedule(progress, recipe.schedule))
             share_busy_cores()
-            batch = fetch(chosen)
-            if recipe.early_steps and progress < _EARLY_FRACTION:
-                batch = some_steps(batch, recipe.early_steps)
-            step(batch, labels[chosen])
+            step(fetch(chosen), labels[chosen])
             sampler.note(chosen, trainer.probabilities)
         loss, accuracy = (trainer.totals / batches).tolist()
         loss, accuracy = ranks.total([loss / ranks.size, accuracy * part])

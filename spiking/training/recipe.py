@@ -25,4 +25,3 @@ class Recipe:
     schedule: Schedule = "cosine"
     focus: float = 0.0
     patience: int | None = None
-    early_steps: int | None = None

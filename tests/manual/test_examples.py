@@ -72,6 +72,13 @@ def check_loihi(reader):
     ]
 
 
+def check_export(reader):
+    model, made = spiking.load("snn.safetensors"), reader.names
+    assert made["label"] == model.predict([made["events"]])[0] == "cat"
+    assert (made["counts"] == model.inputs(made["events"])[0]).all()
+    assert json.loads(Path("speck/deploy.json").read_text())["accuracy"]["quantized"] == 1
+
+
 def check_tutorial(_):
     first, again = (spiking.Results.load(f"results/{name}") for name in ("paper", "again"))
     assert list(first.models) == ["lif", "adaptive", "cnn"]
@@ -87,6 +94,7 @@ def check_tutorial(_):
 # These pages' models train just as the page says, and what comes of it is checked.
 CHECKS = {
     "api.md": check_api,
+    "export.md": check_export,
     "tutorial.md": check_tutorial,
     "networks.md": check_networks,
     "exchange.md": check_exchange,

@@ -26,15 +26,16 @@ def stream_file(tmp_path):
     return tmp_path / "stream.aedat4"
 
 
+@pytest.mark.parametrize("raw", [[], ["--raw"]])
 def test_json_lines_are_the_stream_s_predictions_on_the_source_s_clock(
-    run, model_file, stream_file
+    run, model_file, stream_file, raw
 ):
-    status, out, err = run("live", model_file, "--source", stream_file, "--json", "--fast")
-    stream = trained("snn").stream()
+    status, out, err = run("live", model_file, "--source", stream_file, "--json", "--fast", *raw)
+    stream = trained("snn").stream(detect=not raw)
     expected = stream.push(spiking.read(stream_file)) + stream.finish()
     rows = [{"t": one.t, "label": one.label, "confidence": one.confidence} for one in expected]
     assert (status, [json.loads(line) for line in out.splitlines()]) == (0, rows)
-    assert (rows[15]["label"], rows[-1]["label"]) == CLASSES
+    assert (rows[15]["label"], [row["label"] for row in rows if row["label"]][-1]) == CLASSES
     assert rows[0]["t"] > START_US
     assert err == "6,000 events received, 0 events dropped.\n"
 
@@ -53,7 +54,7 @@ def test_models_run_side_by_side_and_text_shows_each_change(run, model_file, str
         labels = [
             line.split(": ")[1].split()[0] for line in out.splitlines() if f" {name}: " in line
         ]
-        assert labels[-2:] == list(CLASSES)
+        assert [label for label in labels if label in CLASSES] == list(CLASSES)
         assert len(labels) == len(list(groupby(labels)))
     assert "needs a spiking model" in run("live", other, "--loihi")[2]
 

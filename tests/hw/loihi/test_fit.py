@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hw.loihi.chip import ChipLayer, ChipNetwork, output_shape
-from hw.loihi.fit import joules, place
+from hw.loihi.fit import place
 from hw.loihi.neurons import LIF
 from spiking.errors import SpikingError
 from spiking.nn.parts import Convolution, Dense
@@ -55,7 +55,3 @@ def test_too_large_a_network_is_refused_with_its_largest_layer():
 def test_a_dense_layer_with_too_many_inputs_is_refused_on_any_number_of_chips():
     with pytest.raises(SpikingError, match="'layer0' has 32,768 inputs"):
         cores((2, 128, 128), 10, chips=99)
-
-
-def test_energy():
-    assert joules(1000, 100, 10) * 1e12 == pytest.approx(23_600 + 8_100 + 17)

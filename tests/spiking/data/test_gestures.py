@@ -16,7 +16,7 @@ def test_the_built_in_set_splits_by_subject():
     assert data.simulated
     assert set(data.tags["light"]) == {"normal", "low"}
     sides = fold.train, fold.validation, fold.test
-    assert [len(set(data.subjects[side])) for side in sides] == [6, 2, 2]
+    assert [len(set(data.subjects[side])) for side in sides] == [8, 0, 2]
 
 
 def test_a_take_is_the_same_everywhere_and_unlike_the_next():

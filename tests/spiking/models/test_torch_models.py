@@ -87,7 +87,7 @@ def test_the_rate_penalty_lowers_the_firing(snn):
 
 @pytest.mark.parametrize("options", [{"lif_encoder": "stepped"}, {"lif_encoder": "per-event"}])
 def test_the_lif_encoder_can_come_first(options):
-    model = spiking.model("snn", **SMALL, **options).fit(*bars(32))
+    model = spiking.model("snn", **SMALL | {"epochs": 16}, **options).fit(*bars(32))
     assert model.score(*bars(10, seed=2)) == 1
 
 

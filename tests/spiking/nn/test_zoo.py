@@ -56,7 +56,7 @@ def test_izhikevich_fires_when_his_equations_in_millivolts_do(constants):
 @pytest.mark.parametrize("name", NAMED)
 def test_each_rests_without_input_and_matches_plain_torch(name):
     torch.manual_seed(0)
-    learns = {} if name in ("sigma-delta", "izhikevich") else {"learn_decay": True}
+    learns = {} if name in ("iaf", "sigma-delta", "izhikevich") else {"learn_decay": True}
     neurons, x = NAMED[name](**learns), torch.randint(-4, 12, (2, 4, 19)) / 8
     assert not any(value.any() for value in neurons(0 * x)[1] if value is not None)
     assert assert_agrees_with_plain_torch(neurons, x).any()

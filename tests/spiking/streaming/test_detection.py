@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import spiking
 from benchmarks.splicing import intruder, splice, write_spliced
+from hw.davis.chip import chip_stream
 from spiking.encoders import sliding
 from spiking.errors import SpikingError
 from spiking.evaluate.continuous import DetectionScores, Labelled, Timeline, matched
@@ -44,6 +45,14 @@ def test_a_long_gesture_is_one_detection_which_is_decided_before_its_end(name):
     assert found.label == "down"
     assert 5_000_000 <= found.start_us < found.decided_us < 5_000_000 + 2 * CLIP_US
     assert found.end_us > 5_000_000 + 3 * CLIP_US
+
+
+def test_the_chips_arithmetic_detects_with_about_the_same_confidence():
+    clip, stream = CLIPS[1], chip_stream(trained("snn"), detect=True)
+    (found,) = [segment for one in stream.push(clip) + stream.finish() for segment in one.ended]
+    (in_floats,) = trained("snn").detect(clip)
+    assert found.label == "down"
+    assert found.confidence == pytest.approx(in_floats.confidence, abs=0.05)
 
 
 def test_noise_alone_and_no_events_give_nothing():

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spiking.training.augment import Augmentation, some_steps
+from spiking.training.augment import Augmentation
 
 
 def dot(y, x, count=200):
@@ -99,13 +99,3 @@ def test_a_share_of_the_batch_is_spared():
     batch = torch.ones(10, 4, 4, 2, 2)
     changed, _ = Augmentation(gain=0.5, spared=0.2)(batch, torch.eye(10))
     assert (changed == batch).flatten(1).all(1).tolist() == [True] * 2 + [False] * 8
-
-
-def test_some_steps_are_consecutive_and_start_anywhere():
-    torch.manual_seed(0)
-    batch = torch.arange(50 * 6 * 4 * 2).view(50, 2, 3, 4, 2)
-    short = some_steps(batch, 2)
-    starts = (short - batch[:, :, :, :1])[:, 0, 0, 0, 0] // 2
-    assert set(starts.tolist()) == {0, 1, 2, 3}
-    for sample, own, start in zip(batch, short, starts.tolist(), strict=True):
-        assert torch.equal(own, sample[:, :, [start, (start + 1) % 4]])

@@ -51,7 +51,7 @@ def test_a_resumed_training_draws_what_an_unbroken_one_does(tmp_path):
         train(network, objective, samples, np.arange(40) % 2, 2, recipe, list(scores).pop)
         return network.weight
 
-    unbroken = trained(0, 0, 0, 0)
+    unbroken = trained({}, {}, {}, {})
     with pytest.raises(IndexError):  # in the third epoch, no score is left
-        trained(0, 0)
-    assert torch.equal(trained(0, 0), unbroken)
+        trained({}, {})
+    assert torch.equal(trained({}, {}), unbroken)
