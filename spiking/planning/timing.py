@@ -28,7 +28,8 @@ _MIN_EVENTS_PER_STEP = 0.25
 _PROBED_STEPS, _PROBED_SIDE = 48, 24
 # Steps after the clip's end, as a fraction of it, in which delayed spikes still arrive.
 _TAIL = 0.2
-_CLASS_GAIN = 0.15
+# Two classes that differ only in order gain about twice this.
+_CLASS_GAIN = 0.25
 _MEMORY_FRACTION, _MAX_MEMORY = 0.8, 80
 
 
