@@ -52,7 +52,7 @@ class OverTime(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         padding = 0, 0, self.taps - self.stride, -batch.shape[3] % self.stride
         stacks = nn.functional.pad(batch, padding).unfold(3, self.taps, self.stride).movedim(3, 1)
-        features = self.frames(stacks.flatten(0, 1)).unflatten(0, (len(batch), -1))
+        features = self.frames(stacks.flatten(0, 1)).unflatten(0, (batch.shape[0], -1))
         logits: Tensor = self.series(features.transpose(1, 2))
         return logits
 

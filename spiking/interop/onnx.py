@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from spiking.encoders.counts import CountEncoder
@@ -22,6 +23,15 @@ from spiking.utils.hashing import to_json
 
 INPUT, OUTPUT = "counts", "scores"
 _OPSET, _EXAMPLES = 18, 2
+
+
+class _FloatLimits(TorchFunctionMode):
+    """torch's exporter refuses a `clamp` with one whole limit beside one that is not."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (torch.clamp, Tensor.clamp):
+            args = [float(one) if type(one) is int else one for one in args]
+        return function(*args, **kwargs or {})
 
 
 class _SpikingStep(nn.Module):
@@ -41,7 +51,8 @@ class _SpikingStep(nn.Module):
     def forward(self, counts: Tensor, scores: Tensor, *carried: Tensor) -> tuple[Tensor, ...]:
         given = iter(carried)
         leaves = [next(given) if is_carried else None for is_carried in self._is_carried]
-        output, state = self.network(counts[:, None], tree_unflatten(leaves, self._structure))
+        with _FloatLimits():
+            output, state = self.network(counts[:, None], tree_unflatten(leaves, self._structure))
         scores = scores + output[:, 0].unflatten(1, (self.readout.classes, -1)).sum(2)
         return scores, scores.clone(), *self._carried(state)
 
@@ -137,6 +148,8 @@ def _exported(module: nn.Module, input_shape: tuple[int, ...]) -> Any:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise SpikingError(f"torch cannot write this network as ONNX: {cause}") from error
     proto = program.model_proto
+    if not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
+        raise SpikingError("This network fixes its batch size. In it, write len(x) as x.shape[0].")
     for node in proto.graph.node:  # they hold stack traces, with the paths of this computer
         del node.metadata_props[:]
     return proto

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from matplotlib import figure
@@ -39,7 +40,9 @@ def _figure(timelines: Mapping[str, Timeline], number: int) -> Figure:
         patches = [Patch(color=colour) for colour in _COLOURS.values()]
         charts.legend(canvas, patches, list(_COLOURS))
 
-    caption = f"{'The start of ' * bool(later)}{first.recording}: the labels, and each model."
+    caption = (
+        f"{'The start of ' * bool(later)}{Path(first.recording).name}: the labels, and each model."
+    )
     height = 0.6 + rows * (0.6 + 0.3 * len(timelines))
     return charts.chart(draw, caption, height=height, wide=True, name=f"timeline {number}")
 

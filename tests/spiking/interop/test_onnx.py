@@ -22,7 +22,7 @@ def session_for(model, step=False):
 def with_delays_and_a_loop():
     loop = nn.Recurrent(nn.AdaptiveLIF(), nn.Linear(8, 8))
     layers = nn.AvgPool2d(8), nn.Flatten(), nn.Delay([0, 2]), nn.Linear(48, 8), loop
-    module = lively(nn.Sequential(*layers, nn.Linear(8, 6), nn.CubaLIF()), 1)
+    module = lively(nn.Sequential(*layers, nn.Linear(8, 6), nn.GradedLIF()), 1)
     return as_model(nn.Network.from_module(module, (2, HEIGHT, WIDTH), 10_000, 8), CLASSES)
 
 
@@ -43,8 +43,9 @@ def test_the_command_writes_a_file_that_labels_as_predict_does(tmp_path):
     assert from_nir(tmp_path / "snn.NIR").classes == CLASSES
 
 
-def test_a_cnn_gives_its_probabilities():
-    model, clip = trained("cnn"), bar("down", 1, duration_us=3 * CLIP_US // 2)
+def test_a_cnn_with_a_memory_gives_its_probabilities():
+    model = trained("cnn", memory=4, steps=8, step_us=10_000, epochs=2)
+    clip = bar("down", 1, duration_us=5 * CLIP_US // 2)
     scores = session_for(model).run(None, {"counts": model.inputs(clip).astype(np.float32)})[0]
     assert scores.sum(0) / scores.sum() == pytest.approx(model.predict_proba([clip])[0], abs=1e-4)
 
