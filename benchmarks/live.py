@@ -60,6 +60,7 @@ def model_file() -> Path:
     training = [at_rate(one, RATES["usual"]) for one in data.recordings[LOOP_CLIPS:]]
     # The peer gets the same input only if the model counts the whole sensor and has no delays.
     plain = {"hot_pixels": False, "region": "sensor", "memory": 0, "side": 48}
+    plain |= {"compress": False, "voters": 8}
     spiking.model("snn", epochs=20, **plain).fit(training, data.labels[LOOP_CLIPS:]).save(path)
     return path
 

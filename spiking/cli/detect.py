@@ -22,9 +22,11 @@ def detect(
 
     Noise, and movement that is unlike the training clips, give no detection.
     """
+    from spiking.cli.quick_kernels import skip_compiler_set_up
     from spiking.data import Recording
     from spiking.models.registry import load_for_prediction
 
+    skip_compiler_set_up()
     mapping: Any = fit
     trained = load_for_prediction(model)
     trained.background = background or trained.background

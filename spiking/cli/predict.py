@@ -22,10 +22,12 @@ def predict(
 
     If the model has no answer, for example when no output neuron fires, the JSON label is null.
     """
+    from spiking.cli.quick_kernels import skip_compiler_set_up
     from spiking.data import Recording
     from spiking.data.folders import recordings_under
     from spiking.models.registry import load_for_prediction
 
+    skip_compiler_set_up()
     clip_us = parse_duration(clip)
     trained = load_for_prediction(model)
     rows: list[dict[str, Any]] = []
