@@ -2,8 +2,9 @@
 
     python -m benchmarks.natural_scenes IMAGES.npz MODEL [MODEL ...]
 
-Each model has its defaults, and mirroring, which does not change a photograph's class. `sdnn`
-converts `cnn-deep`. The quantised accuracy is that of the Loihi simulator.
+Each model has its defaults, and mirroring, which does not change a photograph's class. `twin`
+is a CNN with the layers and input of `snn-deep`, and `sdnn` converts it. The quantised accuracy is
+that of the Loihi simulator.
 """
 
 import sys
@@ -15,6 +16,7 @@ from sklearn.model_selection import train_test_split
 import spiking
 from hw.loihi.conversion import convert
 from spiking.data.simulated import simulated
+from spiking.models.layout import DEEP_FOR_SPIKES
 from spiking.models.snn import VGGSNN
 
 
@@ -27,8 +29,9 @@ def main(path, *names):
     trained = {}
     for name in names:
         started, used = perf_counter(), process_time()
-        settings = {"source": trained.get("cnn-deep", "cnn-deep")} if name == "sdnn" else {}
-        model = spiking.model(name, flip=True, **settings)
+        twin = spiking.model("cnn", flip=True, **DEEP_FOR_SPIKES)
+        settings = {"source": trained.get("twin", twin)} if name == "sdnn" else {}
+        model = twin if name == "twin" else spiking.model(name, flip=True, **settings)
         trained[name] = model.fit(training.recordings, training.labels)
         times = f"{perf_counter() - started:.0f} s, {process_time() - used:.0f} CPU s"
         print(f"{name}: {scores(model, test)} (simulated) after {times} of training", flush=True)

@@ -69,7 +69,8 @@ def read_config(path: PathLike, data: Dataset | PathLike | None = None, **change
     file = Path(path) / CONFIG if Path(path).is_dir() else Path(path)
     try:
         document = tomllib.loads(file.read_text("utf-8-sig"))
-        if document.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        version = document.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
             raise ValueError("it is from a later release, so upgrade spiking-vision")
         config = msgspec.convert(_from_toml(document), _Config)
         test = changes.pop("test", None)
