@@ -32,6 +32,11 @@ def class_names(layer: nn.Module) -> set[str]:
     return {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(layer).__mro__}
 
 
+def own_class_name(package: str, layer: Any) -> str:
+    """The name of the layer's class if `package` defines it, or else nothing."""
+    return type(layer).__name__ if type(layer).__module__.startswith(f"{package}.") else ""
+
+
 def voltage_readout(module: nn.Module) -> nn.Module | None:
     """The last snnTorch neurons, if they never reset: they are there for their voltage."""
     neurons = [

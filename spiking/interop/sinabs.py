@@ -17,7 +17,7 @@ from spiking.interop.converting import (
     for_gains,
     tensor_over_pixels,
 )
-from spiking.interop.foreign import class_names
+from spiking.interop.foreign import class_names, own_class_name
 from spiking.interop.iaf import as_iaf, iaf_constants, with_sum_pooling
 from spiking.interop.wiring import refusal
 from spiking.nn.conversion import build_layer, leaves
@@ -26,6 +26,7 @@ from spiking.nn.parts import Delay, Pooling, Population, Sum, TracedPopulation
 from spiking.nn.zoo import UNLIMITED_LEVELS
 
 _NEURONS = "IAF", "IAFSqueeze", "LIF", "LIFSqueeze", "ExpLeak", "ExpLeakSqueeze"
+_kind = partial(own_class_name, "sinabs")
 
 
 def to_sinabs(network: Network) -> nn.Sequential:
@@ -96,12 +97,6 @@ def from_sinabs(
         elif _kind(layer) not in ("FlattenTime", "UnflattenTime"):
             converter.add_module(name, layer)
     return converter.network(step_us, steps, *carried_by(module))
-
-
-def _kind(layer: Any) -> str:
-    """The name of one of sinabs's own classes, or else nothing."""
-    name = type(layer).__name__
-    return name if type(layer).__module__.startswith("sinabs.") else ""
 
 
 def _current_gain(part: Population) -> Any:

@@ -4,6 +4,7 @@ Its classes are known by name, so it is never imported.
 """
 
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from torch import nn
 
 from spiking.interop.converting import Converter, check_is_used_once
+from spiking.interop.foreign import own_class_name
 from spiking.interop.wiring import refusal
 from spiking.nn.conversion import as_array, leaves
 from spiking.nn.network import Network
@@ -22,6 +24,7 @@ _CHAINS = "SeqToANNContainer", "MultiStepContainer", "StepModeContainer"
 # These only add a time axis to torch's layers of the same names.
 _WRAPPERS = "Conv2d", "Linear", "Flatten", "AvgPool2d", "MaxPool2d", "BatchNorm1d", "BatchNorm2d"
 _SURROGATES = {"Sigmoid": "sigmoid", "ATan": "atan"}
+_kind = partial(own_class_name, "spikingjelly.activation_based")
 
 
 def from_spikingjelly(
@@ -62,12 +65,6 @@ def from_spikingjelly(
         if not is_last_vote or converter.shape[0] % layer.voting_size:
             _add_layer(converter, name, layer)
     return converter.network(step_us, steps)
-
-
-def _kind(layer: Any) -> str:
-    """The name of one of SpikingJelly's own classes, or else nothing."""
-    is_theirs = type(layer).__module__.startswith("spikingjelly.activation_based.")
-    return type(layer).__name__ if is_theirs else ""
 
 
 def _layers(module: nn.Module, name: str) -> list[tuple[str, Any]]:
