@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from spiking.nn.cpu import workers
+from spiking.nn.cpu.allocator import padded
 from spiking.nn.cpu.job import Job
-from spiking.nn.cpu.layout import Layout, StageShape, lay_out, padded
+from spiking.nn.cpu.layout import Layout, StageShape, lay_out
 from spiking.nn.symbolic.graph import StepGraph
 from spiking.nn.symbolic.program import OutputKind, program_for
 from spiking.utils.simd import aligned_zeros

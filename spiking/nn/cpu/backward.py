@@ -6,7 +6,7 @@ import numpy as np
 
 from spiking.nn.cpu.feedback import add_feedback_gradient
 from spiking.nn.cpu.forward import neuron_steps, outputs_of, pooled_pixel
-from spiking.nn.cpu.input_lists import first_step, history_base, list_for_gradient, list_pixels
+from spiking.nn.cpu.input_lists import first_step, history_base, list_entries, list_pixels
 from spiking.nn.cpu.job import (
     CHAIN_INPUT,
     WEIGHTS,
@@ -15,6 +15,7 @@ from spiking.nn.cpu.job import (
     spare_state,
     stage_at,
 )
+from spiking.nn.cpu.planes import gradient_from_planes, keep_in_planes
 from spiking.nn.cpu.rate_gradient import clear_mean_gradient, gather_rate_gradient, keep_mean
 from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
 from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, kernel, store
@@ -87,6 +88,7 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
     grad_constants = gradients + stage.constant_gradient_at
     grad_weights = gradients + stage.weight_gradient_at
     grad_row, zeros = scratch + stage.output_gradient_at, scratch + stage.temporary_at
+    is_listed = stage.has_synapses and not stage.plane_size
     clear(zeros, size)
     if stage.rate_gradient:
         clear_mean_gradient(stage, scratch)
@@ -96,7 +98,7 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
         if output_row < stage.out_height and y % stage.pool == 0 and not stage.has_feedback:
             grad_row = _output_gradient(job, index, sample, output_row, scratch)
         list_pixels(stage, y, scratch)
-        listed = list_for_gradient(stage, inputs, scratch) if stage.has_synapses else 0
+        listed = list_entries(stage, inputs, scratch) if is_listed else 0
         for x in range(stage.columns):
             onset = first_step(stage, y, x, scratch)
             if onset == steps:
@@ -114,8 +116,12 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
                 call_neurons(stage.backward, stage, scratch, steps - onset, *buffers, 0)
             if stage.rate_gradient:
                 keep_mean(stage, y, x, scratch, history)
-            if stage.has_synapses:
+            if is_listed:
                 add_weight_gradient(stage, x, onset, inputs, listed, scratch, grad_weights, history)
+            elif stage.plane_size:
+                keep_in_planes(stage, y, x, scratch, history)
+    if stage.plane_size:
+        gradient_from_planes(stage, inputs, scratch, grad_weights)
 
 
 @kernel

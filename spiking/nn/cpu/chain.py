@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from spiking.nn.cpu import workers
+from spiking.nn.cpu.allocator import padded
 from spiking.nn.cpu.job import CHAIN_INPUT, FEEDBACK, Job
-from spiking.nn.cpu.layout import GROUP, Layout, StageShape, lay_out, padded
+from spiking.nn.cpu.layout import GROUP, Layout, StageShape, lay_out
 from spiking.nn.cpu.packing import (
     States,
     address_of,

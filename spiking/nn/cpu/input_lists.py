@@ -10,7 +10,7 @@ import numpy as np
 
 from spiking.nn.cpu.job import NO_STAGE
 from spiking.nn.cpu.layout import MAX_SPARSE_DENSITY
-from spiking.nn.cpu.products import BLOCK_STEPS, PATTERN_STEPS, TAG_SHIFT
+from spiking.nn.cpu.products import BLOCK_STEPS, TAG_SHIFT
 from spiking.nn.cpu.vectors import (
     as_ints,
     clear,
@@ -27,9 +27,7 @@ from spiking.nn.cpu.vectors import (
 from spiking.utils.simd import LANES, minimum, splat
 
 # The kinds of list. See `spiking.nn.cpu.products`.
-BLOCKS, EVENTS, TAGS, PATTERNS = range(4)
-# A neuron's table pays from this many patterns in a group of steps.
-_MIN_PATTERNS = 24
+BLOCKS, EVENTS, TAGS = range(3)
 # With fewer channels, a pixel has too few events at a step to be worth a list for each step.
 _MIN_SPARSE_CHANNELS = 8
 # Tagging gives up on dense input after about this many pixels.
@@ -107,45 +105,6 @@ def list_entries(stage: Any, inputs: Any, scratch: Any) -> int:
         return TAGS
     _list_blocks(stage, inputs, scratch, count)
     return BLOCKS
-
-
-@kernel
-def list_for_gradient(stage: Any, inputs: Any, scratch: Any) -> int:
-    """As `list_entries`, or as patterns where there are enough of them."""
-    count = np.int64(as_ints(scratch + stage.column_starts_at)[stage.in_width])
-    if stage.lists_patterns and _list_patterns(stage, inputs, scratch, count):
-        return PATTERNS
-    return list_entries(stage, inputs, scratch)
-
-
-@kernel
-def _list_patterns(stage: Any, inputs: Any, scratch: Any, count: int) -> bool:
-    disable_unrolling()
-    pixel_ends = as_ints(scratch + stage.pixel_ends_at)
-    pixel_weights = as_ints(scratch + stage.pixel_weights_at)
-    bounds, values = as_ints(scratch + stage.bounds_at), scratch + stage.sources_at
-    offsets, taps = (
-        as_ints(scratch + stage.weight_offsets_at),
-        stage.kernel_height * stage.kernel_width,
-    )
-    steps, in_pitch, per_channel = stage.steps, stage.in_pitch, taps * stage.pitch
-    end, listed = 0, 0
-    for step in range(0, steps, PATTERN_STEPS):
-        # Steps past the end read the last one again, and count for nothing.
-        last = min(steps - step, PATTERN_STEPS) - 1
-        second, third, fourth = min(last, 1) * in_pitch, min(last, 2) * in_pitch, last * in_pitch
-        one, two = splat(stage.pitch), splat(2 * stage.pitch * (last >= 1))
-        four, eight = splat(4 * stage.pitch * (last >= 2)), splat(8 * stage.pitch * (last >= 3))
-        for pixel in range(count):
-            bounds[listed], listed = end, listed + 1
-            row, offset = inputs + (pixel_ends[pixel] + step * in_pitch), pixel_weights[pixel]
-            for _ in range(0, in_pitch, LANES):
-                lanes = load(row) * one + load(row + second) * two
-                lanes = lanes + (load(row + third) * four + load(row + fourth) * eight)
-                end += store_nonzero(lanes, values + end, offsets + end, offset, per_channel)
-                row, offset = row + LANES, offset + LANES * per_channel
-    bounds[listed] = end
-    return end * min(taps, count) > _MIN_PATTERNS * listed
 
 
 @kernel

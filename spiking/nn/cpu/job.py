@@ -10,7 +10,8 @@ from spiking.nn.cpu.vectors import float_pointer, instruction, kernel
 
 _GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
     stride_x padding_y padding_x height columns channels pitch pool out_height out_width
-    has_synapses has_feedback rate_gradient tags_events lists_patterns onset_mask"""
+    has_synapses has_feedback rate_gradient tags_events onset_mask plane_steps plane_width
+    plane_origin plane_size plane_pixels plane_count"""
 # The stages whose outputs it takes, where -1 is the chain's input and -2 is none.
 _LINKS = "source shortcut"
 # `forward`, `backward` and `scalars` are addresses. The others are counts, or else a flag.
@@ -21,7 +22,8 @@ _OFFSETS = """constants_at activity_at skips_at input_onsets_at input_ends_at ou
     pixel_ends_at pixel_weights_at bounds_at weight_offsets_at sources_at feedback_at
     history_starts_at history_at output_at output_gradient_at spare_row_at temporary_at
     weight_gradient_at feedback_gradient_at constant_gradient_at state_at saved_at
-    mean_gradient_at mean_row_at table_at"""
+    mean_gradient_at mean_row_at planes_at slots_at channel_ends_at
+    cell_inputs_at cell_offsets_at masks_at"""
 STAGE = np.dtype(
     [(name, np.int64) for name in f"{_GEOMETRY} {_LINKS} {_NEURONS} {_OFFSETS}".split()]
     + [("pool_scale", float)]

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spiking.errors import SpikingError
+from spiking.nn.cpu.allocator import Allocator, check_size, padded
 from spiking.nn.cpu.job import BIAS, CHAIN_INPUT, FIRST_CONSTANT, NO_STAGE, STAGE
 from spiking.nn.cpu.neurons import Variant, compile_backward, compile_forward
+from spiking.nn.cpu.plane_layout import gains_from_planes, place_planes
 from spiking.nn.cpu.products import MAX_TAGGED_HISTORY, TAG_SHIFT
-from spiking.nn.symbolic.expressions import ONE, ZERO
 from spiking.nn.symbolic.graph import StepGraph
 from spiking.nn.symbolic.program import Program, check_constant_sizes, program_for
 from spiking.utils.simd import LANES
@@ -24,8 +25,6 @@ MAX_SPARSE_DENSITY = 0.35
 # The backward pass recomputes a stage's drive unless the forward pass saved it. Saving is faster
 # above a fan-in that depends on whether the saved values stay in the CPU cache.
 _MIN_FAN_IN_CACHED, _MIN_FAN_IN_UNCACHED, _CACHED_FLOATS = 128, 256, 3_000_000
-# Patterns need enough inputs to pay for their table, which has to stay in the L1 cache.
-_MIN_PATTERN_FAN_IN, _MAX_PATTERN_PITCH, _TABLE_ROWS = 256, 256, 16
 # This many samples go back through a recurrent layer together, and share each read of its weights.
 GROUP = 4
 # A stage with no neurons passes its drive on.
@@ -83,25 +82,11 @@ class Layout(NamedTuple):
     referents: list[Any]
 
 
-def padded(channels: int) -> int:
-    return -(-channels // LANES) * LANES
-
-
 def activity_view(shape: tuple[int, ...], steps: int) -> View:
     """Padded `(pixel, time, channel)` memory, seen as `(time, *shape)`."""
     pitch = padded(shape[0])
     spatial = (shape[2] * steps * pitch, steps * pitch) if len(shape) == 3 else ()
     return View((steps, *shape), (pitch, 1, *spatial))
-
-
-class _Allocator:
-    """Allocates vector-aligned offsets in one buffer."""
-
-    size = 0
-
-    def take(self, floats: int) -> int:
-        start, self.size = self.size, self.size + padded(floats)
-        return start
 
 
 @lru_cache(maxsize=256)
@@ -111,7 +96,7 @@ def lay_out(
     """Lay out a chain for `(batch, time, channel)` input, with or without height and width."""
     samples, steps = input_shape[:2]
     table = np.zeros(len(stages), STAGE).view(np.recarray)
-    scratch, state, gradient = _Allocator(), _Allocator(), _Allocator()
+    scratch, state, gradient = Allocator(), Allocator(), Allocator()
     states, gradients, per_channel, referents = [], [], array("q"), []
     slots: list[int] = []
     # The shape of each stage's output, and where its onsets and ends are.
@@ -135,9 +120,9 @@ def lay_out(
                     f"A residual block cannot add steps of shape {other} and {shape}."
                 )
         _place_neurons(row, stage, shape)
+        if for_backward and row.source != CHAIN_INPUT and gains_from_planes(row):
+            place_planes(row, scratch)
         _place_input_lists(row, scratch)
-        if for_backward and row.source != CHAIN_INPUT and _gives_bits(stages[row.source]):
-            _place_table(row, scratch)
         referents += _compile_neurons(row, stage, for_backward)
         states.append(_place_state(row, shape, state))
         outputs[index] = _output_of(
@@ -162,7 +147,7 @@ def lay_out(
     return Layout._make((table, table.ctypes.data, *map(int, sizes), *ends, *lists))
 
 
-def _output_of(shape: tuple[int, ...], scratch: _Allocator) -> tuple[tuple[int, ...], int, int]:
+def _output_of(shape: tuple[int, ...], scratch: Allocator) -> tuple[tuple[int, ...], int, int]:
     return tuple(shape), scratch.take(prod(shape[1:])), scratch.take(prod(shape[1:]))
 
 
@@ -181,18 +166,18 @@ def _compile_neurons(row: np.record, stage: StageShape, for_backward: bool) -> l
     row.variables, row.constants = program.variables, len(learned)
     row.planes = max(len(program.backward(learned).saved), 1) if for_backward else 1
     row.rests = not learns_bias and (not any(learned) or program.backward(learned).rests)
-    _check_size(row.planes * row.steps * row.variable_size)
+    check_size(row.planes * row.steps * row.variable_size)
     return [*code, scalars]
 
 
-def _place_state(row: np.record, shape: tuple[int, ...], state: _Allocator) -> tuple[View, ...]:
+def _place_state(row: np.record, shape: tuple[int, ...], state: Allocator) -> tuple[View, ...]:
     count, size = row.variables + row.has_feedback, int(row.variable_size)
     row.state_at = start = int(state.take(count * size))
     strides = activity_view(shape, 1).strides[1:]
     return tuple(View(shape, strides, start + index * size) for index in range(count))
 
 
-def _place_buffers(row: np.record, scratch: _Allocator, for_backward: bool) -> None:
+def _place_buffers(row: np.record, scratch: Allocator, for_backward: bool) -> None:
     size, pixels = row.steps * row.pitch, row.height * row.columns
     row.constants_at = scratch.take((FIRST_CONSTANT + row.constants) * row.pitch)
     row.activity_at, row.skips_at = scratch.take(LANES), scratch.take(1)
@@ -210,7 +195,7 @@ def _place_buffers(row: np.record, scratch: _Allocator, for_backward: bool) -> N
     row.feedback_at = scratch.take((3 * LANES + 2 * GROUP * row.pitch) * row.has_feedback)
 
 
-def _place_gradients(row: np.record, stage: StageShape, gradient: _Allocator) -> list[View]:
+def _place_gradients(row: np.record, stage: StageShape, gradient: Allocator) -> list[View]:
     """Where the gradient of each of the stage's tensors lies."""
     pitch, views = int(row.pitch), []
     for shape in (tuple(stage.weight or (0, 0)), tuple(stage.feedback or (0, 0))):
@@ -234,7 +219,7 @@ def _place_synapses(row: np.record, stage: StageShape, shape: tuple[int, ...]) -
     row.has_synapses, row.rate_gradient = True, stage.rate_gradient
     # A dense layer is a convolution whose kernel covers its whole input.
     row.kernel_height, row.kernel_width = kernel or (row.in_height, row.in_width)
-    row.stride_y, row.stride_x = stage.stride
+    row.stride_y, row.stride_x = stage.stride if kernel else (row.in_height, row.in_width)
     row.padding_y, row.padding_x = stage.padding
     if not is_convolution:
         return (outputs,)
@@ -257,14 +242,14 @@ def _place_neurons(row: np.record, stage: StageShape, shape: tuple[int, ...]) ->
     row.pool, row.pool_scale = stage.pool, stage.pool_scale
 
 
-def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
+def _place_input_lists(row: np.record, scratch: Allocator) -> None:
     """Allocate the buffers of `input_lists`, and check that its 32-bit offsets cannot overflow."""
     pixels = row.kernel_height * row.in_width
     per_step = pixels * padded(row.in_channels)
     weights = padded(row.in_channels) * row.kernel_height * row.kernel_width * row.pitch
     pixel_floats = row.in_height * row.in_width * row.in_pitch, row.height * row.columns * row.pitch
-    _check_size(max(row.steps * max(pixel_floats), weights + row.in_width * row.pitch))
-    _check_size(max(row.steps << 7, row.has_feedback * row.pitch**2))
+    check_size(max(row.steps * max(pixel_floats), weights + row.in_width * row.pitch))
+    check_size(max(row.steps << 7, row.has_feedback * row.pitch**2))
     history, offsets = (
         row.steps * row.in_pitch,
         (row.kernel_height * row.kernel_width + row.in_width) * row.pitch,
@@ -275,35 +260,15 @@ def _place_input_lists(row: np.record, scratch: _Allocator) -> None:
     row.column_starts_at = scratch.take(row.in_width + 1)
     row.pixel_ends_at, row.pixel_weights_at = (scratch.take(pixels + LANES) for _ in range(2))
     row.bounds_at = scratch.take(row.steps * pixels + 1)
-    # Listing stops after the step that passes the limit. Tags and patterns need less room.
+    # Listing stops after the step that passes the limit. Tags need less room.
     events = int((MAX_SPARSE_DENSITY * row.steps + 1) * per_step) * row.has_synapses
+    events = max(events, row.plane_pixels * row.plane_steps * row.in_pitch)
     entries = max(events, row.kernel_height * row.kernel_width) + LANES
     row.weight_offsets_at, row.sources_at = scratch.take(entries), scratch.take(entries)
 
 
-def _gives_bits(stage: StageShape) -> bool:
-    output = stage.program and stage.program.output
-    is_binary = output and output.operation == "where" and output.operands[1:] == (ONE, ZERO)
-    return bool(is_binary) and stage.pool == 1
-
-
-def _place_table(row: np.record, scratch: _Allocator) -> None:
-    fan_in = row.in_channels * row.kernel_height * row.kernel_width * row.has_synapses
-    is_worthwhile = fan_in >= _MIN_PATTERN_FAN_IN and row.steps > 2
-    row.lists_patterns = is_worthwhile and LANES < row.pitch <= _MAX_PATTERN_PITCH
-    row.table_at = scratch.take(_TABLE_ROWS * row.pitch * row.lists_patterns)
-
-
-def _check_size(floats: int) -> None:
-    if floats >= 2**31:
-        raise SpikingError(
-            "A layer has over 2^31 weights or values for a sample, or over 2^24 steps. Run fewer "
-            "steps at a time and pass the state on, or run within `spiking.nn.plain_torch()`."
-        )
-
-
 def _place_saved_drives(table: np.recarray, samples: int) -> int:
-    saved = _Allocator()
+    saved = Allocator()
     fan_ins = table.in_channels * table.kernel_height * table.kernel_width * table.has_synapses
     fan_ins += table.channels * table.has_feedback
     for index in np.argsort(-fan_ins):

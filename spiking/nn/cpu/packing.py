@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from spiking.errors import SpikingError
+from spiking.nn.cpu.allocator import padded
 from spiking.nn.cpu.job import BIAS
-from spiking.nn.cpu.layout import Layout, StageShape, View, padded
+from spiking.nn.cpu.layout import Layout, StageShape, View
 from spiking.nn.cpu.products import PANEL
 from spiking.nn.cpu.transpose import transpose
 from spiking.nn.dynamics import RecurrentState, check_state_shape

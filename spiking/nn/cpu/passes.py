@@ -19,6 +19,7 @@ from spiking.nn.cpu.job import (
     spare_state,
     stage_at,
 )
+from spiking.nn.cpu.planes import clear_borders
 from spiking.nn.cpu.vectors import clear, copy, floats_at, kernel
 
 
@@ -64,6 +65,7 @@ def _prepare(job: Any, scratch: Any) -> None:
     for index in range(job.stage_count):
         stage = stage_at(job.stages, index)
         _broadcast_constants(job, stage, scratch + stage.constants_at)
+        clear_borders(stage, scratch)
         may_skip = job.skips_silent != 0 and stage.rests != 0
         scratch[stage.skips_at] = may_skip and _stays_at_rest(
             stage, scratch, spare_state(job, scratch)

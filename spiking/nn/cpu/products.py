@@ -3,8 +3,7 @@
 An entry of a list is an event, which is one input value, or a block, which is all the channels of a
 pixel over `BLOCK_STEPS` steps. Each has the offset of its weights. Entries are listed by group,
 which is a step for events and `BLOCK_STEPS` steps for blocks. Tagged events also carry their step
-and their channel, so all steps are one group, and they are summed in memory. For binary spikes, see
-`spiking.nn.cpu.patterns`.
+and their channel, so all steps are one group, and they are summed in memory.
 """
 
 from collections.abc import Iterator
@@ -17,7 +16,10 @@ from numba.core import cgutils
 
 from spiking.nn.cpu.vectors import (
     HAS_AVX512,
+    emit_integer,
+    emit_list_loop,
     emit_load,
+    emit_loop,
     emit_store,
     float_pointer,
     instruction,
@@ -27,12 +29,12 @@ from spiking.nn.cpu.vectors import (
 )
 from spiking.utils.simd import LANES, emit_splat
 
-BLOCK_STEPS, PATTERN_STEPS = 8, 4
+BLOCK_STEPS = 8
 # A tag is an offset into the weights, shifted so that a place in a pixel's history fits below it.
 TAG_SHIFT, MAX_TAGGED_HISTORY = 6, LANES << 6
 
 # A tile's sums must fit in the vector registers. These are its widths, and its most steps.
-_EVENT_LANES = (128, 64, 32, 16) if HAS_AVX512 else (64, 32, 16)
+_EVENT_LANES = (128, 64, 48, 32, 16) if HAS_AVX512 else (64, 48, 32, 16)
 _BLOCK_LANES, _TALLEST = ((32, 16), 8) if HAS_AVX512 else ((16,), 6)
 _MEMORY_LANES = 64, 48, 32, 16
 # Weights for gradients are stored in panels this wide, which a tile reads from start to end.
@@ -89,14 +91,19 @@ class _Emitter:
     def one_group(self) -> Iterator[tuple[Any, Any, Any, Any, int]]:
         """For each tile and entry: the tile's weights and drive, the entry, and the lanes."""
         builder, product = self.builder, self.product
-        first, end = (self._integer(product.bounds, at) for at in (_INT64(0), product.span))
+        first, end = (emit_integer(builder, product.bounds, at) for at in (_INT64(0), product.span))
         for column, lanes in self._covering(product.pitch, _MEMORY_LANES):
             weights, drive = (
                 builder.gep(one, [column]) for one in (product.weights, product.drive)
             )
-            with self._loop(first, end) as entry:
-                value = builder.load(builder.gep(product.sources, [entry]))
-                yield weights, drive, self._integer(product.weight_offsets, entry), value, lanes
+            with emit_list_loop(builder, product.weight_offsets, first, end) as (entry, tag):
+                yield (
+                    weights,
+                    drive,
+                    tag,
+                    builder.load(builder.gep(product.sources, [entry])),
+                    lanes,
+                )
 
     def tagged(self, weights: Any, drive: Any, tag: Any) -> tuple[Any, Any]:
         """Where the weights and the drive of a tagged event are."""
@@ -115,18 +122,20 @@ class _Emitter:
         builder, product = self.builder, self.product
         group = step if self.is_sparse else builder.udiv(step, _INT64(BLOCK_STEPS))
         bounds = self._at(product.bounds, group, product.bounds_pitch)
-        with self._loop(
-            self._integer(bounds, _INT64(0)), self._integer(bounds, product.span)
+        with emit_loop(
+            builder,
+            emit_integer(builder, bounds, _INT64(0)),
+            emit_integer(builder, bounds, product.span),
         ) as entry:
-            offset = self._integer(product.weight_offsets, entry)
+            offset = emit_integer(builder, product.weight_offsets, entry)
             weights = builder.gep(self._at(product.weights, column, product.column_pitch), [offset])
             if self.is_sparse:
                 value = builder.load(builder.gep(product.sources, [entry]))
                 yield weights, [emit_splat(builder, value, lanes)]
                 return
-            offset = self._integer(builder.bitcast(product.sources, bounds.type), entry)
+            offset = emit_integer(builder, builder.bitcast(product.sources, bounds.type), entry)
             block = builder.gep(self._at(product.inputs, step, product.step_pitch), [offset])
-            with self._loop(_INT64(0), product.channels) as channel:
+            with emit_loop(builder, _INT64(0), product.channels) as channel:
                 first = builder.gep(block, [channel])
                 rows = [self._at(first, _INT64(row), product.step_pitch) for row in range(height)]
                 values = [emit_splat(builder, builder.load(pointer), lanes) for pointer in rows]
@@ -136,7 +145,7 @@ class _Emitter:
         """A loop over the tiles' first steps. Short tiles are slow, so the last two are even."""
         builder, product = self.builder, self.product
         if self.is_sparse:
-            with self._loop(product.first_step, product.steps) as step:
+            with emit_loop(builder, product.first_step, product.steps) as step:
                 yield step, 1
             return
 
@@ -149,7 +158,7 @@ class _Emitter:
             return builder.select(builder.icmp_signed("<=", left, tallest), left, half)
 
         tallest = _INT64(_TALLEST)
-        with self._loop(product.first_step, product.steps, height_at) as step:
+        with emit_loop(builder, product.first_step, product.steps, height_at) as step:
             choice = builder.switch(height_at(step), after := builder.append_basic_block())
             for height in range(1, _TALLEST + 1):
                 choice.add_case(_INT64(height), case := builder.append_basic_block())
@@ -166,53 +175,34 @@ class _Emitter:
         builder, start = self.builder, _INT64(0)
         for size in sizes:
             stop = builder.sub(end, builder.urem(builder.sub(end, start), _INT64(size)))
-            with self._loop(start, stop, size) as index:
+            with emit_loop(builder, start, stop, size) as index:
                 yield index, size
             start = stop
 
-    @contextmanager
-    def _loop(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
-        """Never unrolled: loops are short, and each further exit is a branch to mispredict."""
-        builder, module = self.builder, self.builder.module
-        before, body, after = builder.block, *(builder.append_basic_block() for _ in range(2))
-        builder.cbranch(builder.icmp_signed("<", start, stop), body, after)
-        builder.position_at_end(body)
-        index = builder.phi(_INT64)
-        index.add_incoming(start, before)
-        yield index
-        following = builder.add(
-            index, step(index) if callable(step) else _INT64(step), flags=["nsw"]
-        )
-        index.add_incoming(following, builder.block)
-        # LLVM wants a loop's options in a node that starts with itself.
-        options = ir.MDValue(module, [], str(len(module.metadata)))
-        options.operands = options, module.add_metadata(["llvm.loop.unroll.disable"])
-        repeats = builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
-        repeats.set_metadata("llvm.loop", options)
-        builder.position_at_end(after)
-
     def _at(self, pointer: Any, index: Any, pitch: Any) -> Any:
         return self.builder.gep(pointer, [self.builder.mul(index, pitch)])
-
-    def _integer(self, pointer: Any, index: Any) -> Any:
-        return self.builder.sext(self.builder.load(self.builder.gep(pointer, [index])), _INT64)
 
 
 def _emit_drive(builder: Any, product: Any, is_sparse: bool) -> None:
     emitter = _Emitter(builder, product, is_sparse)
     for column, step, lanes, rows in emitter.tiles():
-        zeros = ir.VectorType(ir.FloatType(), lanes)(None)
-        sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
-        with emitter.each_input(column, step, lanes, len(rows)) as (pointer, values):
-            weights = emit_load(builder, pointer, lanes)
-            for total, value in zip(sums, values, strict=True):
+        # LLVM keeps a vector of 48 lanes in memory, so a tile is made of shorter ones.
+        zeros, parts = ir.VectorType(ir.FloatType(), LANES)(None), range(0, lanes, LANES)
+        sums = {
+            (row, part): cgutils.alloca_once_value(builder, zeros)
+            for row in range(len(rows))
+            for part in parts
+        }
+        with emitter.each_input(column, step, LANES, len(rows)) as (pointer, values):
+            for (row, part), total in sums.items():
+                weights = emit_load(builder, builder.gep(pointer, [_INT64(part)]), LANES)
                 if is_sparse:  # the sums form a chain, and an add has less latency than an FMA
-                    added = builder.fadd(builder.fmul(value, weights), builder.load(total))
+                    added = builder.fadd(builder.fmul(values[row], weights), builder.load(total))
                 else:
-                    added = multiply_add(builder, value, weights, builder.load(total))
+                    added = multiply_add(builder, values[row], weights, builder.load(total))
                 builder.store(added, total)
-        for total, row in zip(sums, rows, strict=True):
-            emit_store(builder, row, builder.load(total))
+        for (row, part), total in sums.items():
+            emit_store(builder, builder.gep(rows[row], [_INT64(part)]), builder.load(total))
 
 
 def _emit_weight_gradient(builder: Any, product: Any, is_sparse: bool) -> None:
@@ -236,17 +226,6 @@ def _emit_tagged(builder: Any, product: Any, is_gradient: bool) -> None:
         emit_store(builder, target, total)
 
 
-def _emit_patterns(builder: Any, product: Any, is_sparse: bool) -> None:
-    """The drive is a table, and an entry's value is the offset of its pattern's row."""
-    for weights, table, offset, value, lanes in _Emitter(builder, product, is_sparse).one_group():
-        row, target = (
-            builder.gep(table, [builder.fptosi(value, _INT64)]),
-            builder.gep(weights, [offset]),
-        )
-        terms = (emit_load(builder, pointer, lanes) for pointer in (row, target))
-        emit_store(builder, target, builder.fadd(*terms))
-
-
 def _kernel(emit: Any, option: bool) -> Any:
     def emit_product(builder: Any, product: Any) -> None:
         emit(builder, product, option)
@@ -261,4 +240,3 @@ add_drive_from_tags = _kernel(_emit_tagged, False)
 gradient_from_events = _kernel(_emit_weight_gradient, True)
 gradient_from_blocks = _kernel(_emit_weight_gradient, False)
 gradient_from_tags = _kernel(_emit_tagged, True)
-gradient_from_patterns = _kernel(_emit_patterns, True)

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from spiking.nn.cpu.input_lists import EVENTS, PATTERNS, TAGS, input_columns
-from spiking.nn.cpu.layout import padded
-from spiking.nn.cpu.patterns import gradient_by_patterns
+from spiking.nn.cpu.allocator import padded
+from spiking.nn.cpu.input_lists import EVENTS, TAGS, input_columns
 from spiking.nn.cpu.products import (
     BLOCK_STEPS,
     PANEL,
@@ -88,10 +87,7 @@ def add_weight_gradient(
     grad_drive: Any,
 ) -> None:
     """Add column `x`'s contribution to the weight gradient in `target`."""
-    if listed == PATTERNS:
-        product = _product(stage, x, onset, inputs, scratch, target, grad_drive)
-        gradient_by_patterns(product, scratch + stage.table_at)
-    elif listed == TAGS:
+    if listed == TAGS:
         gradient_from_tags(_product(stage, x, onset, inputs, scratch, target, grad_drive))
     elif listed == EVENTS:
         gradient_from_events(_product(stage, x, onset, inputs, scratch, target, grad_drive))

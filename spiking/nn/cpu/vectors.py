@@ -4,7 +4,8 @@ Nothing here checks bounds. `layout` checks every size beforehand.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding, ir
@@ -29,6 +30,7 @@ float_pointer = types.CPointer(types.float32)
 int_pointer = types.CPointer(types.int32)
 
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_LOOKAHEAD = 2
 _LANE_NUMBERS = ir.VectorType(_INT32, LANES)(list(range(LANES)))
 
 
@@ -63,8 +65,51 @@ def emit_load(builder: Any, pointer: Any, lanes: int) -> Any:
     return builder.load(builder.bitcast(pointer, vector_pointer), align=4)
 
 
+def emit_integer(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.sext(builder.load(builder.gep(pointer, [index])), _INT64)
+
+
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
+
+
+@contextmanager
+def emit_loop(builder: Any, start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
+    """Never unrolled: loops are short, and each further exit is a branch to mispredict."""
+    module = builder.module
+    before, body, after = builder.block, *(builder.append_basic_block() for _ in range(2))
+    builder.cbranch(builder.icmp_signed("<", start, stop), body, after)
+    builder.position_at_end(body)
+    index = builder.phi(_INT64)
+    index.add_incoming(start, before)
+    yield index
+    following = builder.add(index, step(index) if callable(step) else _INT64(step), flags=["nsw"])
+    index.add_incoming(following, builder.block)
+    # LLVM wants a loop's options in a node that starts with itself.
+    options = ir.MDValue(module, [], str(len(module.metadata)))
+    options.operands = options, module.add_metadata(["llvm.loop.unroll.disable"])
+    repeats = builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
+    repeats.set_metadata("llvm.loop", options)
+    builder.position_at_end(after)
+
+
+@contextmanager
+def emit_list_loop(builder: Any, integers: Any, start: Any, stop: Any) -> Iterator[tuple[Any, Any]]:
+    """Loop over indices and their `integers`, which are read `_LOOKAHEAD` items early.
+
+    Where the processor may not guess past a store, as on many virtual machines, each load waits
+    for the addresses of all earlier stores. Those that come from a list are then known in time.
+    """
+
+    def item(index: Any, ahead: int) -> Any:
+        return emit_integer(builder, integers, builder.add(index, _INT64(ahead)))
+
+    queue = [cgutils.alloca_once_value(builder, item(start, ahead)) for ahead in range(_LOOKAHEAD)]
+    with emit_loop(builder, start, stop) as index:
+        first, *later = *map(builder.load, queue), item(index, _LOOKAHEAD)
+        for place, value in zip(queue, later, strict=True):
+            builder.store(value, place)
+        yield index, first
 
 
 def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
@@ -142,6 +187,14 @@ def _is_nonzero(builder: Any, values: Any) -> Any:
 def nonzero_bits(builder: Any, values: Any) -> Any:
     """Bit i is set where lane i is not zero."""
     return builder.zext(builder.bitcast(_is_nonzero(builder, values), ir.IntType(LANES)), _INT64)
+
+
+@instruction(vector, vector, vector)
+def shift_in_nonzero(builder: Any, masks: Any, values: Any) -> Any:
+    """Shift each lane of `masks` left, and set its lowest bit where `values` is not zero."""
+    words = builder.bitcast(masks, ir.VectorType(_INT32, LANES))
+    lowest = builder.zext(_is_nonzero(builder, values), words.type)
+    return builder.bitcast(builder.add(builder.add(words, words), lowest), masks.type)
 
 
 @instruction(types.void, float_pointer)

@@ -118,12 +118,15 @@ def test_skipping_pixels_at_rest_changes_no_result_and_no_gradient(data):
     assert_agrees_with_plain_torch(network, x, from_rest_only=True)
 
 
-@pytest.mark.parametrize("steps", [3, 4, 5, 8, 11, 21])
-def test_wide_layers_of_binary_spikes_get_their_gradients_from_patterns(steps):
+@pytest.mark.parametrize(
+    ("steps", "geometry"),
+    [(3, (3, 1, 1)), (8, (3, 2, 1)), (11, (5, 1, 0)), (21, (2, 3, 2)), (5, (4, 2, 3))],
+)
+def test_weights_get_their_gradients_from_planes_too_large_for_one_list(steps, geometry):
     torch.manual_seed(steps)
-    layers = nn.Conv2d(2, 40, 3, bias=False), nn.LIF(0.0), nn.Conv2d(40, 112, 3, 1, 1, bias=False)
-    x = counts(2, steps, 2, 9, 12, density=0.5)
-    x[:, :2, :, :5], x[..., 7:] = 0, 0  # pixels that start late, and that never do
+    first, second = nn.Conv2d(2, 40, 3, bias=False), nn.Conv2d(40, 48, *geometry, bias=False)
+    layers, x = (first, nn.LIF(0.0), second), counts(2, steps, 2, 52, 31, density=0.5)
+    x[:, :2, :, :5], x[..., 24:] = 0, 0  # pixels that start late, and that never do
     network = with_exact_weights(nn.Sequential(*layers, nn.LIF(0.0)))
     assert nn.firing_rates(network(x)[1])[0].min() > 0.02
     assert_agrees_with_plain_torch(network, x, from_rest_only=True)
