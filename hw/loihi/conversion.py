@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from hw.common.answers import class_indices, targets_of
 from hw.common.calibration import calibrate
 from hw.loihi.chip import ChipNetwork
 from hw.loihi.fit import place
 from hw.loihi.lowering import adapted
-from hw.loihi.measurement import NO_ANSWER, simulate_clips
+from hw.loihi.measurement import simulate_clips
 from hw.loihi.quantisation import quantise
 from hw.loihi.simulator import Simulator
 from hw.loihi.split import Split, split_model
@@ -128,22 +129,6 @@ def convert(
         else "Scaled by the weights alone, as there was no training data to calibrate on."
     )
     return replace(converted, history=[note])
-
-
-def class_indices(model: Classifier, labels: Iterable[object]) -> np.ndarray:
-    """Each label's index in `model.classes_`, or `NO_ANSWER` if it is not there."""
-    indices = {str(name): index for index, name in enumerate(model.classes_)}
-    return np.array([indices.get(str(label), NO_ANSWER) for label in labels])
-
-
-def targets_of(model: Classifier, data: Dataset) -> np.ndarray:
-    targets = class_indices(model, data.labels)
-    if len(unknown := data.labels[targets == NO_ANSWER]):
-        raise SpikingError(
-            f"{data.name} has the class {str(unknown[0])!r}, which the model was not trained on. "
-            f"Its classes are: {', '.join(map(str, model.classes_))}."
-        )
-    return targets
 
 
 def sample_inputs(

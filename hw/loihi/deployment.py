@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from hw.common.answers import accuracy_summary, class_indices, targets_of
 from hw.common.folder import check_folder
 from hw.common.held_out import train_and_test, without_training_clips
 from hw.loihi import fit
 from hw.loihi.chip import ChipNetwork
-from hw.loihi.conversion import EPOCHS, ChipModel, class_indices, convert, sample_inputs, targets_of
+from hw.loihi.conversion import EPOCHS, ChipModel, convert, sample_inputs
 from hw.loihi.environment import lava_python
 from hw.loihi.folder import FILES, format_version, write_folder
 from hw.loihi.lava import TIME_LIMIT_S, estimated_seconds, run_lava
 from hw.loihi.lowering import lower
-from hw.loihi.measurement import NO_ANSWER, SimulationTotals, divergence, predict, simulate_clips
+from hw.loihi.measurement import SimulationTotals, divergence, predict, simulate_clips
 from hw.loihi.neurons import LIF
 from hw.loihi.quantisation import clipped_weights
 from spiking.data import Dataset
 from spiking.encoders import evenly_chosen
 from spiking.energy import HARDWARE, LOIHI_JOULES_PER, LayerWork
+from spiking.evaluate.scores import NO_ANSWER
 from spiking.models import Classifier
 from spiking.utils.files import PathLike
 from spiking.utils.parallel import parallel_map
@@ -105,7 +107,7 @@ def deploy(
     lava_check = Lava() if lava is True else lava
     train, test = train_and_test(data, train)
     test, overlap = without_training_clips(test, model, train)
-    targets = targets_of(model, test)
+    targets_of(model, test)  # an unknown class is refused before the slow work
     if out is not None:
         check_folder(Path(out), "loihi", FILES)
     converted = convert(model, train, chips=chips, adapt=adapt, epochs=epochs, seed=seed)
@@ -113,24 +115,10 @@ def deploy(
         lava_python(lava_check.python)  # fail early if Python 3.10 is missing
     inputs = track(parallel_map(converted.inputs, test.recordings), "Simulating", len(test))
     counts = simulate_clips(converted.simulator, inputs, len(model.classes_))
-    float_answers = class_indices(model, model.predict(test.recordings))
     layers = _layer_rows(converted, test, counts, chips, seed)
     summary: dict[str, Any] = {
         "format_version": format_version(converted.network),
-        "model": type(model).__name__,
-        "classes": model.classes_.tolist(),
-        "data": {
-            "name": test.name,
-            "clips": len(test),
-            "simulated": test.simulated,
-            **overlap,
-        },
-        "accuracy": {
-            "float": float(np.mean(float_answers == targets)),
-            "quantized": float(np.mean(counts.answers == targets)),
-        },
-        "changed_answers": int(np.sum(float_answers != counts.answers)),
-        "unanswered": int(np.sum(counts.answers == NO_ANSWER)),
+        **accuracy_summary(model, test, overlap, counts.answers),
         "conversion": [
             *converted.history,
             *converted.split.notes,

@@ -9,10 +9,9 @@ from hw.common.calibration import FloatNetwork
 from hw.loihi.lowering import lower
 from hw.loihi.neurons import message_scale
 from hw.loihi.simulator import Simulator
+from spiking.evaluate.scores import NO_ANSWER
 from spiking.nn import Network
 from spiking.utils.parallel import parallel_map
-
-NO_ANSWER = -1
 
 
 class SimulationTotals(NamedTuple):

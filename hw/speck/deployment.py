@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from hw.common.answers import accuracy_summary, class_indices
 from hw.common.folder import check_folder, write_folder
 from hw.common.held_out import train_and_test, without_training_clips
 from hw.speck import fit
@@ -55,23 +54,13 @@ def deploy(model: Classifier, data: Dataset, *, out: PathLike | None = None) -> 
         import_optional("nir", "nir")
         check_folder(Path(out), "speck", [NETWORK])
     test, overlap = without_training_clips(train_and_test(data, None)[1], model, None)
-    if unknown := sorted(set(test.labels.tolist()) - set(map(str, model.classes_))):
-        raise SpikingError(f"The model does not know the classes {unknown} of {test.name}.")
     quantised = as_network(blocks, network)
     on_chip = as_model(quantised, model.classes_.tolist())
-    before, after = (one.predict(test.recordings).astype(str) for one in (model, on_chip))
+    answers = class_indices(model, on_chip.predict(test.recordings))
     summary = {
         "format_version": FORMAT_VERSION,
         "target": "speck",
-        "model": type(model).__name__,
-        "classes": model.classes_.tolist(),
-        "data": {"name": test.name, "clips": len(test), "simulated": test.simulated, **overlap},
-        "accuracy": {
-            "float": float(np.mean(before == test.labels)),
-            "quantized": float(np.mean(after == test.labels)),
-        },
-        "changed_answers": int(np.sum(before != after)),
-        "unanswered": int(np.sum(after == str(on_chip.no_label_))),
+        **accuracy_summary(model, test, overlap, answers),
         "host_stages": list(_host_stages(network.encoder, blocks[-1], len(model.classes_))),
         "input_shape": list(network.input_shape),
         "steps": network.steps,

@@ -5,6 +5,7 @@ Instead each neuron's weights train as a zero-mean direction and a gain, and the
 the data. Afterwards both are folded back into plain weights.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -19,25 +20,28 @@ from spiking.nn.neuron import Neuron
 
 # The standard deviation of a layer's initial input, in thresholds. About 5% of neurons then fire.
 _INITIAL_DRIVE = 0.7
+# A silent neuron's gain would grow without end, and leave the others no bits of a chip's weights.
+_MAX_LEAD = math.log(3)
 
 
 class _DirectionAndGain(nn.Module):
-    def __init__(self, weight: Tensor) -> None:
-        super().__init__()
-        self.log_gain = nn.Parameter(weight.new_zeros(len(weight)))
+    """A neuron's gain is its `first_gain`, times the exponential of a learned `growth`."""
 
-    @classmethod
-    def keeping(cls, weight: Tensor) -> "_DirectionAndGain":
-        """One whose gains are those of `weight`."""
-        rows, kept = weight.flatten(1), cls(weight)
-        kept.log_gain.copy_((rows - rows.mean(1, keepdim=True)).norm(dim=1).clamp(min=1e-6).log())
-        return kept
+    def __init__(self, weight: Tensor, is_trained: bool) -> None:
+        super().__init__()
+        rows = weight.flatten(1)
+        own = (rows - rows.mean(1, keepdim=True)).norm(dim=1).clamp(min=1e-6)
+        self.first_gain = nn.Buffer(
+            (own if is_trained else torch.ones_like(own)) * rows.shape[1] ** -0.5
+        )
+        self.growth = nn.Parameter(torch.zeros_like(own))
 
     def forward(self, direction: Tensor) -> Tensor:
         columns = direction.movedim(0, -1)
         flat = columns.reshape(-1, len(direction))
+        growth = self.growth.clamp(max=self.growth.detach().mean() + _MAX_LEAD)
         # Inputs are never negative, so on a busy scene any mean weight would drown the pattern.
-        gain, eps = self.log_gain.exp() * len(flat) ** -0.5, 1e-12 / len(flat)
+        gain, eps = self.first_gain * growth.exp(), 1e-12 / len(flat)
         # A batch norm of the weights centres and scales them in one operation.
         flat = torch.batch_norm(flat, gain, None, None, None, True, 0.0, eps, False)
         return flat.view(columns.shape).movedim(-1, 0)
@@ -46,7 +50,7 @@ class _DirectionAndGain(nn.Module):
 def _calibrate(layer: Any, inputs: tuple[Any, ...]) -> None:
     deviation = layer.forward(inputs[0])[0].std()
     if deviation > 0:
-        layer.parametrizations.weight[0].log_gain += torch.log(_INITIAL_DRIVE / deviation)
+        layer.parametrizations.weight[0].first_gain *= _INITIAL_DRIVE / deviation
 
 
 def peak_drives(network: nn.Module, x: Tensor) -> dict[str, float]:
@@ -72,7 +76,7 @@ def normalised_weights(network: nn.Module, x: Tensor, is_trained: bool = False) 
     layers = [layer for layer in layers if layer.weight.requires_grad]
     with torch.no_grad(), ExitStack() as hooks:
         for layer in layers:
-            parts = (_DirectionAndGain.keeping if is_trained else _DirectionAndGain)(layer.weight)
+            parts = _DirectionAndGain(layer.weight, is_trained)
             # Directions start at unit length, so one learning rate suits any number of inputs.
             layer.weight.div_(layer.weight.flatten(1).norm(dim=1).mean())
             parametrize.register_parametrization(layer, "weight", parts)
