@@ -17,12 +17,13 @@ from spiking.training.contention import share_busy_cores
 from spiking.training.distributed import Objective, average_norm_statistics, distributed_objective
 from spiking.training.graphs import GraphedStep
 from spiking.training.optimizer import make_optimizers
-from spiking.training.recipe import Recipe, Schedule
+from spiking.training.recipe import Recipe
 from spiking.training.sampling import Sampler, Withheld
 from spiking.training.stopping import EarlyStopping
 from spiking.utils.epochs import Callback, History, Row, followed, wants_to_stop
 
-_WARM_UP_FRACTION = 0.1
+# Muon's updates have a fixed length, so they need little warming up.
+_WARM_UP, _MUON_WARM_UP = 0.1, 0.03
 
 
 def mixed_precision(device: torch.device) -> Any:
@@ -119,7 +120,7 @@ def train(
         trainer.totals.zero_()
         for index, chosen in enumerate(sampler.batches(epoch, batches, batch_size, draws)):
             progress = (epoch * batches + index + 0.5) / (recipe.epochs * batches)
-            trainer.scale_learning_rates(_schedule(progress, recipe.schedule))
+            trainer.scale_learning_rates(_schedule(progress, recipe))
             share_busy_cores()
             step(fetch(chosen), labels[chosen])
             sampler.note(chosen, trainer.probabilities)
@@ -170,11 +171,12 @@ def _resumed(path: Path | None, parts: Sequence[Any], ranks: Ranks) -> History:
     return history
 
 
-def _schedule(progress: float, shape: Schedule) -> float:
-    if progress < _WARM_UP_FRACTION:
-        return progress / _WARM_UP_FRACTION
-    done = (progress - _WARM_UP_FRACTION) / (1 - _WARM_UP_FRACTION)
-    return 1 - done if shape == "linear" else (1 + math.cos(math.pi * done)) / 2
+def _schedule(progress: float, recipe: Recipe) -> float:
+    warm_up = _MUON_WARM_UP if recipe.muon_rate else _WARM_UP
+    if progress < warm_up:
+        return progress / warm_up
+    done = (progress - warm_up) / (1 - warm_up)
+    return 1 - done if recipe.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
 
 
 def _fetcher(samples: Sequence[np.ndarray], device: torch.device) -> Callable[[Tensor], Tensor]:

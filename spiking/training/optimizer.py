@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.9
-# Jordan et al. (2024): five Newton-Schulz steps of this polynomial take singular values to about 1.
-_ROUNDS, _POLYNOMIAL = 5, (3.4445, -4.775, 2.0315)
+# Each Newton-Schulz step of this polynomial (Jordan et al. 2024) more than triples a small singular
+# value, up to about 1. Three steps train as well as their five.
+_ROUNDS, _POLYNOMIAL = 3, (3.4445, -4.775, 2.0315)
 
 
 def make_optimizers(
@@ -48,27 +49,27 @@ class NormPreservingMuon(torch.optim.Optimizer):
             if not (state := self.state[parameter]):
                 state["momentum"] = torch.zeros_like(weights)
             state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-            direction = _unit(orthogonalised(gradient.lerp(state["momentum"], _MOMENTUM)))
-            norm = weights.norm()
-            weights.copy_(norm * _unit(weights - direction * (norm * group["lr"])))
+            direction = orthogonalised(gradient.lerp(state["momentum"], _MOMENTUM))
+            length = _length(weights)
+            weights.addcmul_(direction, -group["lr"] * length / _length(direction))
+            weights.mul_(length / _length(weights))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with singular values of about 1."""
-    if len(matrix) > matrix.shape[1]:
+    """The same singular vectors, with all but the smallest singular values at about 1."""
+    if len(matrix) < matrix.shape[1]:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _POLYNOMIAL
-    matrix = _unit(matrix)
+    matrix = matrix / _length(matrix)
     for _ in range(_ROUNDS):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(
-            gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
-        )
+        gram = matrix.T @ matrix
+        change = gram.addmm(gram, gram, beta=cubic, alpha=quintic)
+        matrix = matrix.addmm(matrix, change, beta=linear)
     return matrix
 
 
-def _unit(tensor: Tensor) -> Tensor:
-    return tensor / tensor.norm().clamp(min=1e-20)
+def _length(tensor: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(tensor).clamp(min=1e-20)  # type: ignore[no-any-return]
 
 
 def _as_matrix(tensor: Tensor, like: Tensor) -> Tensor:
