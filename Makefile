@@ -26,6 +26,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[all,dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[all,dev]"
 	$(BIN)/pip install --quiet --no-deps "sinabs>=3.1"
 	touch $@ .venv/installed

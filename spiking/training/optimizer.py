@@ -69,7 +69,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 def _length(tensor: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(tensor).clamp(min=1e-20)  # type: ignore[no-any-return]
+    return torch.linalg.vector_norm(tensor).clamp(min=1e-20)
 
 
 def _as_matrix(tensor: Tensor, like: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from spiking.nn.cpu.job import (
 from spiking.nn.cpu.planes import gradient_from_planes, keep_in_planes
 from spiking.nn.cpu.rate_gradient import clear_mean_gradient, gather_rate_gradient, keep_mean
 from spiking.nn.cpu.synapses import add_weight_gradient, gather_input_gradient, gradient_pitch
-from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, kernel, store
+from spiking.nn.cpu.vectors import add, as_ints, clear, copy, floats_at, inlined, kernel, store
 from spiking.utils.simd import splat
 
 
@@ -67,7 +67,7 @@ def _output_gradient(job: Any, index: int, sample: int, y: int, scratch: Any) ->
     return given
 
 
-@kernel
+@inlined
 def start_stage(job: Any, index: int, sample: int, scratch: Any) -> None:
     """Put in place the gradients that the neurons read from the scratch space."""
     stage, grad_rate = (
@@ -124,7 +124,7 @@ def stage_backward(job: Any, index: int, sample: int, scratch: Any, gradients: A
         gradient_from_planes(stage, inputs, scratch, grad_weights)
 
 
-@kernel
+@inlined
 def _feedback_gradient(
     job: Any, index: int, sample: int, onset: int, scratch: Any, gradients: Any
 ) -> None:
@@ -143,7 +143,7 @@ def _feedback_gradient(
         )
 
 
-@kernel
+@inlined
 def chain_input_gradient(job: Any, sample: int, scratch: Any) -> None:
     first = stage_at(job.stages, 0)
     per_row = first.in_width * first.steps * gradient_pitch(first)

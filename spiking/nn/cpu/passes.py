@@ -20,7 +20,7 @@ from spiking.nn.cpu.job import (
     stage_at,
 )
 from spiking.nn.cpu.planes import clear_borders
-from spiking.nn.cpu.vectors import clear, copy, floats_at, kernel
+from spiking.nn.cpu.vectors import clear, copy, floats_at, inlined, kernel
 
 
 @kernel
@@ -60,7 +60,7 @@ def _load_state(states: int, offset: int, state: Any, size: int) -> None:
         clear(state, size)
 
 
-@kernel
+@inlined
 def _prepare(job: Any, scratch: Any) -> None:
     for index in range(job.stage_count):
         stage = stage_at(job.stages, index)
@@ -72,7 +72,7 @@ def _prepare(job: Any, scratch: Any) -> None:
         )
 
 
-@kernel
+@inlined
 def _forward(job: Any, sample: int, scratch: Any) -> None:
     state_at, is_replay = sample * job.state_size, job.gradients != 0
     state = spare_state(job, scratch) if is_replay else floats_at(job.last_states) + state_at
@@ -85,7 +85,7 @@ def _forward(job: Any, sample: int, scratch: Any) -> None:
         _load_state(job.last_states, state_at, state, job.state_size)
 
 
-@kernel
+@inlined
 def _backward(job: Any, first: int, count: int, spaces: Any, gradients: Any) -> None:
     """Take `count` replayed samples back through the stages, each in its own scratch space."""
     for index in range(job.stage_count - 1, -1, -1):

@@ -25,6 +25,8 @@ HAS_AVX512, _HAS_AVX2 = "+avx512f" in CPU_FEATURES, "+avx2" in CPU_FEATURES
 # For functions that only other kernels call.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 kernel = njit(error_model="numpy", **_INNER)
+# Numba optimises a kernel again in each caller. Inlining the outer ones compiles sooner.
+inlined = njit(inline="always")
 
 float_pointer = types.CPointer(types.float32)
 int_pointer = types.CPointer(types.int32)
