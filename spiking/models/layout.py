@@ -32,7 +32,8 @@ _FOCUS = 0.5
 _MANY_WINDOWS, _FOR_MANY = 300, {"batch_size": 64, "muon_rate": 0.04}
 _FOR_LARGE_SETS = {"augment": 0.5, "focus": 0.7, "muon_rate": 0.02}
 
-AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=20, warp=0.05, gain=0.5, blanking=0.15)
+# The gain acts on square roots, so it stands for twice as large a change in the counts.
+AUGMENTATION = Augmentation(shift=0.08, zoom=0.25, rotation=20, warp=0.035, gain=0.3, blanking=0.15)
 
 # For thousands of clips of natural scenes: finer input, more epochs and milder augmentation.
 DEEP: dict[str, Any] = {

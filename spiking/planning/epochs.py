@@ -11,7 +11,7 @@ _MAX_POOLED_EPOCHS = 240
 # From this many windows, a set is large. It needs fewer epochs, down to this many samples in all.
 _LARGE_SET, _LARGE_BUDGET, _MIN_LARGE_EPOCHS = 10_000, 300_000, 4
 # Muon needs this share of the samples that AdamW does.
-_MUON_RATIO = 2 / 3
+_MUON_RATIO = 0.47
 _LEARNED, _LONGER = 0.9, 4
 # Dense layers are quick and learn slowly. Convolutions over many steps are the opposite.
 _FLAT_RATIO, _MOVING_RATIO, _USUAL_STEPS = 2.5, 0.5, 64
@@ -54,6 +54,7 @@ def lengthen(plan: Plan, profile: DataProfile, usual_samples: int, accuracy: flo
 def _windows_and_budget(plan: Plan, profile: DataProfile, usual: int) -> tuple[float, float]:
     sample, windows = profile.clip_sample, window_count(plan, profile)
     if not plan.value("memory"):
-        return windows, usual * (_MUON_RATIO if plan.value("muon_rate") else 1)
+        is_quick = plan.value("muon_rate") and not plan.value("global_pool")
+        return windows, usual * (_MUON_RATIO if is_quick else 1)
     ratio = _FLAT_RATIO if sample.is_flat else _MOVING_RATIO
     return windows, usual * ratio * min(_USUAL_STEPS / plan.value("steps"), 1)
