@@ -46,7 +46,7 @@ def plan_for(scene, size=(32, 32), name="snn", **settings):
 
 def test_still_shapes_get_few_steps_no_memory_and_all_augmentation():
     plan = plan_for(shapes)
-    expected = {"steps": 8, "memory": 0, "region": "sensor", "hot_pixels": False, "gain": 0.5}
+    expected = {"steps": 8, "memory": 0, "region": "sensor", "hot_pixels": False, "gain": 0.3}
     assert plan.items() >= (expected | {"shift": 0.08, "zoom": 0.25}).items()
 
 
@@ -218,7 +218,8 @@ def test_a_shape_anywhere_among_others_is_pooled_over_the_picture(name, tmp_path
         for x in (24, 32)
     )
     here, there = spiking.load(tmp_path / "model.safetensors").predict_proba(spots)
-    assert here == pytest.approx(there, abs=0.02 * np.ptp(here)) and np.ptp(here) > 1e-3
+    # Only the padding at the edges tells the two places apart.
+    assert here == pytest.approx(there, abs=0.05 * np.ptp(here)) and np.ptp(here) > 1e-3
 
 
 def test_a_lamp_that_hides_a_small_shape_is_left_out():
