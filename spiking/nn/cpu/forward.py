@@ -74,9 +74,9 @@ def stage_forward(job: Any, index: int, sample: int, scratch: Any, state: Any) -
             if onset == steps:
                 continue
             pixel, skipped = y * stage.columns + x, onset * pitch
-            history = scratch + (stage.history_at + is_replay * active_size * stage.planes)
+            history = scratch + (stage.history_at + is_replay * active_size * stage.kept_values)
             drive = saved + active_size if is_saved else history
-            history_starts[pixel], active_size = active_size * stage.planes, active_size + size
+            history_starts[pixel], active_size = active_size * stage.kept_values, active_size + size
             if gathers:
                 gather_drive(stage, x, onset, inputs, listed, scratch, weights, drive)
             if gathers and stage.shortcut != NO_STAGE:

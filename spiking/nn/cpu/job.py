@@ -10,12 +10,13 @@ from spiking.nn.cpu.vectors import float_pointer, instruction, kernel
 
 _GEOMETRY = """steps in_height in_width in_channels in_pitch kernel_height kernel_width stride_y
     stride_x padding_y padding_x height columns channels pitch pool out_height out_width
-    has_synapses has_feedback rate_gradient tags_events onset_mask plane_steps plane_width
-    plane_origin plane_size plane_pixels plane_count"""
+    has_synapses has_feedback rate_gradient tags_events onset_mask"""
+_PLANES = "plane_steps plane_width plane_origin plane_size plane_pixels plane_count"
 # The stages whose outputs it takes, where -1 is the chain's input and -2 is none.
 _LINKS = "source shortcut"
 # `forward`, `backward` and `scalars` are addresses. The others are counts, or else a flag.
-_NEURONS = "forward backward scalars variables variable_size planes constants first_tensor rests"
+_NEURONS = """forward backward scalars variables variable_size kept_values constants first_tensor
+    rests"""
 # Offsets, in floats, into a worker's scratch space and gradients, and a sample's state and drives.
 _OFFSETS = """constants_at activity_at skips_at input_onsets_at input_ends_at output_onsets_at
     output_ends_at shortcut_onsets_at shortcut_ends_at column_onsets_at column_starts_at
@@ -25,7 +26,7 @@ _OFFSETS = """constants_at activity_at skips_at input_onsets_at input_ends_at ou
     mean_gradient_at mean_row_at planes_at slots_at channel_ends_at
     cell_inputs_at cell_offsets_at masks_at"""
 STAGE = np.dtype(
-    [(name, np.int64) for name in f"{_GEOMETRY} {_LINKS} {_NEURONS} {_OFFSETS}".split()]
+    [(name, np.int64) for name in f"{_GEOMETRY} {_PLANES} {_LINKS} {_NEURONS} {_OFFSETS}".split()]
     + [("pool_scale", float)]
 )
 CHAIN_INPUT, NO_STAGE = -1, -2

@@ -164,9 +164,9 @@ def _compile_neurons(row: np.record, stage: StageShape, for_backward: bool) -> l
         scalars.buffer_info()[0],
     )
     row.variables, row.constants = program.variables, len(learned)
-    row.planes = max(len(program.backward(learned).saved), 1) if for_backward else 1
+    row.kept_values = max(len(program.backward(learned).saved), 1) if for_backward else 1
     row.rests = not learns_bias and (not any(learned) or program.backward(learned).rests)
-    check_size(row.planes * row.steps * row.variable_size)
+    check_size(row.kept_values * row.steps * row.variable_size)
     return [*code, scalars]
 
 
@@ -181,7 +181,7 @@ def _place_buffers(row: np.record, scratch: Allocator, for_backward: bool) -> No
     size, pixels = row.steps * row.pitch, row.height * row.columns
     row.constants_at = scratch.take((FIRST_CONSTANT + row.constants) * row.pitch)
     row.activity_at, row.skips_at = scratch.take(LANES), scratch.take(1)
-    row.history_at = scratch.take(size * (row.planes * pixels if for_backward else 1))
+    row.history_at = scratch.take(size * (row.kept_values * pixels if for_backward else 1))
     row.history_starts_at, row.temporary_at = scratch.take(pixels), scratch.take(size)
     row.output_at = scratch.take(row.out_height * row.out_width * size)
     row.output_gradient_at = scratch.take(row.columns * size * for_backward)

@@ -97,13 +97,8 @@ class _Emitter:
                 builder.gep(one, [column]) for one in (product.weights, product.drive)
             )
             with emit_list_loop(builder, product.weight_offsets, first, end) as (entry, tag):
-                yield (
-                    weights,
-                    drive,
-                    tag,
-                    builder.load(builder.gep(product.sources, [entry])),
-                    lanes,
-                )
+                value = builder.load(builder.gep(product.sources, [entry]))
+                yield weights, drive, tag, value, lanes
 
     def tagged(self, weights: Any, drive: Any, tag: Any) -> tuple[Any, Any]:
         """Where the weights and the drive of a tagged event are."""
@@ -117,28 +112,25 @@ class _Emitter:
         )
 
     @contextmanager
-    def each_input(self, column: Any, step: Any, lanes: int, height: int) -> Iterator[Any]:
+    def each_input(self, column: Any, step: Any, height: int) -> Iterator[Any]:
         """Loop over a tile's inputs: where their weights are, and their value at each step."""
         builder, product = self.builder, self.product
         group = step if self.is_sparse else builder.udiv(step, _INT64(BLOCK_STEPS))
         bounds = self._at(product.bounds, group, product.bounds_pitch)
-        with emit_loop(
-            builder,
-            emit_integer(builder, bounds, _INT64(0)),
-            emit_integer(builder, bounds, product.span),
-        ) as entry:
+        first, end = (emit_integer(builder, bounds, at) for at in (_INT64(0), product.span))
+        with emit_loop(builder, first, end) as entry:
             offset = emit_integer(builder, product.weight_offsets, entry)
             weights = builder.gep(self._at(product.weights, column, product.column_pitch), [offset])
             if self.is_sparse:
                 value = builder.load(builder.gep(product.sources, [entry]))
-                yield weights, [emit_splat(builder, value, lanes)]
+                yield weights, [emit_splat(builder, value)]
                 return
             offset = emit_integer(builder, builder.bitcast(product.sources, bounds.type), entry)
             block = builder.gep(self._at(product.inputs, step, product.step_pitch), [offset])
             with emit_loop(builder, _INT64(0), product.channels) as channel:
-                first = builder.gep(block, [channel])
-                rows = [self._at(first, _INT64(row), product.step_pitch) for row in range(height)]
-                values = [emit_splat(builder, builder.load(pointer), lanes) for pointer in rows]
+                own = builder.gep(block, [channel])
+                rows = [self._at(own, _INT64(row), product.step_pitch) for row in range(height)]
+                values = [emit_splat(builder, builder.load(pointer)) for pointer in rows]
                 yield self._at(weights, channel, product.channel_pitch), values
 
     def _heights(self) -> Iterator[tuple[Any, int]]:
@@ -183,37 +175,43 @@ class _Emitter:
         return self.builder.gep(pointer, [self.builder.mul(index, pitch)])
 
 
+def _vectors(builder: Any, first: Any, lanes: int) -> list[Any]:
+    """Where a tile's vectors begin. LLVM would keep a single one of 48 lanes in memory."""
+    return [builder.gep(first, [_INT64(part)]) for part in range(0, lanes, LANES)]
+
+
 def _emit_drive(builder: Any, product: Any, is_sparse: bool) -> None:
-    emitter = _Emitter(builder, product, is_sparse)
+    emitter, zeros = (
+        _Emitter(builder, product, is_sparse),
+        ir.VectorType(ir.FloatType(), LANES)(None),
+    )
     for column, step, lanes, rows in emitter.tiles():
-        # LLVM keeps a vector of 48 lanes in memory, so a tile is made of shorter ones.
-        zeros, parts = ir.VectorType(ir.FloatType(), LANES)(None), range(0, lanes, LANES)
-        sums = {
-            (row, part): cgutils.alloca_once_value(builder, zeros)
-            for row in range(len(rows))
-            for part in parts
-        }
-        with emitter.each_input(column, step, LANES, len(rows)) as (pointer, values):
-            for (row, part), total in sums.items():
-                weights = emit_load(builder, builder.gep(pointer, [_INT64(part)]), LANES)
+        targets = [one for row in rows for one in _vectors(builder, row, lanes)]
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in targets]
+        with emitter.each_input(column, step, len(rows)) as (pointer, values):
+            weights = [emit_load(builder, one, LANES) for one in _vectors(builder, pointer, lanes)]
+            factors = [(value, weight) for value in values for weight in weights]
+            for total, pair in zip(sums, factors, strict=True):
                 if is_sparse:  # the sums form a chain, and an add has less latency than an FMA
-                    added = builder.fadd(builder.fmul(values[row], weights), builder.load(total))
+                    added = builder.fadd(builder.fmul(*pair), builder.load(total))
                 else:
-                    added = multiply_add(builder, values[row], weights, builder.load(total))
+                    added = multiply_add(builder, *pair, builder.load(total))
                 builder.store(added, total)
-        for (row, part), total in sums.items():
-            emit_store(builder, builder.gep(rows[row], [_INT64(part)]), builder.load(total))
+        for total, target in zip(sums, targets, strict=True):
+            emit_store(builder, target, builder.load(total))
 
 
 def _emit_weight_gradient(builder: Any, product: Any, is_sparse: bool) -> None:
     emitter = _Emitter(builder, product, is_sparse)
     for column, step, lanes, rows in emitter.tiles():
-        grad_drive = [emit_load(builder, row, lanes) for row in rows]
-        with emitter.each_input(column, step, lanes, len(rows)) as (pointer, values):
-            total = emit_load(builder, pointer, lanes)
-            for gradient, value in zip(grad_drive, values, strict=True):
-                total = multiply_add(builder, value, gradient, total)
-            emit_store(builder, pointer, total)
+        by_vector = zip(*(_vectors(builder, row, lanes) for row in rows), strict=True)
+        grad_drive = [[emit_load(builder, one, LANES) for one in steps] for steps in by_vector]
+        with emitter.each_input(column, step, len(rows)) as (pointer, values):
+            for target, steps in zip(_vectors(builder, pointer, lanes), grad_drive, strict=True):
+                total = emit_load(builder, target, LANES)
+                for gradient, value in zip(steps, values, strict=True):
+                    total = multiply_add(builder, value, gradient, total)
+                emit_store(builder, target, total)
 
 
 def _emit_tagged(builder: Any, product: Any, is_gradient: bool) -> None:
@@ -230,8 +228,8 @@ def _kernel(emit: Any, option: bool) -> Any:
     def emit_product(builder: Any, product: Any) -> None:
         emit(builder, product, option)
 
-    inlined = instruction(types.void, _PRODUCT)(emit_product)
-    return kernel(lambda product: inlined(product))
+    emitted = instruction(types.void, _PRODUCT)(emit_product)
+    return kernel(lambda product: emitted(product))
 
 
 drive_from_events, drive_from_blocks = _kernel(_emit_drive, True), _kernel(_emit_drive, False)
