@@ -43,7 +43,7 @@ def test_record_then_compare_then_label_a_new_stream_from_a_server(record, run, 
     unseen = spiking.Dataset([bar(label, start_us=10**9) for label in CLASSES], CLASSES)
     assert spiking.compare(data, ["hats"], test=unseen).models["hats"].accuracy == 1
 
-    settings = "--set", "epochs=12", "--set", "batch_size=4", "--set", "background_us=5ms"
+    settings = "--set", "epochs=30", "--set", "batch_size=4", "--set", "background_us=5ms"
     model = tmp_path / "model.safetensors"
     assert run("train", tmp_path / "set", "--out", model, *settings)[0] == 0
     fresh = bars(["down", "down", "across", "across"], start_us=10**9, seed=500)

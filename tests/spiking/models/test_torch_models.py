@@ -13,7 +13,7 @@ from spiking.training import loop
 from spiking.transforms.preprocessing import Preprocessing
 from tests.moving_bars import DURATION_US, HEIGHT, WIDTH, bar, bars
 
-SMALL = {"channels": (8, 16), "epochs": 8, "batch_size": 8}
+SMALL = {"channels": (8, 16), "epochs": 12, "batch_size": 8}
 
 
 @pytest.fixture(scope="module", params=["snn", "snn-vgg", "cnn"])
