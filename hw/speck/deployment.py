@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hw.common.answers import accuracy_summary, class_indices
+from hw.common.answers import accuracy_summary, class_indices, targets_of
 from hw.common.folder import check_folder, write_folder
 from hw.common.held_out import train_and_test, without_training_clips
 from hw.speck import fit
@@ -54,6 +54,7 @@ def deploy(model: Classifier, data: Dataset, *, out: PathLike | None = None) -> 
         import_optional("nir", "nir")
         check_folder(Path(out), "speck", [NETWORK])
     test, overlap = without_training_clips(train_and_test(data, None)[1], model, None)
+    targets_of(model, test)  # an unknown class is refused before the slow work
     quantised = as_network(blocks, network)
     on_chip = as_model(quantised, model.classes_.tolist())
     answers = class_indices(model, on_chip.predict(test.recordings))
