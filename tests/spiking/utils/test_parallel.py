@@ -76,3 +76,21 @@ def test_a_map_finishes_while_another_waits_for_it():
     assert list(parallel_map(abs, [-1, -2, -3])) == [1, 2, 3]
     finished.set()
     assert all(outer)
+
+
+@needs_two_cores
+@pytest.mark.parametrize(("on_thread", "in_turn", "ends_in_turn"), [(3, 1, True), (1, 3, False)])
+def test_a_long_map_of_tiny_calls_ends_the_quicker_way(
+    monkeypatch, on_thread, in_turn, ends_in_turn
+):
+    ticks = []
+    monkeypatch.setattr("spiking.utils.parallel.perf_counter", lambda: sum(ticks) / 1e4)
+
+    def work(number):
+        is_in_turn = threading.current_thread() is threading.main_thread()
+        ticks.append(in_turn if is_in_turn else on_thread)
+        return number, is_in_turn
+
+    numbers, ways = zip(*parallel_map(work, range(400), most_threads=2), strict=True)
+    assert numbers == tuple(range(400))
+    assert set(ways[300:]) == {ends_in_turn}
