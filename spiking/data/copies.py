@@ -9,7 +9,7 @@ from spiking.events import Events
 
 # A hot pixel alone can give two short clips the same few events, at different times.
 _MIN_EVENTS_TO_IGNORE_OFFSET = 10
-HEAD_DIGEST_BYTES, _HEAD_EVENTS = 8, 256
+HEAD_DIGEST_BYTES, HEAD_EVENTS = 8, 256
 
 
 class EventDigest:
@@ -38,7 +38,7 @@ def head_digest(chunks: Iterable[Events]) -> bytes:
     """A short hash of the first events, or b"" if there are none. Model files store these."""
     digest = EventDigest()
     for chunk in chunks:
-        digest.add(chunk, _HEAD_EVENTS - digest.events)
-        if digest.events == _HEAD_EVENTS:
+        digest.add(chunk, HEAD_EVENTS - digest.events)
+        if digest.events == HEAD_EVENTS:
             break
     return sha256(digest.text().encode()).digest()[:HEAD_DIGEST_BYTES] if digest.events else b""

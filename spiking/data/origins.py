@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from threading import RLock
 from typing import NamedTuple
 
 import numpy as np
 
-from spiking.data.copies import head_digest
 from spiking.events import Events, Sensor, common_sensor
 from spiking.io import EventFile
 from spiking.io.file import Bookmark, FileIndex
@@ -24,17 +23,13 @@ class Generated:
     """Events that a function returns, with the interface of an `EventFile`."""
 
     make: Callable[[], Events]
-    # By span. They are noted on reading, as making the events again may take a whole simulation.
-    head_digests: dict[tuple, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def read(self, start_us: int | None, end_us: int | None, bookmark: Bookmark | None) -> Events:
-        events, span = self.make(), (start_us, end_us)
-        if span != (None, None):
-            start_us = events.start_us if start_us is None else start_us
-            events = events.between(start_us, events.end_us if end_us is None else end_us)
-        if span not in self.head_digests:
-            self.head_digests[span] = head_digest([events])
-        return events
+        events = self.make()
+        if (start_us, end_us) == (None, None):
+            return events
+        start_us = events.start_us if start_us is None else start_us
+        return events.between(start_us, events.end_us if end_us is None else end_us)
 
     def chunks(
         self, start_us: int | None, end_us: int | None, bookmark: Bookmark | None

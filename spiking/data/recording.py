@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from spiking.data.copies import head_digest
+from spiking.data.copies import HEAD_EVENTS, head_digest
 from spiking.data.origins import FrameMaker, Generated, SharedSensor
 from spiking.data.pictures import MODALITIES, camera_frames, stored_frames
 from spiking.encoders.windows import whole_number
@@ -54,6 +54,8 @@ class Recording:
     frame_sources: Mapping[str, str | FrameMaker] = {}
     _sensor: Sensor | SharedSensor | None = None
     _bookmark: Bookmark | None = None
+    # The `_version` that was last read, and its head digest. It spares a second reading.
+    _head: tuple[Any, bytes] = None, b""
     # The span of the whole origin, which paired pictures cover. `cut` sets it.
     whole_span: tuple[int, int] | None = None
 
@@ -149,6 +151,8 @@ class Recording:
         events = self.origin.read(self.start_us, self.end_us, self._bookmark)
         if self._sensor is None and self.start_us is None and self.end_us is None:
             self._sensor = events.sensor
+        if isinstance(self.origin, Generated):
+            self._note_head(events)
         return self._on_sensor(events)
 
     def chunks(self) -> Iterator[Events]:
@@ -157,16 +161,20 @@ class Recording:
 
     def stored_chunks(self) -> Iterator[Events]:
         """The chunks with their own sensor size, not the whole file's or data set's."""
-        return self.origin.chunks(self.start_us, self.end_us, self._bookmark)
+        chunks = self.origin.chunks(self.start_us, self.end_us, self._bookmark)
+        self._note_head(first := next(chunks))
+        yield first
+        yield from chunks
 
     def head_digest(self) -> bytes:
         """A hash of the first events, which costs far less than reading the clip."""
-        span = self.start_us, self.end_us
+        if self._head[0] == self._version():
+            return self._head[1]
         if isinstance(self.origin, Generated):
-            return self.origin.head_digests.get(span) or head_digest(self.stored_chunks())
+            return head_digest([self.events()])
         is_near = self.start_us is None or self._bookmark is not None
         size = _HEAD_CHUNK_EVENTS if is_near else CHUNK_EVENTS
-        return head_digest(self.origin.chunks(*span, self._bookmark, size))
+        return head_digest(self.origin.chunks(self.start_us, self.end_us, self._bookmark, size))
 
     def clips(self, clip_us: int, stride_us: int | None = None) -> list[Self]:
         """Cut the recording into clips, after one pass over the file.
@@ -249,6 +257,15 @@ class Recording:
             whole_us = max(last_us - first_us, 1)
             fraction = (start_us - first_us) / whole_us, (end_us - first_us) / whole_us
         return stored_frames(source, modality, count, fraction)
+
+    def _version(self) -> tuple[Any, ...]:
+        with self.origin.named_errors():
+            return self.start_us, self.end_us, self.path and file_stamp(self.path)
+
+    def _note_head(self, first: Events) -> None:
+        is_enough = len(first) >= HEAD_EVENTS or isinstance(self.origin, Generated)
+        if is_enough and self._head[0] != (version := self._version()):
+            self._head = version, head_digest([first])
 
     def _origin_span(self) -> tuple[int, int]:
         return self.whole_span or self.origin.span()

@@ -42,3 +42,14 @@ def test_the_stored_digest_never_changes():
     """Worked out from sha256 of t = 0..9 (int64), x = 1 and y = 2 (int16), and p = 1 (a byte)."""
     events = Events(np.arange(50, 60), [1] * 10, [2] * 10, [1] * 10)
     assert head_digest([events]).hex() == "9db95675a4de8aea"
+
+
+def test_a_file_is_read_again_for_its_digest_only_once_it_has_changed(tmp_path, monkeypatch):
+    spiking.write(path := tmp_path / "a.h5", noise(0))
+    list((clip := Recording(path)).chunks())
+    with monkeypatch.context() as patch:
+        patch.delattr("spiking.io.EventFile.chunks")
+        assert clip.head_digest() == head_digest([noise(0)])
+    path.unlink()
+    spiking.write(path, noise(1).between(0, 90_000))
+    assert clip.head_digest() == head_digest([noise(1)])
