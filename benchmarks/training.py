@@ -18,6 +18,7 @@ from benchmarks.peer_networks import PEERS, PeerNetwork
 from benchmarks.table import Figure
 from benchmarks.timing import once, race
 from spiking import nn
+from spiking.nn.freezing import frozen
 from spiking.nn.normalise import normalised_weights
 from spiking.training.loop import Recipe, Trainer, train
 
@@ -175,6 +176,15 @@ def inference(case, name, forward, inputs, size):
     return partial(mode()(forward), inputs(size))
 
 
+def as_loaded(entry, size):
+    """Inference with the fixed weights of a model's file, which needs no torch."""
+    module, forward, inputs = entry
+    x = time_first(inputs(size)).numpy()
+    network = frozen(module, x.shape[2:])
+    assert np.allclose(network(x).mean(1), forward(inputs(size)).detach(), atol=1e-4)
+    return lambda: network(x).mean(1)
+
+
 def tensor_megabytes(step):
     """The most that a peer's tensors hold at once, which leaves out what the allocator wastes."""
     with torch.profiler.profile(profile_memory=True) as profile:
@@ -208,7 +218,10 @@ def figures(name, folder):
         yield Figure("the same, against eager peers", "real", eager)
     for size in (case.batch, 1) if name in ("snn", "pooled") else ():
         calls = {key: inference(case, key, *entry[1:], size) for key, entry in entries.items()}
-        yield Figure(f"inference, batch {size}", "real", race(calls, 0.6))
+        times = race(calls | {"loaded": as_loaded(entries["ours"], size)}, 0.6)
+        loaded = times.pop("loaded")
+        yield Figure(f"inference, batch {size}", "real", times)
+        yield Figure("the same, as a loaded model runs it", "real", times | {"ours": loaded})
 
 
 # The default network is in `headline`.

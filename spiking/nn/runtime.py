@@ -1,7 +1,9 @@
 """Running a trained spiking network on the CPU kernel, with NumPy and without torch."""
 
 from array import array
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,7 +71,7 @@ class KernelNetwork:
         """The output for `(batch, time, channel, ...)` input, from rest."""
         for section in self.sections:
             if section.stages:
-                x = _Call(self._chains[section], x.shape, has_state=False)(x)
+                x = self._chains[section].from_rest(x)
             elif section.delays:
                 longest, rest = max(section.delays), [(0, 0)] * (x.ndim - 2)
                 history = np.pad(x, [(0, 0), (longest, 0), *rest])
@@ -121,7 +123,7 @@ class _Chain:
     """The stages' shapes, and their tensors in the kernel's order."""
 
     def __init__(self, stages: Sequence[FrozenStage], arrays: Arrays) -> None:
-        shapes, self._tensors = [], []
+        shapes, self.tensors = [], []
         for stage in stages:
             neurons, program = stage.neurons, None
             names = (
@@ -131,7 +133,7 @@ class _Chain:
                 *(neurons.constants if neurons else ()),
             )
             weight, feedback, *constants = tensors = [name and arrays[name] for name in names]
-            self._tensors += [one if one is None else _packed(one) for one in tensors]
+            self.tensors += [one if one is None else _packed(one) for one in tensors]
             if neurons:
                 program = program_for(StepGraph(neurons.nodes, neurons.results), neurons.kind)
             sizes = tuple(0 if one is None else np.size(one) for one in constants)
@@ -141,7 +143,19 @@ class _Chain:
             links = stage.source, stage.shortcut, False
             shapes.append(StageShape._make((*weights, *geometry, *links, *step)))
         self.shapes = tuple(shapes)
-        self.addresses = array("q", [0 if t is None else t.ctypes.data for t in self._tensors])
+        self.addresses = array("q", [0 if t is None else t.ctypes.data for t in self.tensors])
+        self._spare_calls: deque[_Call] = deque(maxlen=1)
+
+    def from_rest(self, x: np.ndarray) -> np.ndarray:
+        """The latest call's buffers are kept. A thread takes them away while it uses them."""
+        call = None
+        with suppress(IndexError):
+            call = self._spare_calls.pop()
+        if call is None or call.size != (x.shape, workers.worker_count(len(x))):
+            call = _Call(self, x.shape, has_state=False)
+        output = np.array(call(x))
+        self._spare_calls.append(call)
+        return output
 
 
 class _Call:
@@ -149,7 +163,10 @@ class _Call:
 
     def __init__(self, chain: _Chain, shape: tuple[int, ...], has_state: bool) -> None:
         samples, steps, channels, *sides = shape
-        self._chain, count = chain, workers.worker_count(samples)
+        count = workers.worker_count(samples)
+        # The job has only the addresses of these.
+        self._referents = chain.tensors, chain.addresses
+        self.size = shape, count
         self.layout = layout = lay_out(chain.shapes, tuple(shape), False)
         inputs = aligned_zeros((samples, *sides, steps, layout.in_pitch))
         self.inputs = np.moveaxis(inputs, (-2, -1), (1, 2))[:, :, :channels]
