@@ -92,7 +92,9 @@ def compare(
     from spiking.evaluate.config import read_config
     from spiking.evaluate.request import Request
     from spiking.evaluate.workers import cluster as on_dask
+    from spiking.nn.cpu.workers import start_compiling
 
+    start_compiling()
     options: dict[str, Any] = {"folds": folds, "seed": seed, "seeds": seeds, "trials": trials}
     options |= {"tune": tuned_values(tune), "costs": costs, "hardware": hardware}
     if config is None:

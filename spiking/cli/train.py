@@ -61,9 +61,11 @@ def train(
     from spiking.data import dataset
     from spiking.models.borrowing import refuse_seen
     from spiking.models.diagnosis import FailedTrainingWarning
+    from spiking.nn.cpu.workers import start_compiling
     from spiking.ranks import torchrun
     from spiking.utils.formatting import counted, percent
 
+    start_compiling()
     model, untrained = _untrained_model(model, start, seed, settings, freeze)
     if background is not None:
         untrained.set_params(background=background)
