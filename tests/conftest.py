@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -8,6 +9,9 @@ from hypothesis import settings
 # Triton reads this when it is first imported, which a peer's test may do before ours.
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
+
+# With so many libraries loaded, the collector would take a tenth of the time.
+gc.set_threshold(50_000, 10, 1000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -28,6 +28,8 @@ from tests.manual.running import Reader
 
 # Given to each model that has them, after the example's own settings have been checked.
 BRIEFLY = {"epochs": 1, "width": 1 / 32, "frames": 2, "trees": 3, "weights": "random"}
+# These spare the plan its trials, unless the example sets them.
+UNPLANNED = {"hot_pixels": False, "trim": False, "region": "sensor", "augment": 0.0}
 
 
 def check_api(reader):
@@ -145,6 +147,7 @@ def _briefly(fit):
     def brief_fit(model, *data, **more):
         own = model.get_params(deep=False)
         model.set_params(**{name: value for name, value in BRIEFLY.items() if name in own})
+        model.set_params(**{name: v for name, v in UNPLANNED.items() if own.get(name, v) is None})
         if max(own.get("channels") or [0]) > 128:
             model.set_params(channels=(8,) * len(own["channels"]))
         return fit(model, *data, **more)

@@ -73,6 +73,7 @@ def run(capsys):
     """Runs a command, and gives its status, its output and its errors."""
 
     def run(*arguments):
+        capsys.readouterr()  # a fixture may have trained a model
         with pytest.raises(SystemExit) as stop:
             main(list(map(str, arguments)))
         return stop.value.code or 0, *capsys.readouterr()
