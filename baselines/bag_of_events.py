@@ -13,7 +13,7 @@ from baselines.forest import Forest, grow_forest
 from baselines.linear_svm import LinearSVM, train_svm
 from spiking.analysis.profile import DataProfile
 from spiking.events import Clip, Events
-from spiking.models.base import Costs, LabelledClips
+from spiking.models.base import Costs
 from spiking.models.features import (
     Extractor,
     FeatureClassifier,
@@ -25,6 +25,7 @@ from spiking.models.features import (
     score_parts,
     sum_by_clip,
 )
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import Count, Positive, Seed
 
 _SIDE = 32

@@ -11,7 +11,7 @@ from numba import njit
 from baselines.linear_svm import LinearSVM, train_svm
 from spiking.analysis.profile import DataProfile
 from spiking.events import Clip, Events
-from spiking.models.base import Costs, LabelledClips
+from spiking.models.base import Costs
 from spiking.models.features import (
     Extractor,
     FeatureClassifier,
@@ -20,6 +20,7 @@ from spiking.models.features import (
     pooled,
     pooling_for,
 )
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import Count, Positive, Seed
 
 _SIDE = 48

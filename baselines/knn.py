@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from spiking.analysis.profile import DataProfile
 from spiking.evaluate.statistics import EIGHT_STATISTICS, StatisticsAccumulator
 from spiking.events import Clip, Events
-from spiking.models.base import Costs, LabelledClips
+from spiking.models.base import Costs
 from spiking.models.features import Extractor, FeatureClassifier, Features
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import Count, Region
 
 

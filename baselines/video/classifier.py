@@ -23,8 +23,9 @@ from spiking.encoders.counts import Windows
 from spiking.encoders.windows import window_count
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Costs, History, LabelledClips
+from spiking.models.base import Costs, History
 from spiking.models.file import State
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import Count, Positive, Steps
 from spiking.models.torch_classifier import TorchClassifier
 from spiking.nn.operations import counting

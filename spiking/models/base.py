@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 from spiking.analysis.motion import ClipStats
 from spiking.analysis.profile import SAMPLE_CLIPS, DataProfile
 from spiking.analysis.sample import ClipSample
-from spiking.data.inner_folds import inner_folds
 from spiking.encoders import evenly_chosen
 from spiking.errors import SpikingError, unknown
 from spiking.events import Clip, Events, Sensor, common_sensor
@@ -24,6 +23,7 @@ from spiking.models.diagnosis import FailedTrainingWarning, suspect_settings, sy
 from spiking.models.estimator import check_is_fitted
 from spiking.models.file import SavedModel, State, write_model
 from spiking.models.insight import Costs, Spikes, Trace
+from spiking.models.labelled import LabelledClips, validation_set, with_validation
 from spiking.models.parameters import Count, Region, check_parameters
 from spiking.models.seen import training_digests
 from spiking.planning import Plan
@@ -37,29 +37,6 @@ from spiking.transforms.mapping import Fit
 from spiking.transforms.preprocessing import FILTER_DEFAULTS, Preprocessing
 from spiking.utils.epochs import Callback, History
 from spiking.utils.files import PathLike
-
-
-class LabelledClips(NamedTuple):
-    """Preprocessed clips, as `Classifier.learn` gets them.
-
-    Attributes
-    ----------
-    clips : sequence of clips
-    targets : ndarray of shape (clip,)
-        Indices into `classes_`.
-    groups : ndarray of shape (clip,) or None
-        Clips of one group share a subject or a recording, and belong on one side of any split.
-    profile : DataProfile
-        Statistics of the training clips.
-    callbacks : sequence of callables
-        Those that `fit` was given, for a model that trains in epochs.
-    """
-
-    clips: Sequence[Clip]
-    targets: np.ndarray
-    groups: np.ndarray | None
-    profile: DataProfile
-    callbacks: Sequence[Callback] = ()
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -175,10 +152,12 @@ class Classifier:
         self
         """
         if validation is None and getattr(self, "patience", None):
-            clips, labels, groups, validation = _with_validation(clips, labels, groups)
+            clips, labels, groups, validation = with_validation(clips, labels, groups)
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         training = self._prepare(clips, labels, groups)._replace(callbacks=callbacks)
-        held_out = None if validation is None else self._validation_set(*validation, training)
+        held_out = (
+            None if validation is None else validation_set(*validation, self.classes_, training)
+        )
         history = self.learn(training, held_out)
         if (found := self._symptom(training)) and self.recover(training):
             history = self.learn(training, held_out)
@@ -498,15 +477,6 @@ class Classifier:
         self.make_plan(profile)
         return LabelledClips(list(map(self.preprocessing_, clips)), targets, groups, profile)
 
-    def _validation_set(
-        self, clips: Iterable[Clip], labels: ArrayLike, training: LabelledClips
-    ) -> LabelledClips:
-        clips, labels = with_labels(clips, labels)
-        if unseen := np.setdiff1d(labels, self.classes_).tolist():
-            raise SpikingError(f"The validation classes {unseen} have no training clips.")
-        prepared = list(map(self.preprocessing_, clips))
-        return LabelledClips(prepared, self.classes_.searchsorted(labels), None, training.profile)
-
     def _symptom(self, training: LabelledClips) -> str | None:
         def evidence(rows: np.ndarray) -> np.ndarray:
             return np.asarray(self.training_evidence([training.clips[row] for row in rows]))
@@ -524,18 +494,6 @@ class Classifier:
 
 _SET_BY_FIT = {"classes_", "preprocessing_", "clip_stats_", "plan_"}
 _SET_BY_FIT |= {"history_", "failure_", "cut_short_", "training_digests_", "calibration_"}
-
-
-def _with_validation(
-    given: Iterable[Clip], labels: ArrayLike, groups: Any
-) -> tuple[list[Clip], np.ndarray, Any, tuple[list[Clip], np.ndarray]]:
-    """The arguments of `fit`, with a part of the training clips as validation clips."""
-    clips, labels = with_labels(given, labels)
-    groups = None if groups is None else paired(clips, groups)[1]
-    kept, held, _ = inner_folds(clips, labels, groups, seed=0)[0]
-    validation = [clips[at] for at in held], labels[held]
-    kept_groups = None if groups is None else groups[kept]
-    return [clips[at] for at in kept], labels[kept], kept_groups, validation
 
 
 def _filter_settings(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from spiking.errors import SpikingError, unknown
 from spiking.events import Clip
-from spiking.models.base import Classifier, LabelledClips
+from spiking.models.base import Classifier
+from spiking.models.labelled import LabelledClips
 from spiking.models.registry import load, model, model_names
 from spiking.models.seen import are_among
 from spiking.planning.preprocessing import NO_PLANNED_STEPS

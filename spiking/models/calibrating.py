@@ -12,8 +12,8 @@ from spiking.data.gaps import gap_clips
 from spiking.data.splits import factorize, partitions
 from spiking.encoders import evenly_chosen
 from spiking.encoders.counts import Windows
-from spiking.models.base import LabelledClips
 from spiking.models.inspection import head_inputs
+from spiking.models.labelled import LabelledClips
 from spiking.streaming.calibration import Calibration, best_sharpness, novelty_limit
 
 Samples = Sequence[np.ndarray]

@@ -12,8 +12,9 @@ from spiking.analysis.profile import DataProfile
 from spiking.data import cached
 from spiking.errors import SpikingError
 from spiking.events import Clip, Events, Sensor
-from spiking.models.base import Classifier, History, LabelledClips
+from spiking.models.base import Classifier, History
 from spiking.models.file import State
+from spiking.models.labelled import LabelledClips
 from spiking.models.validation import validation_totals
 from spiking.utils.epochs import Row, followed
 from spiking.utils.parallel import parallel_map

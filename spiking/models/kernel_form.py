@@ -35,12 +35,12 @@ class KernelForm:
 
     def scores(self, samples: np.ndarray) -> np.ndarray:
         """The outputs at each step, for `(batch, height, width, time, channel)` samples."""
-        return np.array(self.network(samples.transpose(0, 3, 4, 1, 2)))
+        return self.network(samples.transpose(0, 3, 4, 1, 2))
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         """What the last layer of weights gets, summed over all the samples' steps."""
         windows = samples.transpose(0, 3, 4, 1, 2)
-        stepper = KernelStepper(self.network, windows.shape[2:])
+        stepper = self.stepper(windows.shape[2:])
         head_input: Any = stepper.head_input()
         total = np.zeros_like(head_input)
         for window in windows:
@@ -49,6 +49,9 @@ class KernelForm:
                 stepper.step(step)
                 total += head_input
         return total.ravel()
+
+    def stepper(self, input_shape: tuple[int, ...]) -> KernelStepper:
+        return KernelStepper(self.network, input_shape)
 
 
 def without_kernel_form(state: State) -> State:

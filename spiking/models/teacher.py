@@ -11,8 +11,8 @@ from torch import Tensor
 from spiking.encoders.counts import CountEncoder
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import LabelledClips
 from spiking.models.borrowing import TRAINED_BEFORE, borrowed, title_of
+from spiking.models.labelled import LabelledClips
 from spiking.planning import Choice
 from spiking.planning.counts import INPUT_SETTINGS
 from spiking.training.distributed import Objective

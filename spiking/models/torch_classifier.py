@@ -1,6 +1,5 @@
 """A model that is composed of an encoder, a torch module and a readout."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
@@ -17,12 +16,13 @@ from spiking.data import cached
 from spiking.encoders.counts import CountEncoder, Windows
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Classifier, Costs, History, LabelledClips, Spikes
+from spiking.models.base import Classifier, Costs, History, Spikes
 from spiking.models.borrowing import opened
 from spiking.models.estimator import check_is_fitted
 from spiking.models.file import SavedModel, State
 from spiking.models.insight import Trace
 from spiking.models.kernel_form import KernelForm, without_kernel_form
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import (
     Bits,
     Count,
@@ -34,19 +34,16 @@ from spiking.models.parameters import (
     Seed,
 )
 from spiking.models.readouts import Readout, SoftmaxReadout, SpikeReadout, as_sequence
-from spiking.nn.runtime import KernelStepper
 from spiking.planning import plan_counts
 from spiking.planning.augmentation import PLANNED_CHANGES, plan_augmentation
 from spiking.planning.counts import INPUT_SETTINGS
 from spiking.planning.epochs import lengthen, plan_epochs
-from spiking.planning.recovery import plan_second_try
 from spiking.ranks import current_ranks
 from spiking.streaming import StreamState
 from spiking.streaming.counts import SlidingCounts, SteppedNeurons
 from spiking.training import Augmentation, Recipe
 from spiking.training.recipe import Schedule
 from spiking.transforms.preprocessing import FILTER_DEFAULTS
-from spiking.utils.formatting import counted
 from spiking.utils.lazy import LazyModule
 from spiking.utils.parallel import parallel_map
 from spiking.utils.progress import track
@@ -55,10 +52,9 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-    from spiking.models import fine_tuning, inspection, torch_training
+    from spiking.models import fine_tuning, inspection, module_form, torch_failures, torch_training
     from spiking.models import teacher as teaching
-    from spiking.nn import freezing, steppers
-    from spiking.training import contention
+    from spiking.nn import freezing
 else:
     torch = LazyModule("torch")
     fine_tuning = LazyModule("spiking.models.fine_tuning")
@@ -66,19 +62,13 @@ else:
     teaching = LazyModule("spiking.models.teacher")
     torch_training = LazyModule("spiking.models.torch_training")
     freezing = LazyModule("spiking.nn.freezing")
-    steppers = LazyModule("spiking.nn.steppers")
-    contention = LazyModule("spiking.training.contention")
+    module_form = LazyModule("spiking.models.module_form")
+    torch_failures = LazyModule("spiking.models.torch_failures")
 
 _SHAPES = *INPUT_SETTINGS, "first_kernel", "channels", "strides", "dense", "pool", "global_pool"
-# Fewer updates than this are cause enough for a failure, and a second try would fail too.
-_FEW_UPDATES = 50
 _BATCH_SIZE = 32
 _FINE_TUNING_SPEEDUP = 3
 _RUN_TIME_PARAMETERS = {*FILTER_DEFAULTS, "background", "device"}
-_UNTRAINED_CAUSE = (
-    "With epochs=0 it was not trained here. Check that `classes` are in the order of its outputs, "
-    "and that `inputs(clip)` is the input that it was trained for."
-)
 
 
 class TorchClassifier(Classifier):
@@ -291,32 +281,13 @@ class TorchClassifier(Classifier):
         return history
 
     def recover(self, training: LabelledClips) -> bool:
-        if self.epochs == 0 or self._was_stopped_by_callback:
-            return False
-        silent = self._silent_layer(training)
-        if not silent and self._updates(training) < _FEW_UPDATES:
-            return False
-        is_usual_rate = self.learning_rate == type(self).learning_rate
-        plan_second_try(
-            self.plan_, silent, self.make_recipe().learning_rate if is_usual_rate else None
-        )
-        return True
+        return torch_failures.plan_recovery(self, training)
 
     def is_cut_short(self, training: LabelledClips) -> bool:
-        is_usual_rate = self.learning_rate == type(self).learning_rate
-        return is_usual_rate and self._updates(training) < _FEW_UPDATES
+        return torch_failures.has_too_few_updates(self, training)
 
     def likely_cause(self, training: LabelledClips) -> str:
-        if self.epochs == 0:
-            return _UNTRAINED_CAUSE
-        if self.is_cut_short(training):
-            updates = counted(self._updates(training), "update")
-            given = f"epochs={self._epochs_done} gives only {updates}"
-            cause = f"The likely cause is that {given}. Raise epochs, or lower batch_size."
-        else:
-            cause = super().likely_cause(training)
-        silent = self._silent_layer(training)
-        return f"Its layer {silent} does not fire. {cause}" if silent else cause
+        return torch_failures.likely_cause(self, training, super().likely_cause(training))
 
     def notes(self) -> list[str]:
         origins = {"pretrained": "It was fine-tuned from", "teacher": "It learned from the teacher"}
@@ -357,7 +328,7 @@ class TorchClassifier(Classifier):
         return inspection.first_filters(self.network_)
 
     def stream_state(self) -> StreamState:
-        encoder, readout = self.encoder_, self._readout
+        encoder, readout = self.encoder_, self._form.readout
         if not isinstance(encoder, CountEncoder):
             return super().stream_state()
         windows = round(self.clip_stats_.median_us / (encoder.steps * encoder.step_us))
@@ -366,12 +337,7 @@ class TorchClassifier(Classifier):
             return SlidingCounts(
                 encoder, steps, lambda w: self.evidence_from([w])[0], self._features
             )
-        if form := self._kernel_form:
-            return SteppedNeurons(
-                encoder, steps, KernelStepper(form.network, encoder.shape), readout.vote
-            )
-        stepper = steppers.stepper_for(self.network_, encoder.shape)
-        return SteppedNeurons(encoder, steps, stepper, readout.vote)
+        return SteppedNeurons(encoder, steps, self._form.stepper(encoder.shape), readout.vote)
 
     def features(self, clip: Clip) -> np.ndarray | None:
         return self._features(self.encode(clip)) if self.calibration_.features else None
@@ -390,7 +356,7 @@ class TorchClassifier(Classifier):
             _ = self.network_
 
     def to_saved(self) -> SavedModel:
-        saved, readout = super().to_saved(), self._readout
+        saved, readout = super().to_saved(), self._form.readout
         if not (isinstance(readout, SpikeReadout) and isinstance(self.encoder_, CountEncoder)):
             return saved
         if (network := freezing.frozen(self.network_, self.encoder_.shape)) is None:
@@ -443,7 +409,7 @@ class TorchClassifier(Classifier):
 
     def evidence_from(self, encoded: Iterable[Windows]) -> np.ndarray:
         """`(clip, class)` evidence for clips that are already encoded."""
-        readout, coverages, scores = self._readout, [], []
+        form, coverages, scores = self._form, [], []
 
         def samples() -> Iterator[np.ndarray]:
             for windows in encoded:
@@ -452,9 +418,9 @@ class TorchClassifier(Classifier):
 
         remaining = samples()
         while batch := list(islice(remaining, self.batch)):
-            scores.append(self._scores(np.stack(batch)))
+            scores.append(form.scores(np.stack(batch)))
         by_clip = np.split(np.concatenate(scores), np.cumsum(list(map(len, coverages)))[:-1])
-        return np.array(list(map(readout.evidence, by_clip, coverages)))
+        return np.array(list(map(form.readout.evidence, by_clip, coverages)))
 
     @property
     def can_calibrate(self) -> bool:
@@ -462,27 +428,14 @@ class TorchClassifier(Classifier):
         return isinstance(self.encoder_, CountEncoder)
 
     @property
-    def _kernel_form(self) -> KernelForm | None:
+    def _form(self) -> "KernelForm | module_form.ModuleForm":
         """The user may change `network_` once it is built, so that is then what runs."""
-        return None if "network_" in vars(self) else self.kernel_form_
-
-    @property
-    def _readout(self) -> Readout:
-        return form.readout if (form := self._kernel_form) else self.make_readout()
-
-    def _scores(self, samples: np.ndarray) -> np.ndarray:
-        if form := self._kernel_form:
-            return form.scores(samples)
-        contention.share_busy_cores()
-        with torch.inference_mode():
-            return self.make_readout().scores(self.network_, self.as_batch(samples)).cpu().numpy()
+        if self.kernel_form_ is None or "network_" in vars(self):
+            return module_form.ModuleForm(self)
+        return self.kernel_form_
 
     def _features(self, windows: Windows) -> np.ndarray:
-        if form := self._kernel_form:
-            return form.features(windows.samples)
-        with torch.inference_mode():
-            batch = self.network_input(self.as_batch(windows.samples))
-            return inspection.head_inputs(self.network_, batch).sum(0)
+        return self._form.features(windows.samples)
 
     def _encoder_metadata(self) -> dict[str, Any]:
         return {"encoder": {k: v for k, v in vars(self.encoder_).items() if k != "preprocessing"}}
@@ -494,21 +447,3 @@ class TorchClassifier(Classifier):
     @property
     def _usual_samples(self) -> int:
         return self.default_samples // (1 if self.pretrained is None else _FINE_TUNING_SPEEDUP)
-
-    @property
-    def _epochs_done(self) -> int:
-        return int(self.plan_.value("last_epoch", self.setting("epochs")))
-
-    @property
-    def _was_stopped_by_callback(self) -> bool:
-        return "last_epoch" in self.plan_ and not self.patience
-
-    def _updates(self, training: LabelledClips) -> int:
-        return self._epochs_done * math.ceil(len(training.clips) / self.batch)
-
-    def _silent_layer(self, training: LabelledClips) -> str | None:
-        if not self.is_spiking:
-            return None
-        chosen = training.profile.sample(self.batch)
-        batch = self.as_batch(np.stack([self.encode(clip).samples[0] for clip in chosen]))
-        return inspection.silent_layer(self.network_, self.network_input(batch))

@@ -14,8 +14,8 @@ import torch
 from spiking import nn
 from spiking.encoders.counts import Windows
 from spiking.models import calibrating
-from spiking.models.base import LabelledClips
 from spiking.models.fine_tuning import start_from
+from spiking.models.labelled import LabelledClips
 from spiking.models.readouts import as_sequence
 from spiking.models.validation import validation_totals
 from spiking.nn.compression import compressed_weights

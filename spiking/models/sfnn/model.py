@@ -11,7 +11,7 @@ from spiking.analysis.profile import DataProfile
 from spiking.energy import LayerWork
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Costs, LabelledClips
+from spiking.models.base import Costs
 from spiking.models.features import (
     FeatureClassifier,
     Features,
@@ -22,6 +22,7 @@ from spiking.models.features import (
     score_parts,
     sum_by_clip,
 )
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import Count, Fraction, NonNegative, Positive, Seed
 from spiking.models.sfnn.c1 import compete
 from spiking.models.sfnn.coding import Patterns, first_spike_times

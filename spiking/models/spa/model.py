@@ -11,7 +11,7 @@ from spiking.analysis.profile import DataProfile
 from spiking.energy import LayerWork
 from spiking.errors import SpikingError
 from spiking.events import Clip
-from spiking.models.base import Costs, LabelledClips
+from spiking.models.base import Costs
 from spiking.models.features import (
     FeatureClassifier,
     Features,
@@ -19,6 +19,7 @@ from spiking.models.features import (
     power_of_two,
     random_weights,
 )
+from spiking.models.labelled import LabelledClips
 from spiking.models.parameters import Count, Positive, Seed
 from spiking.models.spa.decision import DecisionLayer
 from spiking.models.spa.gabor_spikes import GaborSpikes, GaborState
