@@ -41,16 +41,21 @@ def accuracy(folder: Path | None) -> Iterator[Figure]:
     digits, truth = (torch.tensor(data.labels.astype(int)) for data in (train, test))
     fitted("snn", folder, epochs=1)  # loads the kernels
     model, ours = timed(partial(fitted, "snn", folder))
+    brief = timed(partial(fitted, "snn", folder, epochs=len(model.history_) // 2))
     network, theirs = timed(partial(snntorch_recipe.trained, paths, digits))
     with torch.no_grad():
         hits = network(snntorch_recipe.frames(test_paths)).argmax(1) == truth
-    scores = f"{model.score(test.recordings, test.labels):.0%}; the peer {hits.float().mean():.0%}"
-    work = f"default `snn` on 800 N-MNIST recordings, whole `fit` (it scores {scores})"
-    yield Figure(work, "real", {"ours": ours, "snnTorch, by hand": theirs})
+    for work, (one, seconds) in {
+        "default `snn` on 800 N-MNIST recordings, whole `fit`": (model, ours),
+        "the same with half the epochs": brief,
+    }.items():
+        score = one.score(test.recordings, test.labels)
+        work += f" (it scores {score:.0%}; the peer {hits.float().mean():.0%})"
+        yield Figure(work, "real", {"ours": seconds, "snnTorch, by hand": theirs})
     with empty_cache():
         out = new_folder() / "snn.safetensors"
         seconds, megabytes = launch(SPIKING, "train", folder / "nmnist", "--out", out)
-    yield Figure("the same with `spiking train`", "real", {"ours": seconds}, megabytes)
+    yield Figure("the default with `spiking train`", "real", {"ours": seconds}, megabytes)
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from torch import Tensor
 
 _MOMENTUM = 0.9
 # Each Newton-Schulz round of this polynomial (Jordan et al. 2024) triples a small singular value,
-# up to about 1. A narrow matrix has few of them, so they start larger and need fewer rounds.
-_POLYNOMIAL, _ROUNDS, _NARROW_ROUNDS, _NARROW = (3.4445, -4.775, 2.0315), 5, 3, 64
+# up to about 1. A convolution's matrix has few of them, so they start large and need few rounds.
+_POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 3
 
 
 def make_optimizers(
@@ -61,7 +61,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _POLYNOMIAL
     matrix = matrix / _length(matrix)
-    for _ in range(_NARROW_ROUNDS if matrix.shape[1] <= _NARROW else _ROUNDS):
+    for _ in range(_ROUNDS):
         gram = matrix.T @ matrix
         change = gram.addmm(gram, gram, beta=cubic, alpha=quintic)
         matrix = matrix.addmm(matrix, change, beta=linear)

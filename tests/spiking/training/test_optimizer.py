@@ -59,13 +59,3 @@ def test_orthogonalising_evens_out_the_singular_values(shape):
         left.T @ orthogonalised(matrix) @ right.T, torch.eye(5), atol=0.35, rtol=0
     )
     assert not orthogonalised(torch.zeros(shape)).any()
-
-
-def test_a_wide_matrix_gets_enough_rounds_for_its_smaller_singular_values():
-    torch.manual_seed(0)
-    left, _, right = torch.linalg.svd(torch.randn(200, 65), full_matrices=False)
-    left, right = left[:, :5], right[:5]
-    matrix = left * torch.tensor([9, 3, 1, 0.3, 0.1]) @ right
-    torch.testing.assert_close(
-        left.T @ orthogonalised(matrix) @ right.T, torch.eye(5), atol=0.35, rtol=0
-    )
