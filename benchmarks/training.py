@@ -221,7 +221,7 @@ def figures(name, folder):
         times = race(calls | {"loaded": as_loaded(entries["ours"], size)}, 0.6)
         loaded = times.pop("loaded")
         yield Figure(f"inference, batch {size}", "real", times)
-        yield Figure("the same, as a loaded model runs it", "real", times | {"ours": loaded})
+        yield Figure(f"batch {size}, as a loaded model runs it", "real", times | {"ours": loaded})
 
 
 # The default network is in `headline`.
