@@ -1,11 +1,13 @@
 """Running a model's network in torch, with the interface of a `KernelForm`."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from spiking.models.inspection import head_inputs
+from spiking.models.readouts import Readout
 from spiking.nn.runtime import KernelStepper
 from spiking.nn.steppers import ModuleStepper, stepper_for
 from spiking.training.contention import share_busy_cores
@@ -15,7 +17,12 @@ class ModuleForm:
     """The `network_` of a `TorchClassifier`, as it is at each call."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self.readout = model, model.make_readout()
+        self._model = model
+
+    @cached_property
+    def readout(self) -> Readout:
+        readout: Readout = self._model.make_readout()
+        return readout
 
     @torch.inference_mode()
     def scores(self, samples: np.ndarray) -> np.ndarray:
