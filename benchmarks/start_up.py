@@ -60,7 +60,7 @@ def recompilations(_: Path | None) -> Iterator[Figure]:
         return float(subprocess.check_output([sys.executable, "-m", __name__]))
 
     yield Figure(
-        "compiling in a second process (aim: 0)", "small", {"ours": seconds() and seconds()}
+        "compiling again in a later run (aim: 0)", "small", {"ours": seconds() and seconds()}
     )
 
 
